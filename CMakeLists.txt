@@ -59,8 +59,7 @@ endfunction()
 
 # What both the executable and the library need. Nothing in it ends the process.
 gang_sources(common_sources base/buffer.c base/crc32c.c base/error.c base/folder.c base/hadoop_xml.c
-             base/json.c
-             base/proto.c base/socket.c base/text.c base/units.c wire/line.c wire/session.c)
+             base/json.c base/proto.c base/socket.c base/text.c base/units.c wire/line.c wire/session.c)
 add_library(gang_common STATIC ${common_sources})
 target_link_libraries(gang_common PUBLIC ${expat_ARCHIVE} ${jansson_ARCHIVE} ${sodium_ARCHIVE}
                       Threads::Threads m)
@@ -110,7 +109,7 @@ gang_sources(fs_sources fs/*.c fs/hdfs/*.c)
 add_library(gang_fs STATIC ${fs_sources})
 target_link_libraries(gang_fs PUBLIC gang_common ${z_ARCHIVE} dl)
 
-gang_sources(library_sources collective/*.c data/*.c task/*.c)
+gang_sources(library_sources collective/*.c data/*.c host/launcher.c task/*.c)
 add_library(gang_library_objects OBJECT ${library_sources})
 target_link_libraries(gang_library_objects PUBLIC gang_fs ${zstd_ARCHIVE})
 gang_sources(kernel_sources collective/kernels_*.c data/scan.c)

@@ -120,6 +120,7 @@ def library() -> ctypes.CDLL:
         ("gang_sets_have_lost_a_rank", c_bool),
         ("gang_timeline_start", c_int, c_char_p, c_bool, failure),
         ("gang_timeline_stop", None),
+        ("gang_launcher_name", c_char_p),
         ("gang_task_count", None, c_int, c_int64),
         ("gang_task_log", c_int, c_char_p, failure),
         ("gang_task_conclude", c_int, c_char_p, failure),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,13 +13,21 @@ from gangline import _native, _versions, fs
 
 Waiter = Callable[[], Any]
 
+_LIBRARY = str(_native.PACKAGE / "lib" / "libgangline_tensorflow.so")
+
 _versions.check(tf)
 fs.register_with_tensorflow()  # so that a script does outside a job what it does in one
 
 
 @functools.cache
 def module() -> Any:
-    return tf.load_op_library(str(_native.PACKAGE / "lib" / "libgangline_tensorflow.so"))
+    return tf.load_op_library(_LIBRARY)
+
+
+def drop_unfinished() -> None:
+    """Free the tensors that nobody waited for. The collectives must have been left."""
+    module()  # TensorFlow must be the first to load it, or it would not learn of the ops
+    ctypes.CDLL(_LIBRARY).gang_tf_drop_tickets()
 
 
 def _submit_alike(

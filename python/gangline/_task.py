@@ -28,13 +28,10 @@ def warn_if_alone() -> None:
     """For training that is meant to be distributed. No run records it, so no doctor could tell."""
     if _in_job():
         return
-    sizes = ["OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE", "PMI_SIZE"]  # as in src/host/launcher.c
-    if "SLURM_PTY_PORT" not in os.environ:
-        sizes.append("SLURM_STEP_NUM_TASKS")
     spark = getattr(sys.modules.get("pyspark"), "SparkContext", None)
-    if any(os.environ.get(name, "1") != "1" for name in sizes):
+    if launcher := _native.library().gang_launcher_name():
         warnings.warn(
-            "gangline: nested-launcher: under mpirun or srun, each copy of this script trains "
+            f"gangline: nested-launcher: under {launcher.decode()}, each copy of this script trains "
             "alone; start it with `gangline run -n N` instead",
             stacklevel=1,
         )

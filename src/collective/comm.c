@@ -264,6 +264,11 @@ int gang_wait(struct gang_request *request, struct gang_error *error)
     return result;
 }
 
+void gang_forget(struct gang_request *request)
+{
+    free(request);
+}
+
 int gang_allreduce(struct gang_comm *comm, const void *input, void *output, size_t count,
                    enum gang_type type, enum gang_op op, struct gang_error *error)
 {

@@ -230,15 +230,30 @@ static void drive(struct gang_request *request)
     comm->driven = false;
 }
 
-static void count_callers(struct gang_comm *comm, int change)
+/* The time that a helper spends alone is not time that the task has waited. */
+static void note_who_waits(struct gang_comm *comm)
 {
-    if (!comm->callers)
-        comm->awaited_since = comm->helped ? gang_gauge_now() : 0;
-    if (!comm->callers && change && comm->is_meeting)
-        gang_gauge_set(GANG_GAUGE_ROUND_SINCE, comm->awaited_since);
-    comm->callers += change;
     atomic_store_explicit(&comm->group.patience.is_aside, comm->helped && !comm->callers,
                           memory_order_relaxed);
+}
+
+static void set_helped(struct gang_comm *comm, bool helped)
+{
+    comm->helped = helped;
+    if (!comm->callers)
+        comm->awaited_since = helped ? gang_gauge_now() : 0;
+    note_who_waits(comm);
+}
+
+static void count_callers(struct gang_comm *comm, int change)
+{
+    if (!comm->callers) {
+        comm->awaited_since = comm->helped ? gang_gauge_now() : 0;
+        if (comm->is_meeting)
+            gang_gauge_set(GANG_GAUGE_ROUND_SINCE, comm->awaited_since);
+    }
+    comm->callers += change;
+    note_who_waits(comm);
 }
 
 static void *help(void *argument)
@@ -251,8 +266,7 @@ static void *help(void *argument)
         else
             drive(TAILQ_FIRST(&comm->pending));
     }
-    comm->helped = false;
-    count_callers(comm, 0);
+    set_helped(comm, false);
     pthread_cond_broadcast(&comm->changed);
     pthread_mutex_unlock(&comm->lock);
     return NULL;
@@ -266,9 +280,10 @@ void gang_comm_help(struct gang_comm *comm)
     pthread_t thread;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    if ((comm->helped = pthread_create(&thread, NULL, help, comm) == 0))
+    if (pthread_create(&thread, NULL, help, comm) == 0) {
         pthread_detach(thread);
-    count_callers(comm, 0);
+        set_helped(comm, true);
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 

@@ -17,12 +17,7 @@ json_t *gang_local_unpack(const struct gang_job *job, struct gang_error *error)
     const json_t *parcels = json_object_get(cargo, "parcels");
     for (size_t i = 0; i < json_array_size(parcels); i++) {
         json_t *parcel = json_array_get(parcels, i);
-        GANG_AUTO_FREE char *folder = NULL;
-        if (gang_json_flag(parcel, "is_remote"))
-            gang_fail(error, "only YARN fetches %s; get it with `gangline fs get`",
-                      gang_json_text(parcel, "path"));
-        else
-            folder = gang_cache_unpack(parcel, error);
+        GANG_AUTO_FREE char *folder = gang_cache_unpack(parcel, error);
         if (!folder) {
             gang_fail_in(error, "%s", gang_json_text(parcel, "place"));
             return NULL;

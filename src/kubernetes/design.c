@@ -137,12 +137,6 @@ int gang_design_read(struct gang_design *design, struct gang_job *job, struct ga
         return -1;
 
     json_auto_t *cargo = gang_cargo_list(job, error);
-    size_t i;
-    const json_t *parcel;
-    json_array_foreach(json_object_get(cargo, "parcels"), i, parcel)
-        if (gang_json_flag(parcel, "is_remote"))
-            return gang_fail(error, "%s: only YARN fetches %s; get it with `gangline fs get`",
-                             gang_json_text(parcel, "place"), gang_json_text(parcel, "path"));
     for (int role = 0; cargo && role < job->role_count; role++)
         if (check_role(design, job, &job->roles[role],
                        json_object_size(json_object_get(cargo, "files")), error) < 0)

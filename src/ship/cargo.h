@@ -15,7 +15,8 @@
  *
  *     files    from each name in the task's folder to a file here: the job's `files`, and the
  *              scripts that its commands name, with their modules
- *     parcels  what travels by itself: {name, path, is_archive, is_remote, place}
+ *     parcels  what travels by itself: {name, path, is_archive, is_remote, place}; only a job
+ *              on YARN has remote ones
  */
 json_t *gang_cargo_list(const struct gang_job *job, struct gang_error *error);
 

@@ -201,6 +201,22 @@ static struct ticket *take_ticket(int64_t number)
     return ticket;
 }
 
+/* A step that fails leaves its other tickets behind. Python calls this after gang_finalize. */
+GANG_API void gang_tf_drop_tickets(void);
+
+void gang_tf_drop_tickets(void)
+{
+    pthread_mutex_lock(&pending_lock);
+    for (struct ticket *ticket = LIST_FIRST(&pending), *next; ticket; ticket = next) {
+        next = LIST_NEXT(ticket, in_pending);
+        gang_forget(ticket->request);
+        free(ticket->gathered.data);
+        ticket_destroy(ticket);
+    }
+    LIST_INIT(&pending);
+    pthread_mutex_unlock(&pending_lock);
+}
+
 static void free_gathered(void *data, size_t size, void *argument)
 {
     free(data);
@@ -228,7 +244,8 @@ static void run_wait(const void *kernel, TF_OpKernelContext *context, TF_Status 
     struct ticket *ticket = take_ticket(number);
     struct gang_error error;
     if (!ticket)
-        TF_SetStatus(status, TF_INVALID_ARGUMENT, "this operation has already been waited for");
+        TF_SetStatus(status, TF_INVALID_ARGUMENT,
+                     "this operation has been waited for already, or the collectives shut down");
     else if (gang_wait(ticket->request, &error) < 0)
         gang_tf_fail(status, &error);
     else if (ticket->gathers)

@@ -1,6 +1,7 @@
 """Each finding, from a run that really has the fault. Those of a cluster are in its suite."""
 
 import os
+import subprocess
 import sys
 
 import gangline
@@ -30,6 +31,16 @@ def test_under_mpirun_each_copy_says_so(gl):
     assert "OMPI_COMM_WORLD_SIZE is 2" in text_of(gl.findings()["nested-launcher"])
     gl("run", "--", "true", env={"SLURM_NTASKS": "4"})  # as in a batch script, which runs once
     assert gl.findings() == {}
+
+
+def test_a_script_that_mpirun_starts_outside_a_job_is_warned():
+    script = [sys.executable, "-c", "from gangline import _task; _task.warn_if_alone()"]
+
+    def said(*before):
+        return subprocess.check_output([*before, *script], stderr=subprocess.STDOUT, text=True)
+
+    assert said(*mpirun(2)).count("nested-launcher: under mpirun, each copy") == 2
+    assert said(*mpirun(1)) == ""
 
 
 def test_workers_that_never_communicate(gl):

@@ -4,6 +4,7 @@ import horovod.tensorflow as hvd
 import numpy as np
 import pytest
 import tensorflow as tf
+from gangline import _ops
 from numpy.testing import assert_allclose, assert_array_equal
 
 hvd.init()
@@ -104,3 +105,13 @@ def case_batch_normalization_spans_the_ranks(folder):
     everyone = np.array([[1.0], [2], [4], [9]], "f4")
     result = hvd.SyncBatchNormalization(epsilon=1e-5)(everyone[RANK::2], training=True)
     assert_allclose(result, ((everyone - 4) / everyone.std())[RANK::2], atol=1e-4)
+
+
+def case_shutting_down_frees_what_was_never_waited_for(folder):
+    waiter = _ops.submit_gather(tf.ones([4]), "forgotten")
+    hvd.allreduce(tf.constant(1.0))  # by which it has finished
+    hvd.shutdown()
+    hvd.init()
+    with pytest.raises(tf.errors.InvalidArgumentError, match="the collectives shut down"):
+        waiter()
+    assert hvd.allreduce(tf.constant(1.0), op=hvd.Sum) == 2

@@ -6,7 +6,9 @@ import gangline
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from gangline import _overlap
+from gangline.keras import _step
 from models import (
     TwoOptimizers,
     assert_alike,
@@ -71,6 +73,31 @@ def case_gradients_in_buckets_that_travel_during_the_backward_pass(folder):
 
     assert (gangline.transport(), len(_overlap.buckets(make().trainable_weights))) == ("tcp", 4)
     compare(make, [10, 7, 0], dataset_of)
+
+
+def case_a_bucket_goes_before_the_next_is_computed(folder):
+    weights = [tf.Variable(tf.ones([600, 600])) for _ in range(5)]
+
+    @tf.function
+    def step(x):
+        with tf.GradientTape() as tape:
+            for weight in weights:
+                x = tf.tanh(x @ weight)
+        return _step._average(tape.gradient(x, weights), weights, tf.constant(1, tf.float64), "g")
+
+    def ancestors(op):
+        found, waiting = set(), [op]
+        while waiting:
+            if (op := waiting.pop()) not in found:
+                found.add(op)
+                waiting += [tensor.op for tensor in op.inputs] + op.control_inputs
+        return found
+
+    ops = step.get_concrete_function(tf.ones([2, 600])).graph.get_operations()
+    submissions = [op for op in ops if op.type == "GanglineSubmit"]
+    assert len(submissions) == len(_overlap.buckets(weights)) > 2
+    for earlier, later in zip(submissions, submissions[1:]):
+        assert earlier in set().union(*(ancestors(tensor.op) for tensor in later.inputs))
 
 
 def case_under_jit_compile(folder):

@@ -66,10 +66,16 @@ def _check_vocabularies(layers: list[Any]) -> None:
         )
 
 
-def _broadcast(variables: list[Any]) -> None:
+def _find_differing(variables: list[Any]) -> list[Any]:
     shapes = repr([(tuple(variable.shape), variable.dtype) for variable in variables])
     if not all_agree(zlib.crc32(shapes.encode())):
         raise MismatchError("the ranks have built different models, or different optimizers")
+    own = np.array([[checksum(variable.numpy()) for variable in variables]], np.int64)
+    sums = _collectives.allgather(own)
+    return [v for v, same in zip(variables, (sums == sums[:1]).all(axis=0)) if not same]
+
+
+def _broadcast(variables: list[Any]) -> None:
     while variables:
         sizes = np.cumsum([np.prod(variable.shape) * 4 for variable in variables])
         count = max(1, int(np.searchsorted(sizes, _BYTES_AT_ONCE)))
@@ -109,7 +115,7 @@ class SharedState:
     def share_rest(self, optimizers: Iterable[Any] = ()) -> None:
         """The same for what tracing has created since, and for the optimizers."""
         fresh = [v for v in self._variables(optimizers) if id(v) not in self._shared]
-        _broadcast(fresh)
+        _broadcast(_find_differing(fresh))  # which is none, at the start of most evaluations
         self._shared.update(map(id, fresh))
         self._vary_seeds()
 
@@ -127,10 +133,7 @@ class SharedState:
 
     def check(self) -> None:
         """Catch copies that have drifted apart, in a way that the steps could not see."""
-        variables = self._variables()
-        own = np.array([[checksum(variable.numpy()) for variable in variables]], np.int64)
-        sums = _collectives.allgather(own)
-        drifted = [v for v, same in zip(variables, (sums == sums[:1]).all(axis=0)) if not same]
+        drifted = _find_differing(self._variables())
         if drifted:
             notice(
                 f"{drifted[0].path} and {len(drifted) - 1} other weights came to differ between "

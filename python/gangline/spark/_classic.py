@@ -136,8 +136,6 @@ class Classic:
 
     def ship(self, parcel: dict[str, Any]) -> tuple[str, str]:
         """Spark knows a file by its name alone, so each version gets a name of its own."""
-        if parcel["is_remote"]:
-            raise Error(f"{parcel['place']}: only YARN fetches {parcel['path']}; get it first")
         facts = Path(parcel["path"]).stat()
         name = f"gangline-{facts.st_ino:x}-{facts.st_mtime_ns:x}{parcel['suffix']}"
         copy = Path(self._context._temp_dir, name)  # Spark removes that folder

@@ -20,9 +20,12 @@ from tensorflow.python.ops import control_flow_util
 
 from gangline import _native, _ops
 from gangline.horovod.common import _ops as _horovod_ops
+from gangline.horovod.common import _world
 from gangline.horovod.common.process_sets import ProcessSet, id_of
 
 _LONGEST_NAME = 200
+
+_world.on_leaving.append(_ops.drop_unfinished)
 
 
 class _Ledger:
