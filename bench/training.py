@@ -1,6 +1,7 @@
 """Training on two ranks of one CPU each, as a share of two unconnected processes' images/s.
 
 Each way is a job of its own. All are alive at once and take turns, so they see the same machine.
+Turns are short and many, since a shared machine's speed can change by a quarter within seconds.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple, TextIO
 
 from harness import GANGLINE, HERE, print_table
 
-MODELS = {"cnn": ("CNN of 1.2 M parameters, batch 128", 21), "resnet": ("ResNet-50, batch 8", 5)}
+MODELS = {"cnn": ("CNN of 1.2 M parameters, batch 128", 61), "resnet": ("ResNet-50, batch 8", 25)}
 WAYS = {
     "gangline": "Gangline",
     "horovod": "Its Horovod optimizer",
@@ -26,6 +27,7 @@ WAYS = {
     "mirrored": "MultiWorkerMirroredStrategy",
 }
 PATIENCE_SECONDS = 600
+WARM_TURNS = 3  # in which the step is traced, and the heap grows
 
 Spell = list[dict[str, Any]]  # each rank's answer
 
@@ -82,9 +84,9 @@ def measure(launcher: Sequence[object], model: str, ways: Sequence[str]) -> Resu
         jobs = {way: stack.enter_context(job(launcher, model, way)) for way in ("apart", *ways)}
         rounds = [
             {way: take_turn(ranks) for way, ranks in jobs.items()}
-            for _ in range(MODELS[model][1] + 1)
+            for _ in range(MODELS[model][1] + WARM_TURNS)
         ]
-    del rounds[0]  # it warms up
+    del rounds[:WARM_TURNS]
     for way in ways:
         if len({rank["checksum"] for rank in rounds[-1][way]}) != 1:
             sys.exit(f"under {WAYS[way]}, the ranks ended with different weights")

@@ -1,6 +1,6 @@
 """One rank of the training benchmark: `training_rank.py cnn|resnet WAY SOCKET`.
 
-WAY is one of WAYS. For each line that comes on the socket it trains for a spell,
+WAY is one of WAYS. For each line that comes on the socket it lets its one `fit` go on for a spell,
 and answers with the seconds of each step and a checksum of its weights.
 """
 
@@ -11,7 +11,7 @@ import socket
 import sys
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import gangline
@@ -19,7 +19,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-Spell = Callable[[], list[float]]  # gives the time at which each step ended
+Train = Callable[[Callable[[], object]], None]  # goes on for ever, and calls that after each step
 
 
 def make_cnn() -> Any:
@@ -40,12 +40,12 @@ def make_cnn() -> Any:
 class Work(NamedTuple):
     make: Callable[[], Any]
     batch: int
-    steps: int  # timed in each spell, after one that is not
+    steps: int  # in each spell
 
 
 WORK = {
-    "cnn": Work(make_cnn, 128, 8),
-    "resnet": Work(lambda: keras.applications.ResNet50(weights=None), 8, 2),
+    "cnn": Work(make_cnn, 128, 4),
+    "resnet": Work(lambda: keras.applications.ResNet50(weights=None), 8, 1),
 }
 
 
@@ -61,21 +61,16 @@ def make_data(model: Any, work: Work) -> Any:
     return tf.data.Dataset.from_tensors((images, random.integers(0, 10, work.batch))).repeat()
 
 
-def by_fit(model: Any, work: Work) -> tuple[Any, Spell]:
-    data = make_data(model, work)
+def by_fit(model: Any, work: Work) -> tuple[Any, Train]:
+    def train(after_step: Callable[[], object]) -> None:
+        hook = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: after_step())
+        data = make_data(model, work)
+        model.fit(data, steps_per_epoch=10**6, callbacks=[hook], shuffle=False, verbose=0)
 
-    def spell() -> list[float]:
-        ends: list[float] = []
-        clock = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
-        )
-        model.fit(data, steps_per_epoch=work.steps + 1, callbacks=[clock], shuffle=False, verbose=0)
-        return ends
-
-    return model, spell
+    return model, train
 
 
-def by_strategy(work: Work) -> tuple[Any, Spell]:
+def by_strategy(work: Work) -> tuple[Any, Train]:
     """A custom loop, since Keras 3's own `fit` fails under this strategy."""
     strategy = tf.distribute.MultiWorkerMirroredStrategy()
     with strategy.scope():
@@ -83,23 +78,24 @@ def by_strategy(work: Work) -> tuple[Any, Spell]:
         model.optimizer.build(model.trainable_weights)
     batches = iter(strategy.distribute_datasets_from_function(lambda _: make_data(model, work)))
 
-    def train(x: Any, y: Any) -> Any:
+    def learn(x: Any, y: Any) -> Any:
         with tf.GradientTape() as tape:
             losses = keras.losses.sparse_categorical_crossentropy(y, model(x, training=True))
             loss = tf.nn.compute_average_loss(losses)
         model.optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
         return loss
 
-    step = tf.function(lambda: strategy.run(train, next(batches)))
+    step = tf.function(lambda: strategy.run(learn, next(batches)))
 
-    def timed_step() -> float:
-        step().numpy()
-        return time.perf_counter()
+    def train(after_step: Callable[[], object]) -> None:
+        while True:
+            step().numpy()
+            after_step()
 
-    return model, lambda: [timed_step() for _ in range(work.steps + 1)]
+    return model, train
 
 
-def by_horovod(work: Work) -> tuple[Any, Spell]:
+def by_horovod(work: Work) -> tuple[Any, Train]:
     import horovod.tensorflow.keras as hvd
 
     hvd.init()
@@ -110,7 +106,7 @@ def by_horovod(work: Work) -> tuple[Any, Spell]:
     return by_fit(model, work)
 
 
-def with_no_overlap(work: Work) -> tuple[Any, Spell]:
+def with_no_overlap(work: Work) -> tuple[Any, Train]:
     """All gradients are sent together, after the backward pass."""
     from gangline import _overlap
 
@@ -118,7 +114,7 @@ def with_no_overlap(work: Work) -> tuple[Any, Spell]:
     return WAYS["gangline"](work)
 
 
-WAYS: dict[str, Callable[[Work], tuple[Any, Spell]]] = {
+WAYS: dict[str, Callable[[Work], tuple[Any, Train]]] = {
     "apart": lambda work: by_fit(compiled(work), work),
     "gangline": lambda work: by_fit(gangline.keras.distribute(compiled(work)), work),
     "horovod": by_horovod,
@@ -127,16 +123,28 @@ WAYS: dict[str, Callable[[Work], tuple[Any, Spell]]] = {
 }
 
 
+def take_turns(harness: socket.socket, model: Any, work: Work) -> Iterator[None]:
+    """It is resumed after each step, and holds the training up until its turn has come."""
+    for _ in harness.makefile():
+        ends = [time.perf_counter()]
+        for _ in range(work.steps):
+            yield
+            ends.append(time.perf_counter())
+        weights = b"".join(weight.numpy().tobytes() for weight in model.trainable_weights)
+        seconds = np.diff(ends).tolist()
+        answer = {"batch": work.batch, "seconds": seconds, "checksum": zlib.crc32(weights)}
+        harness.sendall(json.dumps(answer).encode() + b"\n")
+    sys.exit()
+
+
 def main() -> None:
     work = WORK[sys.argv[1]]
-    model, spell = WAYS[sys.argv[2]](work)
+    model, train = WAYS[sys.argv[2]](work)
     with socket.socket(socket.AF_UNIX) as harness:
         harness.connect(sys.argv[3])
-        for _ in harness.makefile():
-            seconds = np.diff(spell()).tolist()
-            weights = b"".join(weight.numpy().tobytes() for weight in model.trainable_weights)
-            answer = {"batch": work.batch, "seconds": seconds, "checksum": zlib.crc32(weights)}
-            harness.sendall(json.dumps(answer).encode() + b"\n")
+        turns = take_turns(harness, model, work)
+        next(turns)
+        train(turns.__next__)
 
 
 if __name__ == "__main__":

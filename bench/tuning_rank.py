@@ -8,14 +8,34 @@ import signal
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gangline
 import gangline.horovod.common.basics as hvd
-from training_rank import WORK, Spell, by_fit, compiled, make_data
+import keras
+from training_rank import WORK, compiled, make_data
 
 CNN = WORK["cnn"]
-PAIRS = 100
+PAIRS, STEPS = 100, 8
+
+Spell = Callable[[], list[float]]  # gives the time at which each step ended
+
+
+def make_spell(model: Any, steps: int) -> Spell:
+    """It times that many steps, after one that it does not."""
+    data = make_data(model, CNN)
+
+    def spell() -> list[float]:
+        ends: list[float] = []
+        clock = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter())
+        )
+        model.fit(data, steps_per_epoch=steps + 1, callbacks=[clock], shuffle=False, verbose=0)
+        return ends
+
+    return spell
 
 
 def rate(spell: Spell) -> float:
@@ -56,9 +76,9 @@ def main() -> None:
     model = gangline.keras.distribute(compiled(CNN))
     if sys.argv[1] == "train":
         model.fit(make_data(model, CNN), steps_per_epoch=10**6, shuffle=False, verbose=0)
-    by_fit(model, CNN)[1]()  # to warm up
+    make_spell(model, STEPS)()  # to warm up
     is_timing = sys.argv[1] == "time"
-    _, spell = by_fit(model, CNN._replace(steps=40 // gangline.size()) if is_timing else CNN)
+    spell = make_spell(model, 40 // gangline.size() if is_timing else STEPS)
     result = rate(spell) if is_timing else alternate(spell)
     if gangline.rank() == 0:
         print(json.dumps(result))

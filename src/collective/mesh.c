@@ -7,7 +7,8 @@
 #include <sys/socket.h>
 
 enum {
-    AHEAD_SIZE = 8 << 10
+    AHEAD_SIZE = 8 << 10,
+    WORTH_WAKING = 512 << 10,
 };
 
 bool gang_mesh_is_neighbour(const struct gang_mesh *mesh, int host)
@@ -57,6 +58,31 @@ static int move(struct gang_mesh *mesh, struct gang_flow *flow, bool sending,
     return gang_patience_fail_on(mesh->patience, peer->rank, how.text, error);
 }
 
+static void set_low_water(int fd, size_t bytes)
+{
+    setsockopt(fd, SOL_SOCKET, SO_RCVLOWAT, &(int){(int)bytes}, sizeof(int));
+}
+
+/* Returns false if the nap ran out. Waking takes the CPU from any work that goes on meanwhile, so
+ * that is not done for each packet. An old kernel would await more than its buffer can hold. */
+static bool nap(const struct gang_mesh *mesh, const struct gang_flow *out,
+                const struct gang_flow *in)
+{
+    int from = gang_flow_is_done(in) ? -1 : mesh->peers[in->host].fd, room = 0;
+    struct pollfd waits[] = {
+        {.fd = gang_flow_is_done(out) ? -1 : mesh->peers[out->host].fd, .events = POLLOUT},
+        {.fd = from, .events = POLLIN},
+    };
+    size_t wanted = GANG_MIN(in->size - in->done, WORTH_WAKING);
+    if (wanted > AHEAD_SIZE && mesh->patience->is_aside &&
+        getsockopt(from, SOL_SOCKET, SO_RCVBUF, &room, &(socklen_t){sizeof room}) == 0)
+        set_low_water(from, GANG_MIN(wanted, (size_t)room / 4));
+    int ready = poll(waits, GANG_COUNT(waits), GANG_NAP_MS);
+    if (room)
+        set_low_water(from, 1);
+    return ready > 0;
+}
+
 int gang_mesh_advance(struct gang_mesh *mesh, struct gang_flow *out, struct gang_flow *in,
                       struct gang_error *error)
 {
@@ -69,12 +95,7 @@ int gang_mesh_advance(struct gang_mesh *mesh, struct gang_flow *out, struct gang
             return 0;
         if (gang_patience_spin(mesh->patience, &pace))
             continue;
-        struct pollfd waits[] = {
-            {.fd = gang_flow_is_done(out) ? -1 : mesh->peers[out->host].fd, .events = POLLOUT},
-            {.fd = gang_flow_is_done(in) ? -1 : mesh->peers[in->host].fd, .events = POLLIN},
-        };
-        if (poll(waits, GANG_COUNT(waits), GANG_NAP_MS) <= 0 &&
-            gang_patience_check(mesh->patience, error) < 0)
+        if (!nap(mesh, out, in) && gang_patience_check(mesh->patience, error) < 0)
             return -1;
     }
 }
