@@ -29,7 +29,7 @@ class Executor(NamedTuple):
 class Capacity:
     def __init__(self, context: Any, gpu_resource: str) -> None:
         self._context = context
-        self._settings = context.getConf()
+        self._settings = context._conf  # getConf would copy each setting, by calls to the JVM
         self.is_local = context.master.startswith("local") and "cluster" not in context.master
         self.is_dynamic = (
             self._settings.get("spark.dynamicAllocation.enabled", "").lower() == "true"

@@ -55,7 +55,7 @@ class Classic:
         self._checked = time.monotonic()
 
     def setting(self, key: str) -> str | None:
-        value: str | None = self._context.getConf().get(key)
+        value: str | None = self._context._conf.get(key)
         return value
 
     def _choose_shape(

@@ -24,7 +24,7 @@ def is_thrown_away(session: Any) -> bool:
         return False
     context = getattr(session, "sparkContext", session)
     is_on_yarn = context._jsc is not None and context.master == "yarn"
-    return bool(is_on_yarn and context.getConf().get("spark.submit.deployMode") == "cluster")
+    return bool(is_on_yarn and context._conf.get("spark.submit.deployMode") == "cluster")
 
 
 def _create(context: Any, run: str) -> Any:

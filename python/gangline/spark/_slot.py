@@ -109,7 +109,13 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
         *([package / "pickler"] if plan["of_function"] else []),
         run / "modules",
     ]
-    python_path = [*map(str, ours), *added, os.environ.get("PYTHONPATH", "")]
+    inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    # Spark's own jar holds no Python, and reading its thousands of names delays every start.
+    python_path = [
+        path
+        for path in (*map(str, ours), *added, *inherited)
+        if path and not Path(path).match("spark-core_*.jar")
+    ]
     path = [
         str(Path(sys.executable).parent),
         os.environ.get("PATH", os.defpath),
@@ -118,7 +124,7 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
     environment = {
         **plan["defaults"],
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
+        "PYTHONPATH": os.pathsep.join(python_path),
         "PATH": os.pathsep.join(path),
         "GANGLINE_PYTHON": sys.executable,
         "GANGLINE_SCRATCH": str(run),

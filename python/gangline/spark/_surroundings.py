@@ -22,7 +22,7 @@ _answers: dict[object, dict[str, Any]] = {}
 def _find_cluster_sign(context: Any) -> str:
     """Why a local master is likely to be a mistake, or ""."""
     for key in ("spark.executor.instances", "spark.cores.max"):
-        if context.getConf().get(key):
+        if context._conf.get(key):
             return f"{key} is set, which only a cluster heeds"
     folder = os.environ.get("SPARK_CONF_DIR") or f"{os.environ.get('SPARK_HOME')}/conf"
     with contextlib.suppress(OSError):
@@ -103,6 +103,6 @@ def describe(context: Any, capacity: Capacity) -> dict[str, Any]:
     setting["hosts"] = len({one.location.rpartition("_")[0] for one in capacity.executors})
     if setting["hosts"] < 2 and context.master.startswith(("yarn", "spark:")):
         setting.update(_ask(_count_nodes, context))
-    if (context.master, context.getConf().get("spark.submit.deployMode")) == ("yarn", "cluster"):
+    if (context.master, context._conf.get("spark.submit.deployMode")) == ("yarn", "cluster"):
         setting.update(_ask(_find_twins, context))
     return setting
