@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
-project(gangline VERSION 0.1.0 LANGUAGES C)
+file(STRINGS python/gangline/__init__.py version REGEX "^__version__")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(gangline VERSION ${version} LANGUAGES C)
 
 option(GANGLINE_CHECKED "Build with the tests, under sanitizers, with warnings as errors" OFF)
 set(GANGLINE_SANITIZERS address,undefined CACHE STRING "Those of a checked build")

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: $0 build|demo|test|bench|fuzz|release|spark|hadoop|kubernetes..." >&2
+    echo "usage: $0 build|demo|test|bench|fuzz|release|yarn|spark|hadoop|kubernetes..." >&2
     exit 2
 }
 
@@ -36,6 +36,7 @@ for purpose; do
         packages+=(autoconf automake libtool busybox-static dataset-fashion-mnist git util-linux zstd)
         need_java
         ;;
+    yarn) need_java ;; # to build its engine
     spark)
         packages+=(iproute2 util-linux procps)
         command -v java >/dev/null || packages+=(default-jre-headless)

@@ -52,8 +52,7 @@ enum gang_kind {
     GANG_ALLREDUCE,
     GANG_BROADCAST,
     GANG_ALLGATHER,
-    GANG_BARRIER,
-    GANG_JOIN /* the library's own; an operation submitted with it is refused */
+    GANG_BARRIER
 };
 
 struct gang_comm;
@@ -118,7 +117,7 @@ struct gang_operation {
     bool weighted;
     double weight;
 
-    uint64_t reserved[4];
+    uint64_t reserved[4]; /* must be zero */
 };
 
 /* Does not block. It copies `operation`, its texts and its list of tensors; the tensors' memory and

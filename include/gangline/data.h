@@ -5,7 +5,9 @@
  * of its own; call it from one thread at a time, and not in a child of fork.
  *
  * Between them, the shards hold every record exactly once. The order depends only on the files and
- * the options. docs/data.md says what is detected, and how. */
+ * the options. docs/data.md says what is detected, and how.
+ *
+ * Each `reserved` field that you pass in must be zero. */
 #ifndef GANGLINE_DATA_H
 #define GANGLINE_DATA_H
 

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from gangline._sweep import Halving, sweep
     from gangline._trials import Trial, Trials, results
 
+__version__ = "0.1.0"  # the build reads it here
+
 __all__ = [
     "DataError",
     "DataWarning",
@@ -95,8 +97,6 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that a worker starts quickly, and even where there is no NumPy."""
     if name in _SUBMODULES:
         return importlib.import_module(f"gangline.{name}")
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("gangline")
     if name not in __all__:
         raise AttributeError(f"module 'gangline' has no attribute {name!r}")
     module = importlib.import_module(f"gangline.{_HOMES.get(name, '_collectives')}")

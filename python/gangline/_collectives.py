@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -119,14 +120,17 @@ class _Call:
 
 
 # The C library writes to a pending operation's arrays, so they outlive a handle that is dropped.
-_unfinished: dict[int, _Call] = {}
+_unfinished: set[Pending] = set()
 
 
 def leave() -> None:
     """Leave the other ranks. The next collective joins them anew."""
+    orphans = list(_unfinished)
     _native.library().gang_finalize()
     _communicator.cache_clear()
-    _unfinished.clear()
+    for orphan in orphans:
+        with contextlib.suppress(Error):  # its owner gets the error, by waiting again
+            orphan.wait()
 
 
 class Pending:
@@ -134,21 +138,18 @@ class Pending:
 
     def __init__(self, call: _Call) -> None:
         self._request = _native.call("gang_submit", _communicator(), call.operation)
-        self._key = id(call)
         self._call = call
         self._outcome: Any = None
-        _unfinished[self._key] = call
+        _unfinished.add(self)
 
     def wait(self) -> Any:
         """Return the result. Meanwhile it carries out every operation that is pending."""
         request, self._request = self._request, 0
         if request:
+            _unfinished.discard(self)
             try:
-                if _unfinished.get(self._key) is not self._call:
-                    raise Error("the collectives were shut down before this operation ended")
-                call = _unfinished.pop(self._key)
                 _native.call("gang_wait", request)
-                self._outcome = call.result()
+                self._outcome = self._call.result()
             except Exception as error:
                 self._outcome = error
         if isinstance(self._outcome, Exception):

@@ -112,6 +112,7 @@ def library() -> ctypes.CDLL:
         ("gang_rank", c_int, c_void_p),
         ("gang_size", c_int, c_void_p),
         ("gang_join", c_int, c_void_p, failure),
+        ("gang_is_orphan", c_bool, c_void_p),
         ("gang_poll", c_bool, c_void_p),
         ("gang_set_add", c_int, c_int, c_void_p, c_int, failure),
         ("gang_set_remove", None, c_int),

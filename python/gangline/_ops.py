@@ -27,7 +27,7 @@ def module() -> Any:
 def drop_unfinished() -> None:
     """Free the tensors that nobody waited for. The collectives must have been left."""
     module()  # TensorFlow must be the first to load it, or it would not learn of the ops
-    ctypes.CDLL(_LIBRARY).gang_tf_drop_tickets()
+    ctypes.CDLL(_LIBRARY).gang_tf_drop_orphans()
 
 
 def _submit_alike(

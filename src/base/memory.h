@@ -8,11 +8,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define GANG_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define GANG_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define GANG_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* For the `reserved` arrays of public structs, which a later release may give a meaning. */
+#define GANG_IS_ZERO(array) (memcmp(array, (char[sizeof(array)]){0}, sizeof(array)) == 0)
 
 static inline void gang_free_at(void *variable)
 {

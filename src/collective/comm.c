@@ -51,12 +51,25 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, disown_in_child);
 }
 
+/* A front end cannot keep its user from waiting after a shutdown, so that must fail cleanly. */
+static void orphan(struct gang_request *request)
+{
+    if (request->state == GANG_SUCCEEDED && request->operation.kind == GANG_ALLGATHER) {
+        free(request->operation.gathered->data);
+        *request->operation.gathered = (struct gang_gathered){0};
+    }
+    request->comm = NULL;
+}
+
 void gang_comm_destroy(struct gang_comm *comm, const struct gang_error *why)
 {
     pthread_mutex_lock(&comm->lock);
     comm->group.patience.is_cancelled = true;
     while (comm->helped)
         pthread_cond_wait(&comm->changed, &comm->lock);
+    struct gang_request *request;
+    LIST_FOREACH(request, &comm->unclaimed, in_unclaimed)
+        orphan(request);
     pthread_mutex_unlock(&comm->lock);
     gang_patience_leave(&comm->group.patience, why);
     gang_group_close(&comm->group);
@@ -153,6 +166,8 @@ static const char *find_fault(const struct gang_comm *comm, const struct gang_op
     if ((unsigned)kind > GANG_BARRIER || (unsigned)operation->type >= GANG_TYPES ||
         (unsigned)operation->op >= GANG_OPS)
         return "its kind, type or op is unknown";
+    if (!GANG_IS_ZERO(operation->reserved))
+        return "its reserved field is not zero";
     if (operation->name && strlen(operation->name) > GANG_LONGEST_NAME)
         return "its name is longer than 255 bytes";
     if (kind == GANG_BROADCAST && (operation->root < 0 || operation->root >= comm->group.size))
@@ -203,8 +218,15 @@ int gang_join(struct gang_comm *comm, struct gang_error *error)
                : comm->matches.last_joined;
 }
 
+bool gang_is_orphan(const struct gang_request *request)
+{
+    return !request->comm;
+}
+
 bool gang_poll(struct gang_request *request)
 {
+    if (gang_is_orphan(request))
+        return true;
     struct gang_comm *comm = request->comm;
     gang_sets_help_others(comm);
     pthread_mutex_lock(&comm->lock);
@@ -246,6 +268,8 @@ struct gang_request *gang_submit(struct gang_comm *comm, const struct gang_opera
     pthread_mutex_lock(&comm->lock);
     int result = gang_comm_enter(comm, request, error);
     request->operation.name = NULL;
+    if (result == 0)
+        LIST_INSERT_HEAD(&comm->unclaimed, request, in_unclaimed);
     pthread_mutex_unlock(&comm->lock);
     if (result == 0)
         return request;
@@ -255,18 +279,19 @@ struct gang_request *gang_submit(struct gang_comm *comm, const struct gang_opera
 
 int gang_wait(struct gang_request *request, struct gang_error *error)
 {
+    if (gang_is_orphan(request)) {
+        free(request);
+        return gang_fail(error, "the collectives were shut down, or the process set was removed, "
+                                "before this operation was waited for");
+    }
     struct gang_comm *comm = request->comm;
     gang_sets_help_others(comm);
     pthread_mutex_lock(&comm->lock);
+    LIST_REMOVE(request, in_unclaimed);
     int result = gang_comm_finish(request, error);
     pthread_mutex_unlock(&comm->lock);
     free(request);
     return result;
-}
-
-void gang_forget(struct gang_request *request)
-{
-    free(request);
 }
 
 int gang_allreduce(struct gang_comm *comm, const void *input, void *output, size_t count,

@@ -16,12 +16,13 @@ enum gang_state {
 };
 
 struct gang_request {
-    struct gang_comm *comm;
+    struct gang_comm *comm; /* NULL in an orphan, which has outlived it */
     struct gang_operation operation;
     struct gang_entry entry;
     struct gang_match *match; /* until it is done */
     STAILQ_ENTRY(gang_request) in_unposted;
     TAILQ_ENTRY(gang_request) in_pending;
+    LIST_ENTRY(gang_request) in_unclaimed;
     enum gang_state state;
     enum gang_state outcome; /* the driver's own, until it has the lock to make it the state */
     struct gang_error error;
@@ -39,6 +40,7 @@ struct gang_comm {
     struct gang_matches matches;
     STAILQ_HEAD(, gang_request) unposted;
     TAILQ_HEAD(, gang_request) pending;
+    LIST_HEAD(, gang_request) unclaimed; /* submitted and not waited for, whether done or not */
     uint64_t sequence;
     bool helped; /* a thread of ours drives it, until nothing is pending */
     bool driven;

@@ -133,8 +133,7 @@ static void retire(struct gang_comm *comm, struct gang_match_list *ready)
             request->state = request->outcome;
             gang_gauge_add(GANG_GAUGE_OPERATIONS, 1);
             TAILQ_REMOVE(&comm->pending, request, in_pending);
-            if (request->operation.kind ==
-                GANG_JOIN) /* the ranks have made different numbers of calls */
+            if (request->operation.kind == GANG_JOIN) /* the ranks' numbers of calls differ */
                 comm->sequence = comm->matches.last_sequence;
             gang_matches_remove(&comm->matches, match);
         } else if (!request && match->parts[comm->group.rank].is_stand_in) {

@@ -15,8 +15,8 @@ GANG_API bool gang_poll(struct gang_request *request);
  * while the CPU does. Within a host, a thread would only take the CPU from the caller. */
 GANG_API void gang_hasten(struct gang_request *request);
 
-/* Frees a request that was never waited for, once gang_finalize has been called. */
-GANG_API void gang_forget(struct gang_request *request);
+/* Whether the request has outlived its communicator. gang_wait then frees it, and fails at once. */
+GANG_API bool gang_is_orphan(const struct gang_request *request);
 
 /* A process set is a communicator for some of the ranks, known by a number from 1 up. All ranks add
  * it together, with the same `ranks` in rising order. */

@@ -10,6 +10,9 @@ enum {
     GANG_MATCH_BUCKETS = 1024
 };
 
+/* The library's own kind of operation, which a caller cannot submit. */
+#define GANG_JOIN (GANG_BARRIER + 1)
+
 /* Few enough that the bytes of all ranks can be added up. */
 #define GANG_MOST_ELEMENTS ((uint64_t)1 << 44)
 

@@ -122,7 +122,7 @@ static bool are_sound(const struct gang_column *columns, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if ((unsigned)columns[i].type >= GANG_COLUMN_TYPES ||
-            columns[i].width > GANG_LARGEST_RECORD_LIMIT)
+            columns[i].width > GANG_LARGEST_RECORD_LIMIT || !GANG_IS_ZERO(columns[i].reserved))
             return false;
     return true;
 }
@@ -131,11 +131,11 @@ static const char *find_bad_option(const struct gang_data_options *options)
 {
     if (!options->path_count)
         return "there is no path to read";
-    if ((unsigned)options->format > GANG_DATA_TFRECORD ||
+    if ((unsigned)options->format > GANG_DATA_TFRECORD || !GANG_IS_ZERO(options->reserved) ||
         (unsigned)options->other_type >= GANG_COLUMN_TYPES ||
         !are_sound(options->columns, options->column_count) ||
         !are_sound(options->types, options->type_count))
-        return "a format, a type or a width is out of range";
+        return "a format, a type or a width is out of range, or a reserved field is not zero";
     if (options->record_limit > GANG_LARGEST_RECORD_LIMIT || options->buffer_size > LARGEST_BUFFER)
         return "record_limit is at most 1 GiB, and buffer_size at most 256 MiB";
     if (options->threads < 0 || options->threads > MOST_THREADS)

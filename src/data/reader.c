@@ -85,6 +85,8 @@ static int set_up(struct gang_reader *reader, const struct gang_dataset *dataset
     reader->values = calloc(dataset->column_count + 1, sizeof *reader->values);
     if (!pass->batch_size)
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "batch_size must be 1 or more");
+    if (!GANG_IS_ZERO(pass->reserved))
+        return gang_fail_as(error, GANG_ERROR_ARGUMENT, "the pass's reserved field is not zero");
     if (!reader->values || !gang_rows_are_whole(&reader->batch))
         return gang_fail_memory(error);
     if (make_plan(reader, error) < 0)

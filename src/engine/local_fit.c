@@ -7,6 +7,7 @@
 #include "host/claim.h"
 #include "host/inventory.h"
 #include "host/spawn.h"
+#include "ship/cargo.h"
 #include "spec/command.h"
 #include "spec/sweep.h"
 
@@ -111,6 +112,8 @@ static int check_files(const struct gang_job *job, struct gang_error *error)
 {
     for (size_t i = 0; i < json_array_size(job->files); i++) {
         const char *path = gang_json_text_at(job->files, i);
+        if (gang_cargo_check_reach(job, path, error) < 0)
+            return gang_fail_in(error, "%s", gang_job_place(job, NULL, "files"));
         if (access(path, F_OK) < 0)
             return gang_fail(error, "%s: there is no \"%s\"; paths start from the current folder",
                              gang_job_place(job, NULL, "files"), path);

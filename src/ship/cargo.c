@@ -126,14 +126,20 @@ static void give_way_to_parcels(const json_t *cargo)
     }
 }
 
+int gang_cargo_check_reach(const struct gang_job *job, const char *path, struct gang_error *error)
+{
+    return strstr(path, "://") && !gang_text_starts(path, "file:/") &&
+                   !gang_text_is(job->engine, "yarn")
+               ? gang_fail(error, "only YARN fetches %s; get it with `gangline fs get`", path)
+               : 0;
+}
+
 /* `item` is as in gang_job.cargo. */
-static int add_item(json_t *cargo, const json_t *item, bool can_fetch, struct gang_error *error)
+static int add_item(json_t *cargo, const json_t *item, struct gang_error *error)
 {
     const char *path = gang_json_text(item, "path");
     path += gang_text_starts(path, "file:/") ? strlen("file:") : 0;
     bool is_remote = strstr(path, "://"), is_archive = gang_json_flag(item, "is_archive");
-    if (is_remote && !can_fetch)
-        return gang_fail(error, "only YARN fetches %s; get it with `gangline fs get`", path);
     GANG_AUTO_FREE char *name = json_object_get(item, "name")
                                     ? gang_format("%s", gang_json_text(item, "name"))
                                 : is_remote ? gang_format("%s", basename(path))
@@ -171,9 +177,10 @@ json_t *gang_cargo_list(const struct gang_job *job, struct gang_error *error)
                                                gang_job_place(job, NULL, "python")));
     json_array_extend(items, job->cargo);
     for (size_t i = 0; i < json_array_size(items); i++) {
-        if (add_item(cargo, json_array_get(items, i), gang_text_is(job->engine, "yarn"), error) <
-            0) {
-            gang_fail_in(error, "%s", gang_json_text(json_array_get(items, i), "place"));
+        const json_t *item = json_array_get(items, i);
+        if (gang_cargo_check_reach(job, gang_json_text(item, "path"), error) < 0 ||
+            add_item(cargo, item, error) < 0) {
+            gang_fail_in(error, "%s", gang_json_text(item, "place"));
             return NULL;
         }
     }

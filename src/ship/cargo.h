@@ -20,6 +20,9 @@
  */
 json_t *gang_cargo_list(const struct gang_job *job, struct gang_error *error);
 
+/* Fails for a URL that the job's engine cannot fetch. */
+int gang_cargo_check_reach(const struct gang_job *job, const char *path, struct gang_error *error);
+
 /* Adds a file, or all that are in a folder, to such `files`. */
 int gang_cargo_add(json_t *files, const char *path, const char *name, struct gang_error *error);
 

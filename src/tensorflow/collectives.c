@@ -202,18 +202,19 @@ static struct ticket *take_ticket(int64_t number)
 }
 
 /* A step that fails leaves its other tickets behind. Python calls this after gang_finalize. */
-GANG_API void gang_tf_drop_tickets(void);
+GANG_API void gang_tf_drop_orphans(void);
 
-void gang_tf_drop_tickets(void)
+void gang_tf_drop_orphans(void)
 {
     pthread_mutex_lock(&pending_lock);
     for (struct ticket *ticket = LIST_FIRST(&pending), *next; ticket; ticket = next) {
         next = LIST_NEXT(ticket, in_pending);
-        gang_forget(ticket->request);
-        free(ticket->gathered.data);
-        ticket_destroy(ticket);
+        if (gang_is_orphan(ticket->request)) {
+            LIST_REMOVE(ticket, in_pending);
+            gang_wait(ticket->request, &(struct gang_error){0});
+            ticket_destroy(ticket);
+        }
     }
-    LIST_INIT(&pending);
     pthread_mutex_unlock(&pending_lock);
 }
 

@@ -288,6 +288,36 @@ static void disagreement_fails_everywhere_and_breaks_nothing(void **state)
     expect_sums(data, 100000);
 }
 
+static void a_reserved_field_or_our_own_kind_is_refused(void **state)
+{
+    const struct gang_operation operations[] = {{GANG_BARRIER, .reserved[3] = 1},
+                                                {GANG_BARRIER + 1}};
+    for (size_t i = 0; i < GANG_COUNT(operations); i++) {
+        assert_int_equal(gang_perform(comm, &operations[i], &error), -1);
+        assert_int_equal(error.code, GANG_ERROR_ARGUMENT);
+    }
+}
+
+static void a_request_that_outlives_its_communicator_fails(void **state)
+{
+    struct gang_gathered gathered;
+    const struct gang_operation gather = {GANG_ALLGATHER, GANG_INT32,
+                                          .tensors = &(struct gang_tensor){&rank, NULL, 1},
+                                          .tensor_count = 1, .gathered = &gathered};
+    struct gang_request *requests[2] = {gang_submit(comm, &gather, &error)};
+    assert_works(gang_barrier(comm, &error)); /* by which the first is done */
+    requests[1] = gang_submit(comm, &(struct gang_operation){GANG_BARRIER}, &error);
+    gang_finalize();
+    for (size_t i = 0; i < GANG_COUNT(requests); i++) {
+        assert_true(gang_poll(requests[i]));
+        assert_int_equal(gang_wait(requests[i], &error), -1);
+        assert_contains(error.text, "were shut down");
+    }
+    assert_null(gathered.data);
+    comm = gang_init(&error);
+    assert_works(comm ? gang_barrier(comm, &error) : -1);
+}
+
 static void leave_and_meet_again(void)
 {
     if (rank != size - 1) {
@@ -337,6 +367,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(threads_may_wait_at_once),
         cmocka_unit_test(a_hastened_request_crosses_the_network_by_itself),
         cmocka_unit_test(disagreement_fails_everywhere_and_breaks_nothing),
+        cmocka_unit_test(a_reserved_field_or_our_own_kind_is_refused),
+        cmocka_unit_test(a_request_that_outlives_its_communicator_fails),
         cmocka_unit_test(after_one_leaves_the_rest_fail_and_all_can_meet_again),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -200,6 +200,21 @@ static int64_t sum_somehow(struct gang_buffer *bytes, enum gang_data_format form
     return sum_shards(bytes, options, pass, error);
 }
 
+static void a_reserved_field_must_be_zero(void **state)
+{
+    GANG_AUTO_BUFFER struct gang_buffer table = {0};
+    write_table(&table);
+    for (int fault = 0; fault < 3; fault++) {
+        const struct gang_column id = {"id", .type = GANG_COLUMN_INT64, .reserved[1] = fault == 0};
+        const struct gang_data_options options = {GANG_DATA_CSV, .columns = &id, .column_count = 1,
+                                                  .reserved[7] = fault == 1};
+        const struct gang_pass pass = {.shard.count = 1, .batch_size = 1, .reserved[3] = fault == 2};
+        struct gang_error error;
+        assert_int_equal(sum_shards(&table, options, pass, &error), -1);
+        assert_contains(error.text, "reserved field is not zero");
+    }
+}
+
 static void shards_hold_every_row_once(void **state)
 {
     GANG_AUTO_BUFFER struct gang_buffer table = {0};
@@ -247,6 +262,7 @@ int main(void)
         cmocka_unit_test(integers_agree_with_strtoll),
         cmocka_unit_test(both_checksums_agree_with_the_standard),
         cmocka_unit_test(a_file_cut_short_under_its_mapping_is_survived),
+        cmocka_unit_test(a_reserved_field_must_be_zero),
         cmocka_unit_test(shards_hold_every_row_once),
         cmocka_unit_test(damaged_files_are_read_or_named),
     };

@@ -2,12 +2,15 @@
 
 import copy
 import json
+import weakref
 
 import horovod.torch as hvd
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+
+import gangline
 
 hvd.init()
 RANK = hvd.rank()
@@ -40,6 +43,35 @@ def case_process_sets(folder):
         assert hvd.allreduce(torch.tensor(RANK + 1.0), process_set=ends) == 2
         assert hvd.broadcast(torch.tensor(RANK), 2, process_set=ends) == 2
     assert hvd.remove_process_set(ends)
+
+
+def case_a_handle_that_outlives_its_process_set_fails(folder):
+    ends = hvd.add_process_set([0, 2])
+    handles = []
+    if ends.included():
+        handles.append(hvd.allgather_async(torch.ones(3), name="finished", process_set=ends))
+        hvd.allreduce(torch.ones(1), process_set=ends)
+    if RANK == 0:
+        handles.append(hvd.allreduce_async(torch.ones(3), name="alone", process_set=ends))
+    hvd.remove_process_set(ends)
+    for handle in handles:
+        assert hvd.poll(handle)
+        with pytest.raises(RuntimeError, match="the process set was removed"):
+            hvd.synchronize(handle)
+
+
+def case_shutting_down_frees_what_was_never_waited_for(folder):
+    tensor = torch.ones(3)
+    hvd.allreduce_async_(tensor, name=f"only on {RANK}")
+    pending = gangline.allreduce_async([1.0], name=f"an array of {RANK}")
+    kept = weakref.ref(tensor)
+    del tensor
+    assert kept() is not None
+    hvd.shutdown()
+    hvd.init()
+    assert kept() is None
+    with pytest.raises(gangline.Error, match="the collectives were shut down"):
+        pending.wait()
 
 
 def case_join_lets_ranks_end_unevenly(folder):

@@ -6,11 +6,15 @@ use of them would fail these. check_release.py has a real old Python.
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support import need, python
+
+import gangline
 
 ROOT = Path(__file__).parents[2]
 OLDEST = dict(
@@ -58,6 +62,13 @@ def test_the_launcher_runs_an_old_tensorflow(gl):
     env = stand_in(gl.folder, "1.15.5", "tensorflow")
     code = "import gangline, tensorflow; print(tensorflow.__version__, gangline.size())"
     assert gl("run", *python(code), env=env).stdout == "[worker:0] 1.15.5 1\n"
+
+
+def test_the_package_knows_its_version_where_it_was_only_copied(gl):
+    shutil.copytree(gangline.__path__[0], gl.folder / "gangline", ignore=lambda *_: ["bin", "lib"])
+    code = "import gangline; print('gangline', gangline.__version__)"
+    said = subprocess.check_output([sys.executable, "-S", "-c", code], cwd=gl.folder, text=True)
+    assert said == gl("--version").stdout
 
 
 def test_an_old_spark(gl):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import weakref
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 
 from gangline import _collectives, _native
+from gangline._errors import Error
 from gangline.horovod.common import _ops, _world
 from gangline.horovod.common.process_sets import ProcessSet, communicator
 
@@ -20,7 +22,17 @@ _TYPES = {getattr(torch, name, None): number for number, name in enumerate(_nati
 _pending: set[Transfer] = set()
 _handles: dict[int, tuple[Sequence[Transfer], Callable[[], Any]]] = {}
 _numbers = itertools.count(1)
-_world.on_leaving += [_pending.clear, _handles.clear]
+
+
+def _drop_unfinished() -> None:
+    _handles.clear()
+    for transfer in list(_pending):
+        if _native.library().gang_is_orphan(transfer._request):
+            with contextlib.suppress(Error):
+                transfer.wait()
+
+
+_world.on_leaving.append(_drop_unfinished)
 
 
 def on_host(tensor: Any) -> Any:
