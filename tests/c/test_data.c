@@ -208,7 +208,8 @@ static void a_reserved_field_must_be_zero(void **state)
         const struct gang_column id = {"id", .type = GANG_COLUMN_INT64, .reserved[1] = fault == 0};
         const struct gang_data_options options = {GANG_DATA_CSV, .columns = &id, .column_count = 1,
                                                   .reserved[7] = fault == 1};
-        const struct gang_pass pass = {.shard.count = 1, .batch_size = 1, .reserved[3] = fault == 2};
+        const struct gang_pass pass = {
+            .shard.count = 1, .batch_size = 1, .reserved[3] = fault == 2};
         struct gang_error error;
         assert_int_equal(sum_shards(&table, options, pass, &error), -1);
         assert_contains(error.text, "reserved field is not zero");

@@ -4,13 +4,12 @@ import copy
 import json
 import weakref
 
+import gangline
 import horovod.torch as hvd
 import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
-
-import gangline
 
 hvd.init()
 RANK = hvd.rank()

@@ -11,10 +11,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gangline
 import pytest
 from support import need, python
-
-import gangline
 
 ROOT = Path(__file__).parents[2]
 OLDEST = dict(
