@@ -14,7 +14,7 @@ spec:
           volumes: [{name: training, persistentVolumeClaim: {claimName: training}}]
           containers:
             - name: tensorflow
-              image: tensorflow/tensorflow:2.19.0
+              image: tensorflow/tensorflow:2.20.0
               command: [python, train.py, --data-dir, /training/data, --job-dir, /training/job]
               volumeMounts: [{name: training, mountPath: /training}]
               resources: {limits: {memory: 2Gi}}

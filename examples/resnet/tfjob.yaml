@@ -11,7 +11,7 @@ spec:
         spec:
           containers:
             - name: tensorflow
-              image: tensorflow/tensorflow:2.19.0
+              image: tensorflow/tensorflow:2.20.0
               command: [python, benchmark.py]
               args: [--model=resnet50, --batch_size=32, --num_batches=20, --mkl,
                      --variable_update=parameter_server, "--job_name={role}", "--task_index={index}",

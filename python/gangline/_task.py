@@ -31,8 +31,8 @@ def warn_if_alone() -> None:
     spark = getattr(sys.modules.get("pyspark"), "SparkContext", None)
     if launcher := _native.library().gang_launcher_name():
         warnings.warn(
-            f"gangline: nested-launcher: under {launcher.decode()}, each copy of this script trains "
-            "alone; start it with `gangline run -n N` instead",
+            f"gangline: nested-launcher: under {launcher.decode()}, each copy of this script "
+            "trains alone; start it with `gangline run -n N` instead",
             stacklevel=1,
         )
     elif spark and spark._active_spark_context:

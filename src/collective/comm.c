@@ -213,6 +213,7 @@ int gang_perform(struct gang_comm *comm, const struct gang_operation *operation,
 int gang_join(struct gang_comm *comm, struct gang_error *error)
 {
     /* A name that is not UTF-8 is nobody else's. */
+    /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the public enum omits it */
     return perform(comm, &(struct gang_operation){GANG_JOIN, .name = "\xffjoin"}, error) < 0
                ? -1
                : comm->matches.last_joined;

@@ -210,8 +210,9 @@ void gang_tf_drop_orphans(void)
     for (struct ticket *ticket = LIST_FIRST(&pending), *next; ticket; ticket = next) {
         next = LIST_NEXT(ticket, in_pending);
         if (gang_is_orphan(ticket->request)) {
+            struct gang_error expected;
             LIST_REMOVE(ticket, in_pending);
-            gang_wait(ticket->request, &(struct gang_error){0});
+            gang_wait(ticket->request, &expected);
             ticket_destroy(ticket);
         }
     }

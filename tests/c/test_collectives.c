@@ -290,10 +290,10 @@ static void disagreement_fails_everywhere_and_breaks_nothing(void **state)
 
 static void a_reserved_field_or_our_own_kind_is_refused(void **state)
 {
-    const struct gang_operation operations[] = {{GANG_BARRIER, .reserved[3] = 1},
-                                                {GANG_BARRIER + 1}};
-    for (size_t i = 0; i < GANG_COUNT(operations); i++) {
-        assert_int_equal(gang_perform(comm, &operations[i], &error), -1);
+    /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is what is tested */
+    const struct gang_operation bad[] = {{GANG_BARRIER + 1}, {GANG_BARRIER, .reserved = {1}}};
+    for (size_t i = 0; i < GANG_COUNT(bad); i++) {
+        assert_int_equal(gang_perform(comm, &bad[i], &error), -1);
         assert_int_equal(error.code, GANG_ERROR_ARGUMENT);
     }
 }
