@@ -34,6 +34,8 @@ print(json.dumps({
 }))
 """
 _LEFT_OUT_OF_STDLIB = re.compile("(site|dist)-packages|test|idlelib|config-.*|sitecustomize.py")
+# TensorFlow's C++ headers are most of its files, and a node's time to unpack goes by their number.
+_LEFT_OUT = re.compile(r".*(\.opt-\d\.pyc|/site-packages/tensorflow/include)")
 _LAUNCHER = """#!/bin/sh
 bin=$(dirname "$(readlink -f "$0")")
 {}exec "$bin/{}" {}"$@"
@@ -51,7 +53,9 @@ def _say(text: str) -> None:
 
 def _walk(path: Path, name: str, above: tuple[Path, ...] = ()) -> Iterator[Member]:
     """Links are followed, since they may lead out of the environment; but not round in a circle."""
-    if path.is_file() and not re.search(r"\.opt-\d\.pyc$", name):
+    if _LEFT_OUT.fullmatch(name):
+        return
+    if path.is_file():
         yield name, path
     elif path.is_dir() and path.resolve() not in above:
         for inner in sorted(path.iterdir()):

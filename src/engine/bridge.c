@@ -10,6 +10,7 @@
  *     from it  ended      slot, reason, preempted
  *              cancelled  reason, at_once
  *              broke      reason
+ *              note       text
  *
  * A slot's shape is its role's, in the job. The socket closes when the run is over. */
 #include "engine/engine.h"
@@ -124,6 +125,8 @@ static void on_ready(void *owner, int events)
         else if (gang_json_is(report, "cancelled"))
             bridge->base.listener->cancelled(bridge->base.owner, gang_json_text(report, "reason"),
                                              gang_json_flag(report, "at_once"));
+        else if (gang_json_is(report, "note"))
+            bridge->base.listener->note(bridge->base.owner, gang_json_text(report, "text"));
         else if (gang_json_is(report, "broke"))
             result = gang_fail(&error, "%s", gang_json_text(report, "reason"));
         else

@@ -22,6 +22,9 @@ def make_venv(python, venv):
     subprocess.run([python, "-m", "venv", "--without-pip", venv], check=True)
     [site] = venv.glob("lib/python3*/site-packages")
     (site / "only_here.py").write_text("WORD = 'packed'")
+    for package in ("tensorflow", "torch"):
+        (site / package / "include").mkdir(parents=True)
+        (site / package / "include" / f"{package}.h").touch()
     (site / "away.pth").write_text("/elsewhere\n")
     (venv / "bin/tool").write_text(SCRIPT.format(python=venv / "bin/python"))
     (venv / "share").mkdir()
@@ -37,6 +40,7 @@ def test_a_venv_needs_no_python_where_it_runs(gl, python):
     shutil.rmtree(gl.folder / "venv")
     with tarfile.open(gl.folder / "env.tar.gz") as archive:
         assert "share/model.opt-125m.json" in archive.getnames()
+        assert [name[-8:] for name in archive.getnames() if name.endswith(".h")] == ["/torch.h"]
         assert not [one for one in archive if one.linkname.startswith("/")]
     script = f"tool; python -c '{WHERE}'"
     done = gl(

@@ -5,6 +5,7 @@ import re
 import shutil
 import socket
 import sys
+import tarfile
 import urllib.request
 import zipfile
 from pathlib import Path
@@ -227,3 +228,21 @@ def test_the_tracking_link_leads_to_the_doctors_report(gl):
     with urllib.request.urlopen(application(name)["trackingUrl"], timeout=60) as answer:
         page = answer.read().decode()
     assert re.search(r"node\d +worker:0 +succeeded", page) and f"gangline ui {name}" in page
+
+
+def test_a_node_that_is_slow_to_unpack_is_named(gl, tmp_path):
+    with tarfile.open(tmp_path / "env.tar", "w") as archive:
+        archive.add(shutil.which("true"), "bin/python")
+    slow_tar = cluster.RUN / "bin/tar"  # the nodes look there first
+    slow_tar.write_text(
+        '#!/bin/sh\nwhile [ "${PWD##*/}" = parcel.tar ] && [ -e "$0" ]; do sleep 0.1; done\n'
+        f'exec {shutil.which("tar")} "$@"'
+    )
+    slow_tar.chmod(0o755)
+    try:
+        client = gl.start(*ON_YARN, "--python", "env.tar", "--start-timeout", "2m", "--", "true")
+        said = next(line for line in client.stderr if "is fetching and unpacking" in line)
+    finally:
+        slow_tar.unlink()
+    assert re.match("gangline: node[12] is", said)
+    gl.finish(client)

@@ -9,13 +9,16 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
-import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.ScheduledExecutorService;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateResponse;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerExitStatus;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.ContainerSubState;
 import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
@@ -24,7 +27,7 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 
 /** The coordinator's slots as containers. It is for the master's own thread alone. */
 final class Slots {
-    private static final long SPREAD_PATIENCE_MS = 10_000;
+    private static final long SPREAD_PATIENCE_MS = 10_000, LAUNCH_PATIENCE_MS = 10_000;
 
     private static final class Slot {
         JsonNode order;
@@ -42,7 +45,8 @@ final class Slots {
     private final AMRMClient<ContainerRequest> manager;
     private final NMClient nodes;
     private final Agents agents;
-    private final ExecutorService launchers = Executors.newFixedThreadPool(16);
+    private final ScheduledExecutorService launchers = Executors.newScheduledThreadPool(16);
+    private final AtomicBoolean hasExplainedWait = new AtomicBoolean();
     private final Map<Integer, Slot> slots = new TreeMap<>();
     private final Map<ContainerId, Slot> byContainer = new HashMap<>();
     private final Map<Long, Slot> byRequest = new HashMap<>();
@@ -161,9 +165,26 @@ final class Slots {
         shun(hosts);
     }
 
+    /** A node takes minutes over a large environment, which looks like a queue with no room. */
+    private void explainWait(Container container) {
+        try {
+            ContainerStatus status =
+                nodes.getContainerStatus(container.getId(), container.getNodeId());
+            if (status.getContainerSubState() == ContainerSubState.SCHEDULED
+                && !hasExplainedWait.getAndSet(true))
+                coordinator.note(container.getNodeId().getHost()
+                    + " is fetching and unpacking what was shipped, which each node does once;"
+                    + " --start-timeout gives them longer");
+        } catch (IOException | YarnException gone) {
+            // The heartbeat reports a container's end.
+        }
+    }
+
     private void launch(Slot slot) {
         try {
             nodes.startContainer(slot.container, agents.context(slot.order));
+            launchers.schedule(
+                () -> explainWait(slot.container), LAUNCH_PATIENCE_MS, TimeUnit.MILLISECONDS);
         } catch (IOException | YarnException | RuntimeException failure) {
             failure.printStackTrace();
             String reason = "cannot start a container on " + slot.container.getNodeId() + ": "
