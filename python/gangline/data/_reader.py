@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -35,7 +36,7 @@ def _count_quietly(dataset: Dataset, request: Request) -> int:
 
 
 def count_records(dataset: Dataset, request: Request, progress: bool | None) -> int:
-    if progress is False:
+    if progress is False or not importlib.util.find_spec("tqdm"):  # which a cluster may lack
         *_, tally = dataset.count(request)
     else:
         from tqdm.auto import tqdm

@@ -5,10 +5,14 @@ from __future__ import annotations
 import pickle
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from gangline import _collectives, _native
+
+try:
+    from cloudpickle import dumps
+except ImportError:  # a command is shipped without it; only lambdas and local classes need it
+    from pickle import dumps
 
 
 def _gather_bytes(data: bytes, communicator: int, name: str | None) -> Any:
@@ -18,7 +22,7 @@ def _gather_bytes(data: bytes, communicator: int, name: str | None) -> Any:
 
 
 def gather(value: Any, communicator: int, name: str | None) -> list[Any]:
-    pickled = cloudpickle.dumps(value)
+    pickled = dumps(value)
     rest = _gather_bytes(len(pickled).to_bytes(8, "little") + pickled, communicator, name).data
     values = []
     while rest:
@@ -30,5 +34,5 @@ def gather(value: Any, communicator: int, name: str | None) -> list[Any]:
 
 def broadcast(value: Any, is_root: bool, communicator: int, name: str | None) -> Any:
     """The others add nothing to a gathering, and so need not know the size."""
-    pickled = _gather_bytes(cloudpickle.dumps(value) if is_root else b"", communicator, name)
+    pickled = _gather_bytes(dumps(value) if is_root else b"", communicator, name)
     return value if is_root else pickle.loads(pickled.data)
