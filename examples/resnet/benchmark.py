@@ -67,12 +67,11 @@ def train_alone() -> float:
 def train_with_horovod() -> tuple[int, Any]:
     hvd = importlib.import_module("horovod.tensorflow")
     hvd.init()
-    alone = train_alone()
     with tf.Graph().as_default(), place_locally(), v1.Session(config=make_config()) as session:
         step, broadcast = build(hvd.DistributedOptimizer), hvd.broadcast_global_variables(0)
         session.run(v1.global_variables_initializer())
         session.run(broadcast)
-        rates = tf.constant([alone, measure(session, step)])
+        rates = tf.constant([train_alone(), measure(session, step)])
         return hvd.size(), session.run(hvd.allreduce(rates, op=hvd.Sum))
 
 
@@ -90,7 +89,7 @@ def train_with_servers() -> tuple[int, Any]:
     server = tf.distribute.Server(cluster, FLAGS.job_name, FLAGS.task_index, config=make_config())
     if FLAGS.job_name == "ps":
         server.join()
-    alone, workers = train_alone(), len(FLAGS.worker_hosts)
+    workers = len(FLAGS.worker_hosts)
     own = f"/job:worker/task:{FLAGS.task_index}"
     placer = v1.train.replica_device_setter(worker_device=own, cluster=cluster)
     with tf.Graph().as_default(), v1.device(placer):
@@ -105,6 +104,7 @@ def train_with_servers() -> tuple[int, Any]:
             session.run([one.initializer for one in v1.global_variables() if one is not totals])
             session.run(totals.initializer)
         wait_for(lambda: session.run(is_ready), "worker 0 to make the variables")
+        alone = train_alone()
 
         def meet() -> None:
             session.run(add, {amounts: [1, 0, 0, 0]})

@@ -140,7 +140,8 @@ void gang_rule_not_distributed(const struct gang_patient *patient, json_t *findi
         return;
     json_t *finding = gang_finding_add(
         findings, "not-distributed", sum.used / ranks >= gang_telling_seconds,
-        "the %d workers never communicated, so if they train, each has a model of its own", ranks);
+        "the %d workers %s communicated, so if they train, each has a model of its own", ranks,
+        has_succeeded ? "never" : "have not yet");
     gang_finding_cite(finding, "in %s, %s, and no task's port had a caller",
                       gang_seconds_label(sum.seconds / ranks).text,
                       members ? "they joined the collectives but made no operation"
