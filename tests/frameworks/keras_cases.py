@@ -280,9 +280,8 @@ def case_train_on_batch_and_compiling_again(folder):
     model, plain = twins(classifier)
     for _ in range(2):
         rows = slice(3) if RANK else slice(3, 10)
-        assert model.train_on_batch(X[rows], Y[rows]) == pytest.approx(
-            plain.train_on_batch(X[:10], Y[:10]), abs=1e-5
-        )
+        ours, theirs = model.train_on_batch(X[rows], Y[rows]), plain.train_on_batch(X[:10], Y[:10])
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
         assert_alike(model, plain)
         for one in (model, plain):
             one.layers[1].trainable = False
