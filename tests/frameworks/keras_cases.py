@@ -280,6 +280,7 @@ def case_train_on_batch_and_compiling_again(folder):
     model, plain = twins(classifier)
     for _ in range(2):
         rows = slice(3) if RANK else slice(3, 10)
+        plain.reset_metrics()  # which Keras 3.10 does not do by itself
         ours, theirs = model.train_on_batch(X[rows], Y[rows]), plain.train_on_batch(X[:10], Y[:10])
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
         assert_alike(model, plain)
