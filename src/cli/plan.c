@@ -40,8 +40,9 @@ static void print_onednn(const struct gang_job *job)
     if (json_object_get(gang_job_leader(job)->program.env, name) ||
         (is_local && (getenv(name) || !gang_host_favours_onednn())))
         return;
-    printf("default: %s=1 on %s, where TensorFlow is quicker with oneDNN\n", name,
-           is_local ? "this AMD processor" : "AMD hosts with AVX2");
+    printf("default: %s=1 on %s, where TensorFlow trains quicker with oneDNN;\n"
+           "         set it to 0 for convolutions on batches of one, which it can make far slower\n",
+           name, is_local ? "this AMD processor" : "AMD hosts with AVX2");
 }
 
 static void print_plan(const struct gang_job *job)

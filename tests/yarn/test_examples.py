@@ -63,7 +63,8 @@ def test_photographs_are_labelled(gl, folder, environment):
     shutil.copy(ROOT / "examples/yarn/classify.py", gl.folder)
     gl("fs", "put", *(DOWNLOADS / "skimage/data" / name for name in expected), f"{folder}/photos/")
     done = gl(
-        *(*ON_YARN, "-n", 2, "--python", environment, "--files", DOWNLOADS / "resnet", "--"),
+        *(*ON_YARN, "-n", 2, "--python", environment, "--files", DOWNLOADS / "resnet"),
+        *("--env", "TF_ENABLE_ONEDNN_OPTS=0", "--"),
         *("python", "classify.py", "resnet", f"{folder}/photos", f"{folder}/labels"),
     )
     assert [len(lines) for lines in lines_by_task(done.stdout).values()] == [2, 2]
