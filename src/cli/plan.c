@@ -41,7 +41,7 @@ static void print_onednn(const struct gang_job *job)
         (is_local && (getenv(name) || !gang_host_favours_onednn())))
         return;
     printf("default: %s=1 on %s, where TensorFlow trains quicker with oneDNN;\n"
-           "         set it to 0 for convolutions on batches of one, which it can make far slower\n",
+           "         set it to 0 for convolutions on batches of one, which it can slow badly\n",
            name, is_local ? "this AMD processor" : "AMD hosts with AVX2");
 }
 
