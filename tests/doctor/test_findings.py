@@ -1,7 +1,6 @@
 """Each finding, from a run that really has the fault. Those of a cluster are in its suite."""
 
 import os
-import re
 import subprocess
 import sys
 
@@ -109,8 +108,7 @@ def test_tiny_reads_beside_1500_threads(gl):
     gl("run", *workload("nibble"))
     findings = gl.findings()
     assert set(findings) == {"serial-input", "many-threads"}
-    # The first sample may hold the last of the imports' larger reads.
-    assert re.search(r"of 2\d bytes each", text_of(findings["serial-input"]))
+    assert "of 20 bytes each" in text_of(findings["serial-input"])
     assert "gangline.data" in findings["serial-input"]["fix"]
 
 

@@ -84,7 +84,8 @@ def spin():
 def nibble():
     for _ in range(1500):
         threading.Thread(target=time.sleep, args=(600,), daemon=True).start()
-    end, source = time.monotonic() + SECONDS + 1, os.open(__file__, os.O_RDONLY)
+    time.sleep(2)  # so that no sample holds both these reads and the imports' larger ones
+    end, source = time.monotonic() + 2 * SECONDS, os.open(__file__, os.O_RDONLY)
     while time.monotonic() < end:
         os.pread(source, 20, 0)
 
