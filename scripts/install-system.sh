@@ -18,8 +18,9 @@ need_java() {
 for purpose; do
     case $purpose in
     build)
-        packages+=(build-essential cmake ninja-build libarchive-dev libcurl4-openssl-dev libevent-dev
-            libexpat1-dev libjansson-dev libsodium-dev libuv1-dev libyaml-dev libzstd-dev zlib1g-dev)
+        packages+=(build-essential cmake ninja-build libarchive-dev libbz2-dev libcurl4-openssl-dev libevent-dev
+            libexpat1-dev libjansson-dev liblz4-dev liblzma-dev libsnappy-dev libsodium-dev libuv1-dev libyaml-dev
+            libzstd-dev zlib1g-dev)
         "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
         ;;
     demo) optional+=(dataset-fashion-mnist) ;; # Keras can download it
