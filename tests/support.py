@@ -29,6 +29,25 @@ WITHOUT_CGROUPS = [
 ]
 
 
+# Suites run side by side. A test that asserts on what the whole machine shares gets its own copy.
+_AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
+
+# Runs a command in a network of its own, and so with its own ports and claims on CPUs and GPUs.
+OWN_NETWORK = ["unshare", *_AS_ROOT, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def in_network_of(pid):
+    """The words that run a command beside a process that OWN_NETWORK started."""
+    as_root = ["--user", "--preserve-credentials"] if _AS_ROOT else []
+    return ["nsenter", f"--target={pid}", *as_root, "--net"]
+
+
+def with_folder_at(folder, place):
+    """The words that run a command with `folder` mounted over `place`."""
+    mount = 'mount --bind "$0" "$1" && shift && exec "$@"'
+    return ["unshare", *_AS_ROOT, "--mount", "sh", "-c", mount, str(folder), place]
+
+
 def need(condition, what):
     """Skip a test that this machine cannot run; but in CI, fail it."""
     if not condition:
@@ -49,10 +68,11 @@ def processes_of(home, variable="GANGLINE_HOME"):
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         try:
-            if mark in (folder / "environ").read_bytes():
-                found[int(folder.name)] = (
-                    (folder / "cmdline").read_bytes().decode().split("\0")[:-1]
-                )
+            if mark not in (folder / "environ").read_bytes():
+                continue
+            # A process that ends, or starts another program, just now has no words.
+            words = (folder / "cmdline").read_bytes().decode(errors="replace").split("\0")[:-1]
+            found[int(folder.name)] = words or [""]
         except OSError:
             continue
     return found
@@ -60,6 +80,19 @@ def processes_of(home, variable="GANGLINE_HOME"):
 
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
+def cgroups_of(pid):
+    """The folder of the process's group, in each hierarchy that is mounted."""
+    mounts = [line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+    folders = set()
+    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        for _, _, _, root, place, *_, kind, _, options in mounts:
+            is_legacy = kind == "cgroup" and set(controllers.split(",")) <= set(options.split(","))
+            if (is_legacy if controllers else kind == "cgroup2") and path.startswith(root):
+                folders.add(Path(place, Path(path).relative_to(root)))
+    return folders
 
 
 def python(code):

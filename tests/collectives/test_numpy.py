@@ -5,14 +5,13 @@ import sys
 import threading
 import time
 import tracemalloc
-from pathlib import Path
 
 import cloudpickle
 import gangline
 import ml_dtypes
 import numpy as np
 import pytest
-from support import lines_by_task, python, wait_for
+from support import lines_by_task, python, with_folder_at
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -153,9 +152,9 @@ except gangline.Error as error:
 """
 
 
-def survivors(gl, step, fault, *flags, expect):
+def survivors(gl, step, fault, *flags, **options):
     script = SURVIVOR.replace("STEP", str(step)).replace("FAULT", fault)
-    done = gl("run", "-n", 4, *flags, *python(script), expect=expect)
+    done = gl("run", "-n", 4, *flags, *python(script), **options)
     lines = lines_by_task(done.stdout)
     assert sorted(lines) == ["worker:0", "worker:1", "worker:3"]
     return [text for (text,) in lines.values()], done.stderr.splitlines()[-1]
@@ -174,19 +173,15 @@ def survivors(gl, step, fault, *flags, expect):
     ids=["killed", "mid-transfer", "child-lives-on", "leaves", "never-joins"],
 )
 def test_a_rank_that_goes_fails_all_the_others(gl, transport, step, fault, status):
-    def segments():
-        """Other suites have some for a moment too, and semaphores."""
-        return {path for path in Path("/dev/shm").iterdir() if not path.name.startswith("sem.")}
-
-    before = segments()
-    errors, verdict = survivors(
-        gl, step, fault, f"--env=GANGLINE_TRANSPORT={transport}", expect=status
-    )
+    segments = gl.folder / "shm"
+    segments.mkdir()
+    flag, before = f"--env=GANGLINE_TRANSPORT={transport}", with_folder_at(segments, "/dev/shm")
+    errors, verdict = survivors(gl, step, fault, flag, expect=status, before=before)
     assert all(text.startswith("PeerError") and "rank 2 (worker:2 on" in text for text in errors), (
         errors
     )
     assert status == 1 or "failed: worker:2" in verdict
-    wait_for(lambda: segments() <= before, "the new shared memory to go", 120)
+    assert list(segments.iterdir()) == []
 
 
 @pytest.mark.parametrize(("transport", "step"), [("auto", 3), ("tcp", 3), ("auto", 0)])

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import EXECUTABLE, WITHOUT_CGROUPS, need, parent_of, processes_of, wait_for
+from support import EXECUTABLE, WITHOUT_CGROUPS, cgroups_of, need, parent_of, processes_of, wait_for
 
 # A grandchild that has left its parent, its session and its pipes, and ignores polite signals.
 DAEMON = "(setsid sh -c 'trap \"\" TERM HUP INT; exec sleep 601' </dev/null >/dev/null 2>&1 &)"
@@ -50,7 +50,14 @@ def test_daemons_end_with_a_task_that_succeeds(gl):
 )
 def test_sigkill_leaves_nothing(gl, victims, state, cgroups):
     need(cgroups or os.geteuid() == 0, "root, to hide the cgroups")
-    run, pids = start_with_daemons(gl, before=[] if cgroups else WITHOUT_CGROUPS)
+    before = [] if cgroups else WITHOUT_CGROUPS
+    run, pids = start_with_daemons(gl, "--memory", "1g", before=before)
+    # A task's groups are made inside its guard's, and the limit adds one in version 1.
+    groups = {folder / f"gangline-{pids['guard']}" for folder in cgroups_of(pids["guard"])}
+    made = {group for group in groups if group.exists()}
+    assert made == cgroups_of(pids["task"]) - cgroups_of(pids["guard"])
+    if os.geteuid() == 0 and all(os.access(group.parent, os.W_OK) for group in groups):
+        assert bool(made) == cgroups
     for victim in victims.split():
         os.kill(pids[victim], signal.SIGSTOP)  # so that neither sees the other die
     for victim in victims.split():
@@ -59,7 +66,7 @@ def test_sigkill_leaves_nothing(gl, victims, state, cgroups):
     done = gl.finish(run, -9 if "client" in victims else 125)
     gl.assert_nothing_left()
     assert gl.status()["state"] == state
-    assert not list(Path("/sys/fs/cgroup").rglob(f"gangline-{pids['guard']}"))
+    assert [group for group in groups if group.exists()] == []
     if state == "failed":
         assert "worker:1 on" in done.stderr.splitlines()[-1]
         assert "lost its agent: it was killed by signal 9" in done.stderr

@@ -16,18 +16,19 @@ def listening(pids):
     """The TCP endpoints on which these processes listen."""
     sockets = set()
     for pid in pids:
-        with contextlib.suppress(OSError):
-            sockets |= {str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir()}
+        for link in Path(f"/proc/{pid}/fd").glob("*"):
+            with contextlib.suppress(FileNotFoundError):  # it has been closed since
+                sockets.add(str(link.readlink()))
     rows = [
         line.split()
         for name in ("tcp", "tcp6")
         for line in Path("/proc/net", name).read_text().splitlines()[1:]
     ]
-    return [
+    return {
         tuple(row[1].split(":"))
         for row in rows
         if row[3] == "0A" and f"socket:[{row[9]}]" in sockets
-    ]
+    }
 
 
 def test_strangers_on_every_port_do_not_disturb_the_job(gl):
@@ -39,13 +40,17 @@ while gangline.rank() == 1 and not os.path.exists("go"):
 print(gangline.allreduce(1), gangline.transport())
 """
     run = gl.start("run", "-n", 2, "--env", "GANGLINE_TRANSPORT=tcp", *python(script))
-    wait_for(
-        lambda: len(listening(processes_of(gl.home))) == 2, "the coordinator and rank 0 to listen"
-    )
+
+    def find_both():
+        """The kernel's table shifts under its reader while other suites open and close ports."""
+        found = listening(processes_of(gl.home))
+        return found if len(found) == 2 else None
+
+    endpoints = wait_for(find_both, "the coordinator and rank 0 to listen")
     noise = random.Random(1)
     with contextlib.ExitStack() as stack:
         strangers = []
-        for address, port in listening(processes_of(gl.home)):
+        for address, port in sorted(endpoints):
             assert address == "0100007F"
             greetings = [
                 b"GET / HTTP/1.1\r\nHost: x\r\n\r\n" * 4,
@@ -69,9 +74,10 @@ print(gangline.allreduce(1), gangline.transport())
 
 
 def test_kill_needs_the_secret_and_nothing_else_holds_it(gl):
-    gl.start("run", "--", "sh", "-c", "env; sleep 600")
+    gl.start("run", "--", "sh", "-c", "env; exec sleep 600")
     folder = Path(gl.running()["folder"])
     gl.await_output("GANGLINE_AGENT")
+    wait_for(lambda: ["sleep", "600"] in processes_of(gl.home).values(), "env to end")
     control = json.loads((folder / "control").read_text())
     assert (folder / "control").stat().st_mode & 0o077 == 0
     places = [folder / "journal.jsonl", *folder.glob("logs/*")]
