@@ -13,6 +13,11 @@ enum {
     PROBE_PAUSE_MS = 500,
 
     INQUEST_MS = 3000, /* for a task that another blames to exit by itself */
+
+    /* An engine can take a job's own fault for a preemption, so free restarts come to an end. */
+    MOST_FREE_RESTARTS = 100,
+    MOST_FREE_IN_A_ROW = 10, /* with no long attempt between them */
+    LONG_ATTEMPT_MS = 10 * 60 * 1000,
 };
 
 static void enter(struct gang_core *core, enum gang_phase phase, int64_t limit_ms)
@@ -34,6 +39,7 @@ void gang_phase_roll_call(struct gang_core *core)
     core->reminder = core->now + GANG_WAITING_NOTE_MS;
     core->culprit = core->first_ignored = NULL;
     core->any_succeeded = false;
+    core->running_since = 0;
     gang_roster_clear(core);
     gang_core_record(core, json_pack("{ss si}", "event", "attempt", "attempt", core->attempt));
     GANG_EACH_SEAT(core, seat) {
@@ -47,6 +53,7 @@ void gang_phase_roll_call(struct gang_core *core)
 static void start_running(struct gang_core *core)
 {
     enter(core, GANG_RUNNING, 0);
+    core->running_since = core->now;
     if (core->job->timeouts.run && !core->run_deadline)
         core->run_deadline = core->now + core->job->timeouts.run;
     core->awaited = core->job->success == GANG_SUCCESS_CHIEF ? 1 : core->size;
@@ -98,8 +105,26 @@ static char *describe_failure(const struct gang_seat *seat)
 {
     if (!seat->agent)
         return gang_format("%s %s", gang_seat_name(seat).text, seat->task.outcome.cause);
+    /* A rank that left too early, but did not fail, is still the cause. */
+    const struct gang_seat *gone = seat->task.deserted ? seat->task.blames : NULL;
+    if (gone && gone->agent && !gone->task.accused && seat->task.outcome.exit_code > 0)
+        return gang_format("%s on %s left while a collective still needed it, so %s on %s %s",
+                           gang_seat_name(gone).text, gang_seat_host(gone),
+                           gang_seat_name(seat).text, gang_seat_host(seat),
+                           seat->task.outcome.cause);
     return gang_format("%s on %s %s", gang_seat_name(seat).text, gang_seat_host(seat),
                        seat->task.outcome.cause);
+}
+
+static bool has_run_for_long(const struct gang_core *core)
+{
+    return core->running_since && core->now - core->running_since >= LONG_ATTEMPT_MS;
+}
+
+bool gang_phase_has_free_restart(const struct gang_core *core)
+{
+    return core->free_restarts < MOST_FREE_RESTARTS &&
+           (core->free_in_a_row < MOST_FREE_IN_A_ROW || has_run_for_long(core));
 }
 
 static bool may_restart(const struct gang_core *core)
@@ -176,6 +201,10 @@ void gang_phase_next_attempt(struct gang_core *core, const struct gang_seat *fai
     gang_seat_record(core, failed, "restart",
                      json_pack("{so sb}", "text", gang_json_string(text), "charged",
                                !failed->task.outcome.preempted));
+    if (has_run_for_long(core))
+        core->free_in_a_row = 0;
+    core->free_restarts += failed->task.outcome.preempted;
+    core->free_in_a_row += failed->task.outcome.preempted;
     core->attempt++;
 }
 

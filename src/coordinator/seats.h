@@ -69,6 +69,7 @@ struct gang_task {
     bool dropped;             /* an elastic job goes on without it */
     int64_t round;            /* the last in which its collectives had a long wait */
     struct gang_seat *blames; /* the rank whose going made its collectives fail */
+    bool deserted;            /* it said so itself, as against being suspected of that */
     char *stall;              /* what it waited for in vain */
 
     /* In a sweep. */
@@ -138,6 +139,9 @@ struct gang_core {
     int attempt;
     int restarts_used;
     int restarts_promised; /* to tasks that are still draining */
+    int free_restarts;     /* after preemptions */
+    int free_in_a_row;     /* of those, since the gang last ran for long */
+    int64_t running_since; /* in this attempt, or 0 */
     int awaited;
     int ranks_done;
     int ranks_dropped; /* of those */
@@ -244,6 +248,7 @@ void gang_phase_stop(struct gang_core *core, bool at_once);
 void gang_phase_conclude(struct gang_core *core, const char *state, int status, const char *format,
                          ...) GANG_PRINTF(4, 5);
 void gang_phase_next_attempt(struct gang_core *core, const struct gang_seat *failed, bool alone);
+bool gang_phase_has_free_restart(const struct gang_core *core);
 void gang_phase_fail_on(struct gang_core *core, const struct gang_seat *failed);
 void gang_seat_insist(struct gang_core *core, struct gang_seat *seat);
 

@@ -224,7 +224,8 @@ void gang_task_sampled(struct gang_core *core, struct gang_seat *seat, json_t *m
 void gang_task_blames(struct gang_core *core, struct gang_seat *seat, json_t *message)
 {
     struct gang_seat *blamed = gang_members_find(core, gang_json_int_or(message, "rank", -1));
-    if (blamed && blamed != seat)
+    seat->task.deserted = blamed && blamed != seat;
+    if (seat->task.deserted)
         seat->task.blames = blamed;
     if (!gang_json_flag(message, "stalled"))
         return;
@@ -275,9 +276,14 @@ void gang_task_end_slot(struct gang_core *core, struct gang_seat *seat, const ch
     /* The engine knows better than a broken connection why the agent went. */
     struct gang_outcome *outcome = &seat->task.outcome;
     if (outcome->state && gang_text_is(outcome->state, "lost")) {
-        outcome->preempted = preempted;
+        outcome->preempted = preempted && gang_phase_has_free_restart(core);
         if (*reason && !outcome->is_explained)
             describe_loss(seat, reason);
+        size_t used = strlen(outcome->cause);
+        if (preempted && !outcome->preempted)
+            snprintf(outcome->cause + used, sizeof outcome->cause - used,
+                     "; after %d free restarts, a preemption counts against \"restarts\"",
+                     core->free_restarts);
         /* Its peers may notice that it has gone before the engine says so. */
         if (is_likely_cause && core->culprit && core->phase == GANG_STOPPING &&
             (preempted || !gang_text_is(core->culprit->task.outcome.state ?: "", "lost")))

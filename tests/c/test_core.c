@@ -106,6 +106,49 @@ static void preemption_is_free_and_the_old_slot_is_forgotten(void **state)
     expect_variable(&rig, 3, "GANGLINE_ATTEMPT", "1");
 }
 
+static void preempt(struct rig *rig, int slot, int minutes)
+{
+    rig_hello(rig, slot, "a");
+    rig->now += minutes * 60000LL;
+    rig_end_slot(rig, slot, true);
+}
+
+static void free_restarts_in_a_row_come_to_an_end(void **state)
+{
+    RIG(rig);
+    rig_open(&rig, "{command: x, restarts: 1}");
+    for (int slot = 0; slot < 10; slot++)
+        preempt(&rig, slot, 9);
+    assert_false(gang_json_flag(rig_last(&rig, "restart"), "charged"));
+    preempt(&rig, 10, 9);
+    assert_true(gang_json_flag(rig_last(&rig, "restart"), "charged"));
+    preempt(&rig, 11, 9);
+    assert_contains(gang_json_text(rig_run_down(&rig), "message"), "after 10 free restarts");
+}
+
+static void a_gang_that_runs_for_long_gets_more_free_restarts(void **state)
+{
+    RIG(rig);
+    rig_open(&rig, "{command: x}");
+    for (int slot = 0; slot <= 100; slot++) {
+        assert_null(rig_last(&rig, "end"));
+        preempt(&rig, slot, slot % 5 ? 0 : 10);
+    }
+    assert_contains(gang_json_text(rig_run_down(&rig), "message"), "after 100 free restarts");
+}
+
+static void a_rank_that_left_without_failing_is_named(void **state)
+{
+    RIG(rig);
+    start_on_one_host(&rig, "{command: x, roles: {worker: {replicas: 2}}}");
+    rig_finish_task(&rig, 1, 0, false);
+    rig_say(&rig, 0, json_pack("{ss si}", "type", "blame", "rank", 1));
+    rig_finish_task(&rig, 0, 1, false);
+    assert_string_equal(gang_json_text(rig_run_down(&rig), "message"),
+                        "worker:1 on a left while a collective still needed it, so worker:0 on a "
+                        "exited with code 1");
+}
+
 static void tasks_that_fail_together_share_one_budget(void **state)
 {
     RIG(rig);
@@ -139,6 +182,9 @@ int main(void)
         cmocka_unit_test(the_blamed_task_is_named_even_if_it_exits_second),
         cmocka_unit_test(a_rank_that_gave_up_waiting_is_not_called_missing),
         cmocka_unit_test(preemption_is_free_and_the_old_slot_is_forgotten),
+        cmocka_unit_test(free_restarts_in_a_row_come_to_an_end),
+        cmocka_unit_test(a_gang_that_runs_for_long_gets_more_free_restarts),
+        cmocka_unit_test(a_rank_that_left_without_failing_is_named),
         cmocka_unit_test(tasks_that_fail_together_share_one_budget),
         cmocka_unit_test(a_mute_agent_and_a_mute_engine_cannot_keep_a_run_alive),
     };
