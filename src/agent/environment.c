@@ -71,6 +71,18 @@ static void add_python_hook(json_t *ours)
         json_object_set_new(ours, "PYTHONPATH", json_string(both));
 }
 
+/* On a cluster the slot's own PATH leads to its Python and to Gangline, in places that the job
+ * cannot know. So a PATH that the job sets goes before it. */
+static void extend_path(json_t *ours)
+{
+    const char *set = json_string_value(json_object_get(ours, "PATH"));
+    const char *inherited = getenv("PATH");
+    if (!set || !inherited || !gang_text_is_valid(inherited) ||
+        gang_text_is(gang_json_text(ours, "GANGLINE_ENGINE"), "local"))
+        return;
+    json_object_set_new(ours, "PATH", json_sprintf("%s%s%s", set, *set ? ":" : "", inherited));
+}
+
 static void add_packed(json_t *ours)
 {
     const char *packed = getenv(GANG_PACKED_VARIABLE);
@@ -110,6 +122,7 @@ char **gang_environment_create(const json_t *order, const char *desk)
     }
     json_object_update(ours, json_object_get(order, "env"));
     add_python_hook(ours);
+    extend_path(ours);
     add_packed(ours);
 
     json_auto_t *defaults = json_object();
