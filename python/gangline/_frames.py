@@ -2,8 +2,54 @@
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Sequence
 from typing import Any
+
+from gangline import _space
+
+_SPARK_INTEGERS = ("tinyint", "smallint", "int", "bigint")
+_LARGEST_EXACT_FLOAT = 2**53
+
+
+def is_spark(data: Any) -> bool:
+    kinds = type(data).__mro__
+    return hasattr(type(data), "toPandas") and any("pyspark" in kind.__module__ for kind in kinds)
+
+
+def _to_pandas(data: Any, keys: Sequence[str] = ()) -> tuple[Any, list[Any]]:
+    """The frame, and for each of `keys` whether each row has a null there.
+
+    `toPandas` turns integers beside a null into floats, which rounds large ones, and a null float
+    into NaN. So the nulls of those columns travel apart.
+    """
+    from pyspark.sql import functions
+
+    names = list(data.columns)
+    fields = list(data.schema)
+    longs = [
+        place
+        for place, field in enumerate(fields)
+        if field.nullable and field.dataType.simpleString() == "bigint"
+    ]
+    key_places = [names.index(key) for key in keys]
+    prefix = uuid.uuid4().hex  # the user's names may be repeated, or hold dots
+    own = [f"{prefix}_{place}" for place in range(len(names))]
+    flags = {place: f"{own[place]}_null" for place in (*longs, *key_places)}
+    frame = (
+        data.toDF(*own)
+        .withColumns({flag: functions.isnull(own[place]) for place, flag in flags.items()})
+        .withColumns({own[at]: functions.coalesce(own[at], functions.lit(0)) for at in longs})
+        .toPandas()
+    )
+    nulls = {place: frame.pop(flag).astype(bool) for place, flag in flags.items()}
+    for place in longs:
+        if nulls[place].any():
+            column = frame[own[place]]
+            fits = column.between(-_LARGEST_EXACT_FLOAT, _LARGEST_EXACT_FLOAT).all()
+            frame[own[place]] = column.astype("float64" if fits else "Int64").mask(nulls[place])
+    frame.columns = names
+    return frame, [nulls[place] for place in key_places]
 
 
 def collect(data: Any) -> Any:
@@ -12,12 +58,52 @@ def collect(data: Any) -> Any:
         return type(data)(map(collect, data))
     if type(data) is dict:
         return {key: collect(part) for key, part in data.items()}
+    if is_spark(data):
+        return _to_pandas(data)[0]
     return data.toPandas() if hasattr(type(data), "toPandas") else data
+
+
+def _group(frame: Any, by: Sequence[Any]) -> Any:
+    grouped = frame.groupby(by, dropna=False, observed=True)
+    _space.check_count(grouped.ngroups)
+    return grouped
+
+
+def _first(column: Any) -> Any:
+    """As one of Python's own values."""
+    first = column.iloc[:1].tolist()[0]
+    return first.item() if type(first).__module__ == "numpy" else first
+
+
+def _split_pandas(frame: Any, columns: list[str]) -> tuple[list[dict[str, Any]], list[Any]]:
+    groups = [rows for _, rows in _group(frame, [frame[column] for column in columns])]
+    keys = [
+        {name: None if _first(rows[name].isna()) else _first(rows[name]) for name in columns}
+        for rows in groups
+    ]
+    return keys, groups
+
+
+def _split_spark(data: Any, columns: list[str]) -> tuple[list[dict[str, Any]], list[Any]]:
+    """As in `applyInPandas`, null and NaN are two keys, and each group's rows count from 0."""
+    frame, nulls = _to_pandas(data, columns)
+    integers = {name for name, kind in data.dtypes if kind in _SPARK_INTEGERS}
+    keys, groups = [], []
+    for _, rows in _group(frame, [*(frame[column] for column in columns), *nulls]):
+        key = {name: _first(rows[name]) for name in columns}
+        for name, is_null in zip(columns, nulls):
+            if is_null[rows.index[0]]:
+                key[name] = None
+            elif name in integers:
+                key[name] = int(key[name])
+        keys.append(key)
+        groups.append(rows.reset_index(drop=True))
+    return keys, groups
 
 
 def split(data: Any, group_by: str | Sequence[str]) -> tuple[list[dict[str, Any]], list[Any]]:
     """Return each group's key, as {column: value}, and its rows. Nulls make a group too."""
-    columns = list(group_by) if isinstance(group_by, (list, tuple)) else [group_by]
+    columns: list[Any] = list(group_by) if isinstance(group_by, (list, tuple)) else [group_by]
     if not hasattr(type(data), "groupby") or not hasattr(data, "columns"):
         raise TypeError(
             f"group_by= needs a Spark or pandas DataFrame as data=, not {type(data).__name__}"
@@ -26,8 +112,6 @@ def split(data: Any, group_by: str | Sequence[str]) -> tuple[list[dict[str, Any]
         if column not in data.columns:
             known = ", ".join(map(str, data.columns))
             raise ValueError(f"group_by: there is no column {column!r}; there are {known}")
-    frame = collect(data)
-    grouped = frame.groupby([frame[column] for column in columns], dropna=False, observed=True)
-    groups = [rows for _, rows in grouped]
-    firsts = (rows[columns].iloc[:1].astype(object) for rows in groups)
-    return [first.where(first.notna(), None).to_dict("records")[0] for first in firsts], groups
+    if is_spark(data):
+        return _split_spark(data, columns)
+    return _split_pandas(collect(data), columns)

@@ -7,12 +7,15 @@ import json
 import os
 import re
 import shlex
+import site
 import socket
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
+
+import cloudpickle
 
 from gangline import _command, _payload
 from gangline._errors import Error
@@ -29,6 +32,13 @@ def _plain(value: Any) -> object:
 def default_name(function: Callable[..., Any]) -> str:
     name = getattr(getattr(function, "func", function), "__name__", "")
     return re.sub(r"[^\w-]", "", name, flags=re.ASCII)[:63] or "function"
+
+
+def _uninstalled_folders() -> list[str]:
+    """Where Gangline and cloudpickle lie, if a new Python would not look there by itself."""
+    installed = {*site.getsitepackages(), site.getusersitepackages()}
+    folders = (str(Path(file).parents[1]) for file in (__file__, cloudpickle.__file__))
+    return [folder for folder in dict.fromkeys(folders) if folder not in installed]
 
 
 class Job(contextlib.ExitStack):
@@ -140,6 +150,8 @@ class Job(contextlib.ExitStack):
             self._ship_modules(writer.imports)
         else:
             variables["GANGLINE_PAYLOAD"] = f"/proc/{os.getpid()}/fd/{writer.file.fileno()}"
+            if not self._is_elsewhere and (folders := _uninstalled_folders()):
+                variables["GANGLINE_PYTHONPATH"] = os.pathsep.join(folders)
         if progress:
             theirs.append(progress.far_end)
             self._pass("progress", progress.far_end.fileno())

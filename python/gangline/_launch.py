@@ -13,13 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from gangline import _command, _job, _pickling
-from gangline._errors import JobError
+from gangline._errors import Error, JobError
 from gangline._outcome import Raised
 
 
+def _result_file(status: Mapping[str, Any], task: Mapping[str, Any]) -> Path:
+    return Path(status["folder"], "results", f"{task['role']}.{task['index']}.{task['attempt']}")
+
+
 def _read_result(status: Mapping[str, Any], task: Mapping[str, Any]) -> Any:
-    name = f"{task['role']}.{task['index']}.{task['attempt']}"
-    with Path(status["folder"], "results", name).open("rb") as file:
+    with _result_file(status, task).open("rb") as file:
         return _pickling.load_returned(file)
 
 
@@ -56,14 +59,23 @@ def failure(status: dict[str, Any]) -> JobError:
     return error
 
 
+def _has_value(status: Mapping[str, Any], task: Mapping[str, Any]) -> bool:
+    """It has none if it ran a command of its own, or exited without returning."""
+    return task["state"] == "succeeded" and _result_file(status, task).exists()
+
+
 def _values(status: Mapping[str, Any]) -> list[Any]:
     values = []
     ranked = [task for task in status["tasks"] if task["rank"] is not None]
     for task in sorted(ranked, key=lambda task: task["rank"]):
         try:
-            values.append(_read_result(status, task) if task["state"] == "succeeded" else None)
-        except FileNotFoundError:  # it ran a command of its own, or exited without returning
-            values.append(None)
+            values.append(_read_result(status, task) if _has_value(status, task) else None)
+        except Exception as error:
+            raise Error(
+                f"run {status['id']} succeeded, but the value of {task['task']} cannot be "
+                f"unpickled here: {type(error).__name__}: {error}; the other ranks' values are "
+                f"kept beside it, and `pickle.load` reads it from {_result_file(status, task)}"
+            ) from error
     return values
 
 
@@ -84,18 +96,22 @@ def run(
     and `gpus` for each worker. `home` is where the run's record is kept.
 
     Raises `JobError` if the job fails, with the traceback of the worker that failed first; and
-    `Error` if it cannot start.
+    `Error` if it cannot start, or if a value cannot be unpickled here. Values that were not
+    returned stay in the run's folder.
     """
     with _job.Job("run", fn, on, {**keys, "workers": workers}) as job:
         final = job.execute(
             home, (fn, tuple(args), dict(kwargs or {})), f"{fn!r} and its arguments"
         )
-    try:
-        if final["state"] != "succeeded":
-            raise failure(final)
-        return _values(final)
-    finally:
-        shutil.rmtree(Path(final["folder"], "results"), ignore_errors=True)
+    results = Path(final["folder"], "results")
+    if final["state"] != "succeeded":
+        error = failure(final)
+        if not any(_has_value(final, task) for task in final["tasks"]):
+            shutil.rmtree(results, ignore_errors=True)
+        raise error
+    values = _values(final)
+    shutil.rmtree(results, ignore_errors=True)  # only now does the caller have them
+    return values
 
 
 def status(run: str = "last", *, home: _command.Home = None) -> dict[str, Any]:

@@ -112,7 +112,11 @@ class Reader:
             raise Error(
                 f"it comes from Python {self.index['python']}, and {sys.executable} is {_PYTHON}"
             )
-        sys.path[:] = dict.fromkeys([*self.index["path"], *sys.path])
+        # What only the job's `env` has put on PYTHONPATH comes before the caller's libraries.
+        given = set(os.environ.get("PYTHONPATH", "").split(os.pathsep)) - set(self.index["path"])
+        given = {os.path.abspath(folder) for folder in given if folder}  # noqa: PTH100
+        first = [folder for folder in sys.path if folder in given] if self.index["path"] else []
+        sys.path[:] = dict.fromkeys([*first, *self.index["path"], *sys.path])
 
     def _read(self, start: int, end: int, folder: str | None = None) -> memoryview:
         return _fetch(start, end, folder) if self._whole is None else self._whole[start:end]

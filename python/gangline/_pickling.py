@@ -72,7 +72,7 @@ class Deferred(NamedTuple):
 
 
 class _Pickler(cloudpickle.CloudPickler):
-    def __init__(self, file: io.BytesIO, imports: set[str], **options: Any) -> None:
+    def __init__(self, file: Any, imports: set[str], **options: Any) -> None:
         super().__init__(file, protocol=5, **options)
         self._imports = imports
 
@@ -107,6 +107,18 @@ def dumps(
     file = io.BytesIO()
     _Pickler(file, set() if imports is None else imports, buffer_callback=set_aside).dump(value)
     return file.getvalue()
+
+
+def dump_pieces(value: Any) -> list[memoryview]:
+    """The pickle in pieces, among which large arrays and bytes are the value's own memory. A copy
+    could take a task past its `memory` when its work is already done."""
+    pieces: list[memoryview] = []
+
+    def write(piece: Any) -> None:
+        pieces.append(pickle.PickleBuffer(piece).raw())
+
+    _Pickler(types.SimpleNamespace(write=write), set()).dump(value)
+    return pieces
 
 
 class _Unpickler(pickle.Unpickler):

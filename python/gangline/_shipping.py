@@ -8,14 +8,13 @@ import importlib.util
 import io
 import os
 import re
-import site
 import sys
-import sysconfig
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gangline._errors import Error
+from gangline._user_modules import is_users
 
 _MOST_BYTES = 256 << 20
 _LARGEST_PACKAGE_DATA = 1 << 20
@@ -64,12 +63,6 @@ def pack_gangline() -> bytes:
     return pack({**walk_package("gangline", "ours"), **walk_package("cloudpickle", "pickler")})
 
 
-def _is_users(path: str) -> bool:
-    """As against installed, which a cluster must do for itself."""
-    libraries = (f"{sysconfig.get_path('stdlib')}/", f"{site.getusersitepackages()}/")
-    return not (path.startswith(libraries) or re.search("/(site|dist)-packages/", path))
-
-
 def _find_users_files(name: str) -> Entries:
     spec = getattr(sys.modules.get(name), "__spec__", None)
     with contextlib.suppress(ImportError, OSError, ValueError):
@@ -78,10 +71,10 @@ def _find_users_files(name: str) -> Entries:
         return {}
     if spec.submodule_search_locations is None:
         origin = spec.origin or ""
-        is_source = origin.endswith(".py") and _is_users(origin) and Path(origin).is_file()
+        is_source = origin.endswith(".py") and is_users(origin) and Path(origin).is_file()
         return {f"{name}.py": Path(origin)} if is_source else {}
     files: Entries = {}
-    for folder in filter(_is_users, (f"{place}/" for place in spec.submodule_search_locations)):
+    for folder in filter(is_users, (f"{place}/" for place in spec.submodule_search_locations)):
         files.update(_walk(Path(folder), name) if Path(folder).is_dir() else {})
     if any(path.suffix == ".so" for path in files.values()):
         return {}  # it was built for this machine

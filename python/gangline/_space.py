@@ -7,10 +7,11 @@ import itertools
 import math
 import numbers
 import random
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, cast
 
 MOST_TRIALS = 100_000
+_MOST_LISTED = 1_000_000  # of one key's values, when they come from an iterator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,14 +37,32 @@ class Range:
         return min(math.floor(value) if whole else value, self.high)
 
 
-def _choices(key: str, axis: Any) -> list[Any]:
-    """A text or a single value is one choice. A set has no order of its own, so it is sorted."""
+def _choices(key: str, axis: Any) -> Sequence[Any]:
+    """A text or a single value is one choice. A set has no order of its own, so it is sorted. A
+    `range` may be far too long to list, and an iterator may have no end."""
     if isinstance(axis, (str, bytes, Mapping)) or not isinstance(axis, Iterable):
         return [axis]
-    values = sorted(axis, key=repr) if isinstance(axis, (set, frozenset)) else list(axis)
-    if not values:
+    values: Any
+    if isinstance(axis, (set, frozenset)):
+        values = sorted(axis, key=repr)
+    elif isinstance(axis, Sequence) or hasattr(axis, "__array_interface__"):
+        values = axis
+    else:
+        values = list(itertools.islice(axis, _MOST_LISTED + 1))
+        if len(values) > _MOST_LISTED:
+            raise ValueError(
+                f"{key} has more than {_MOST_LISTED:,} values, and a sweep has at most "
+                f"{MOST_TRIALS:,} trials; give random_search a list, a range or a Range"
+            )
+    if _count(values) == 0:
         raise ValueError(f"{key} has no values")
-    return values
+    return cast(Sequence[Any], values)
+
+
+def _count(values: Sequence[Any]) -> int:
+    if isinstance(values, range) and values:  # `len` fails from 2**63
+        return (values[-1] - values[0]) // values.step + 1
+    return len(values)
 
 
 def check_count(count: int) -> None:
@@ -59,7 +78,7 @@ def grid(space: Mapping[str, Any] | None = None, /, **axes: Any) -> list[dict[st
     for key, values in choices.items():
         if isinstance(values[0], Range):
             raise ValueError(f"{key} is a Range, which only random_search can draw from")
-    check_count(math.prod(map(len, choices.values())))
+    check_count(math.prod(map(_count, choices.values())))
     return [dict(zip(choices, values)) for values in itertools.product(*choices.values())]
 
 
@@ -74,9 +93,9 @@ def random_search(space: Mapping[str, Any], n: int, seed: int = 0) -> list[dict[
     }
     fraction = random.Random(seed).random  # the one method that Python promises not to change
 
-    def draw(axis: Range | list[Any]) -> Any:
-        return (
-            axis._at(fraction()) if isinstance(axis, Range) else axis[int(fraction() * len(axis))]
-        )
+    def draw(axis: Range | Sequence[Any]) -> Any:
+        if isinstance(axis, Range):
+            return axis._at(fraction())
+        return axis[int(fraction() * _count(axis))]
 
     return [{key: draw(axis) for key, axis in axes.items()} for _ in range(n)]

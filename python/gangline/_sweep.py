@@ -16,6 +16,7 @@ from gangline import (
     _identity,
     _job,
     _launch,
+    _metrics,
     _outcome,
     _progress,
     _space,
@@ -28,7 +29,8 @@ class Halving:
     """Stop poor trials early, by a metric that they pass to `gangline.log`.
 
     A trial is judged at its `after`th report, and again at `factor` times as many, and so on. It
-    goes on only if it is among the best one in `factor` of those that have come as far.
+    goes on only if it is among the best one in `factor` of those that have come as far. Under
+    `group_by`, only those of its own key count. `mode` is as for `Trials.best`.
     """
 
     metric: str
@@ -37,14 +39,16 @@ class Halving:
     after: int = 1
 
 
-def _describe(params: Any) -> dict[str, Any]:
-    return {"params": _outcome.outline(params), "key": _identity.digest(params)}
+def _describe(params: Any, group: int | None) -> dict[str, Any]:
+    described = {"params": _outcome.outline(params), "key": _identity.digest(params)}
+    return described if group is None else {**described, "group": group}
 
 
 def _list_params(params: Any) -> list[Any]:
     if isinstance(params, Mapping):
         return _space.grid(params)
     if hasattr(params, "to_dict") and hasattr(params, "columns"):
+        _space.check_count(len(params))
         return list(params.to_dict("records"))
     if isinstance(params, (str, bytes)) or not isinstance(params, Iterable):
         raise TypeError(f"params takes a list, or a dict of lists for a grid; not {params!r:.80}")
@@ -80,7 +84,8 @@ def _halving_flags(halving: Halving | str) -> dict[str, Any]:
     rule = Halving(halving) if isinstance(halving, str) else halving
     if not isinstance(rule, Halving):
         raise TypeError(f"halving takes a metric's name or a gangline.Halving, not {halving!r}")
-    goal = f"{_trials.choose_mode(rule.metric, rule.mode)}:{rule.metric}"
+    advice = f'pass halving=gangline.Halving({rule.metric!r}, mode="max"), or mode="min"'
+    goal = f"{_metrics.choose_mode(rule.metric, rule.mode, advice)}:{rule.metric}"
     return {"halving": goal, "halving-factor": rule.factor, "halving-after": rule.after}
 
 
@@ -111,10 +116,16 @@ def sweep(
     resume: the id or name of an earlier sweep, whose finished trials are kept; or True for the
         newest with this name, function and data. `retry_failed` runs its failures again.
     preload: the modules to import once in each slot; by default, TensorFlow and Keras.
-    keys: as for `gangline.run`.
+    keys: as for `gangline.run`, but for those that only a gang has, such as `workers`.
 
     A trial that fails has its `error` set. Raises `JobError` if the sweep cannot be finished.
     """
+    if keys.get("workers") is not None:
+        raise TypeError(
+            "gangline.sweep takes no workers=, since a trial is one process; slots= says how many "
+            "trials run at a time, and gangline.run trains one model on several workers"
+        )
+    halving_flags = {} if halving is None else _halving_flags(halving)
     job = _job.Job("sweep", fn, on, keys)
     listed = _list_params([{}] if params is None and group_by is not None else params)
     trials: list[tuple[Any, int | None]] = [(one, None) for one in listed]
@@ -137,13 +148,13 @@ def sweep(
         "fingerprint": fingerprint,
         "resume": resume,
         "retry-failed": bool(retry_failed and resume),
-        **({} if halving is None else _halving_flags(halving)),
+        **halving_flags,
     }
 
     with job, _progress.in_notebook() as progress:
         for name, value in flags.items():
             job.set_flag(name, value)
-        job.pass_file("trials", json.dumps([_describe(one) for one, _ in trials]).encode())
+        job.pass_file("trials", json.dumps([_describe(*trial) for trial in trials]).encode())
         status = job.execute(
             home,
             (fn, shared),

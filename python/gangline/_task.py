@@ -74,9 +74,16 @@ def local_size() -> int:
     return _number("GANGLINE_LOCAL_SIZE", 1)
 
 
+def clean_text(text: str) -> str:
+    """As the journal's JSON can hold it."""
+    return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
+
+
 def _plain(name: str, value: Any) -> object:
     """A metric as JSON can hold it. JSON has no NaN or infinity, so those become text."""
-    if isinstance(value, (str, bool)) or value is None:
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, bool) or value is None:
         return value
     try:
         scalar = value.numpy() if hasattr(value, "numpy") and not hasattr(value, "item") else value
@@ -94,6 +101,6 @@ def log(**metrics: Any) -> None:
 
     Each is a number, a tensor that holds one, or a text. Outside a job they are only checked.
     """
-    values = {name: _plain(name, value) for name, value in metrics.items()}
+    values = {clean_text(name): _plain(name, value) for name, value in metrics.items()}
     if values and _in_job():
         _native.call("gang_task_log", json.dumps(values).encode())

@@ -7,7 +7,7 @@ import json
 import sys
 from typing import Any
 
-from gangline import _native, _outcome, _payload
+from gangline import _native, _outcome, _payload, _task
 
 _LONGEST_TRACEBACK = 20_000
 
@@ -51,8 +51,8 @@ def run(payload: _payload.Reader, number: int) -> int:
         text = _outcome.format_traceback(error)
         if not isinstance(error, ModuleNotFoundError):  # which the coordinator says once
             sys.stderr.write(text)
-        conclude(error=_summarize(error), traceback=_outcome.clean_text(text[-_LONGEST_TRACEBACK:]))
+        conclude(error=_summarize(error), traceback=_task.clean_text(text[-_LONGEST_TRACEBACK:]))
         return 1
-    _outcome.send(pickled)
-    conclude(value=_outcome.outline(value), value_bytes=len(pickled))
+    size = _outcome.send(pickled)
+    conclude(value=_outcome.outline(value), value_bytes=size)
     return 0

@@ -9,28 +9,24 @@ import io
 import json
 import math
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from gangline import _command, _pickling
+from gangline import _command, _metrics, _pickling
 from gangline._errors import Error
 
 _READ_AT_ONCE = 64 << 20
-_HIGHER_IS_BETTER = {
-    *("acc", "accuracy", "ap", "auc", "auroc", "bleu", "dice", "f1", "iou", "map", "miou", "ndcg"),
-    *("precision", "psnr", "r2", "recall", "reward", "score", "ssim"),
-}
 
 
-def choose_mode(metric: object, mode: str) -> str:
-    if mode not in ("auto", "min", "max"):
-        raise ValueError(f'mode is {mode!r}; it takes "min", "max" or "auto"')
-    if mode != "auto":
-        return mode
-    words = re.findall("[a-z0-9]+", metric.lower()) if isinstance(metric, str) else []
-    return "max" if _HIGHER_IS_BETTER & set(words) and "loss" not in words else "min"
+def _to_number(value: Any) -> float | None:
+    """None for NaN too."""
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return None if math.isnan(number) else number
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -48,27 +44,41 @@ class Trial:
     host: str | None
     seconds: float | None
     _outline: Any
-    _stored: Path | bytes | None
+    _file: Path | None
+    _pickled: bytes | None
+    """What the file holds, if that is small."""
 
     @functools.cached_property
     def value(self) -> Any:
         """What the function returned, or None. It is unpickled on first use."""
-        if self._stored is None:
+        if self._file is None:
             return self._outline
-        stored = self._stored
-        with stored.open("rb") if isinstance(stored, Path) else io.BytesIO(stored) as file:
-            return _pickling.load_returned(file)
+        with io.BytesIO(self._pickled) if self._pickled else self._file.open("rb") as file:
+            try:
+                return _pickling.load_returned(file)
+            except Exception as error:
+                raise Error(
+                    f"the value of trial {self.index} cannot be unpickled here: "
+                    f"{type(error).__name__}: {error}; it is kept in {self._file}"
+                ) from error
 
     def _measure(self, metric: str | None) -> Any:
-        """The outline has every number that a small value does, and saves loading a model."""
-        value = self.value if self._outline == "<dict>" else self._outline
+        """The outline has the numbers of a small value, and saves loading a model. It shows what
+        it does not hold by its type, as in "<dict>"."""
+
+        def is_left_out(likeness: Any) -> bool:
+            return isinstance(likeness, str) and likeness.startswith("<")
+
+        value = self._outline
         if metric is None:
-            return value
-        return (
-            value[metric]
-            if isinstance(value, Mapping) and metric in value
-            else self.metrics.get(metric)
-        )
+            return self.value if is_left_out(value) else value
+        if isinstance(value, dict) and is_left_out(value.get(metric)):
+            return self.value.get(metric)
+        if is_left_out(value) and (metric not in self.metrics or value == "<dict>"):
+            value = self.value
+        if isinstance(value, Mapping) and metric in value:
+            return value[metric]
+        return self.metrics.get(metric)
 
     def __repr__(self) -> str:
         outcome = f"error={self.error!r}" if self.error else f"value={self._outline!r}"
@@ -107,18 +117,18 @@ class Trials(list[Trial]):
         """The best trial that succeeded.
 
         `metric` is a key of the values or a logged metric, or a function of a trial; with None, the
-        values are the numbers. "auto" is "max" for names such as accuracy and auc, and else "min".
+        values are the numbers. `mode` is "min" or "max"; it may be left out only for a loss or a
+        metric of Keras's.
         """
-        sign = -1 if choose_mode(metric, mode) == "max" else 1
         succeeded = [trial for trial in self if trial.state == "succeeded"]
         scores = {}
         for trial in succeeded:
-            score = metric(trial) if callable(metric) else trial._measure(metric)
-            with contextlib.suppress(TypeError, ValueError):
-                if not math.isnan(float(score)):
-                    scores[trial] = sign * float(score)
+            score = _to_number(metric(trial) if callable(metric) else trial._measure(metric))
+            if score is not None:
+                scores[trial] = score
         if scores:
-            return min(scores, key=scores.__getitem__)
+            mode = _metrics.choose_mode(metric, mode, 'pass mode="max" or mode="min"')
+            return (max if mode == "max" else min)(scores, key=scores.__getitem__)
         if not succeeded:
             first = next(
                 (f"; the first error is {trial.error}" for trial in self if trial.error), ""
@@ -133,7 +143,12 @@ class Trials(list[Trial]):
         """A row for each trial, with a column for each parameter, key of its value, and metric."""
         import pandas as pd
 
-        frame = pd.DataFrame(map(_row, self))
+        rows = [_row(trial) for trial in self]
+        frame = pd.DataFrame(rows)
+        for name in frame.select_dtypes("float"):  # as whole numbers become, beside a null
+            cells = [row.get(name) for row in rows]
+            if any(isinstance(cell, Integral) and abs(int(cell)) > 2**53 for cell in cells):
+                frame[name] = pd.Series(cells, dtype=object)
         last = ["host", "seconds", "error"] if self else []
         return frame[[*frame.columns.drop(last), *last]]
 
@@ -157,16 +172,21 @@ def read(run: str, home: _command.Home, params: Sequence[Any] | None = None) -> 
     trials.run, trials._home = run, home
     budget = _READ_AT_ONCE  # so that small values outlive the run's folder
     for entry in json.loads(trials.to_json() or "[]"):
-        stored = entry["value_file"] and Path(entry["value_file"]).absolute()
+        file = entry["value_file"] and Path(entry["value_file"]).absolute()
+        pickled = None
         with contextlib.suppress(OSError):
-            if stored and (size := stored.stat().st_size) <= budget:
-                stored, budget = stored.read_bytes(), budget - size
+            if file and (size := file.stat().st_size) <= budget:
+                pickled, budget = file.read_bytes(), budget - size
         index = entry["trial"]
         shared = {
             key: entry[key] for key in ("state", "error", "traceback", "metrics", "host", "seconds")
         }
         own_params = entry["params"] if params is None else params[index]
-        trials.append(Trial(index, own_params, **shared, _outline=entry["value"], _stored=stored))
+        trials.append(
+            Trial(
+                index, own_params, **shared, _outline=entry["value"], _file=file, _pickled=pickled
+            )
+        )
     return trials
 
 

@@ -6,7 +6,6 @@ survive a fork. src/agent/warm.h has the agent's side.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import importlib
@@ -16,12 +15,11 @@ import os
 import socket
 import struct
 import sys
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gangline import _native, _payload, _trial
+from gangline import _native, _payload, _shutdown, _trial, _user_modules
 from gangline._errors import Error
 
 _LINE = 3
@@ -50,6 +48,8 @@ def _become_task(order: dict[str, Any], outputs: Sequence[int]) -> None:
         os.dup2(output, stream)
         os.close(output)
     for name, value in {**order["env"], "GANGLINE_AGENT": order["desk"]}.items():
+        if name in ("PATH", "PYTHONPATH"):
+            continue  # this process has the job's already, with what the agent added to them
         if value is None:
             os.environ.pop(name, None)
         else:
@@ -63,25 +63,25 @@ def _become_task(order: dict[str, Any], outputs: Sequence[int]) -> None:
         sys.modules["numpy.random"].seed()  # or all trials would draw the same numbers
 
 
-def _run_trial(payload: _payload.Reader, order: dict[str, Any], outputs: Sequence[int]) -> NoReturn:
-    """It ends without tearing the interpreter down, which with TensorFlow takes half a second."""
+def _run_trial(
+    payload: _payload.Reader,
+    order: dict[str, Any],
+    outputs: Sequence[int],
+    shutdown: _shutdown.Shutdown,
+) -> NoReturn:
     exit_status = 1
     try:
         os.close(_LINE)
         _become_task(order, outputs)
-        atexit._clear()
         exit_status = _trial.run(payload, int(order["env"]["GANGLINE_TRIAL"]))
-        threading._shutdown()  # type: ignore[attr-defined]
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
-        sys.stderr.flush()
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
-        os._exit(exit_status)
+        shutdown.end(exit_status)
 
 
 def _serve(payload: _payload.Reader, line: socket.socket) -> NoReturn:
+    shutdown = _shutdown.Shutdown(_user_modules.Loaded())
     with Path(os.devnull).open("wb") as null:
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
@@ -93,7 +93,7 @@ def _serve(payload: _payload.Reader, line: socket.socket) -> NoReturn:
         order, outputs = _receive(line)
         pid = _native.fork_for_agent()
         if pid == 0:
-            _run_trial(payload, order, outputs)
+            _run_trial(payload, order, outputs, shutdown)
         line.sendall(struct.pack("=i", pid))
         for output in outputs:
             os.close(output)

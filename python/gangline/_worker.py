@@ -13,7 +13,7 @@ def _send_failure(error: Exception, summary: str, traceback: str) -> int:
     pickled = b""
     with contextlib.suppress(Exception):
         pickled = _pickling.dumps(error)
-    _outcome.send(pickle.dumps(_outcome.Raised(summary, traceback, pickled)))
+    _outcome.send([memoryview(pickle.dumps(_outcome.Raised(summary, traceback, pickled)))])
     return 1
 
 

@@ -150,6 +150,9 @@ static int launch(const struct gang_arguments *arguments, const struct gang_run 
 {
     struct gang_sweep *sweep = read_sweep(arguments, error);
     struct gang_job *job = sweep ? gang_job_from_arguments(arguments, sweep, error) : NULL;
+    if (job && job->roles[0].replicas > 1 && !gang_option_value(arguments, "--slots"))
+        gang_job_warn(job, "%s: is taken as the number of slots; each trial is still one process",
+                      gang_job_place(job, &job->roles[0], "replicas"));
     bool retry = gang_option_value(arguments, "--retry-failed") != NULL;
     int status = -1;
     if (job && (!earlier || gang_resume_match(job, earlier, retry, error) == 0))
@@ -202,6 +205,9 @@ static int launch_as_before(const struct gang_arguments *arguments, const struct
 
 static int sweep(const struct gang_arguments *arguments, struct gang_error *error)
 {
+    if (gang_option_value(arguments, "--workers"))
+        return gang_fail(error, "--workers: a trial is one process; --slots says how many trials "
+                                "run at a time");
     const char *name = gang_option_value(arguments, "--resume");
     if (!name && gang_option_value(arguments, "--retry-failed"))
         return gang_fail(error,

@@ -1,7 +1,9 @@
 /* Successive halving, in its asynchronous form: a trial is judged when it reaches a rung, against
- * those that have reached it so far. So no slot waits, at the price of sparing the first few. */
+ * those of its group that have reached it so far. So no slot waits, at the price of sparing the
+ * first few. */
 #include "coordinator/queue.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -9,6 +11,40 @@
 enum {
     MOST_RUNGS = 32 /* each is at least twice as far as the last */
 };
+
+void gang_halving_create_groups(struct gang_queue *queue, const struct gang_sweep *sweep)
+{
+    queue->group_count = 1;
+    for (int i = 0; sweep->halving.metric && i < queue->count; i++) {
+        json_auto_t *trial = gang_sweep_trial(sweep, i);
+        queue->trials[i].group = gang_json_int_or(trial, "group", 0);
+        queue->group_count = GANG_MAX(queue->group_count, queue->trials[i].group + 1);
+    }
+    queue->groups = gang_allocate((size_t)queue->group_count, sizeof *queue->groups);
+    for (int i = 0; i < queue->count; i++)
+        queue->groups[queue->trials[i].group].size++;
+}
+
+void gang_halving_destroy_groups(struct gang_queue *queue)
+{
+    for (int i = 0; i < queue->group_count; i++) {
+        for (size_t rung = 0; rung < queue->groups[i].rung_count; rung++)
+            free(queue->groups[i].rungs[rung].values);
+        free(queue->groups[i].rungs);
+    }
+    free(queue->groups);
+}
+
+static struct gang_trial_group *group_of(const struct gang_queue *queue, int trial)
+{
+    return &queue->groups[queue->trials[trial].group];
+}
+
+void gang_halving_note_success(struct gang_queue *queue, int trial, int count)
+{
+    struct gang_trial_group *group = group_of(queue, trial);
+    group->full_length = GANG_MAX(group->full_length, count);
+}
 
 static bool is_rung(const struct gang_halving *rule, int count)
 {
@@ -37,12 +73,13 @@ static const struct gang_rung *climb(struct gang_queue *queue, int trial, json_t
 {
     json_t **own = &queue->trials[trial].rungs;
     *own = *own ? *own : json_array();
-    if (json_array_size(*own) == queue->rung_count) {
-        queue->rungs = gang_grow(queue->rungs, queue->rung_count, sizeof *queue->rungs);
-        queue->rungs[queue->rung_count++] = (struct gang_rung){
-            .values = gang_allocate((size_t)queue->count, sizeof *queue->rungs->values)};
+    struct gang_trial_group *group = group_of(queue, trial);
+    if (json_array_size(*own) == group->rung_count) {
+        group->rungs = gang_grow(group->rungs, group->rung_count, sizeof *group->rungs);
+        group->rungs[group->rung_count++] = (struct gang_rung){
+            .values = gang_allocate((size_t)group->size, sizeof *group->rungs->values)};
     }
-    struct gang_rung *rung = &queue->rungs[json_array_size(*own)];
+    struct gang_rung *rung = &group->rungs[json_array_size(*own)];
     json_array_append(*own, json_is_number(value) ? value : json_null());
     rung->rivals++;
     if (json_is_number(value)) {
@@ -64,7 +101,7 @@ void gang_halving_withdraw(struct gang_queue *queue, int trial)
 {
     json_t *own = queue->trials[trial].rungs;
     for (size_t i = 0; i < json_array_size(own); i++) {
-        struct gang_rung *rung = &queue->rungs[i];
+        struct gang_rung *rung = &group_of(queue, trial)->rungs[i];
         rung->rivals--;
         if (!json_is_number(json_array_get(own, i)))
             continue;
@@ -79,7 +116,7 @@ bool gang_halving_prunes(struct gang_queue *queue, const struct gang_halving *ru
                          int count, json_t *value)
 {
     /* One that has come as far as any does has no more time to save, and a value to lose. */
-    if (!is_rung(rule, count) || count == queue->full_length)
+    if (!is_rung(rule, count) || count == group_of(queue, trial)->full_length)
         return false;
     const struct gang_rung *rung = climb(queue, trial, value);
     if (!json_is_number(value))

@@ -12,6 +12,7 @@ struct gang_trial {
         GANG_TRIAL_FINISHED
     } state;
     int attempts;
+    int group;     /* an index into the queue's groups */
     int losses;    /* of the slot that it ran in */
     json_t *rungs; /* its metric at each rung that it reached, null for NaN; or NULL */
 };
@@ -21,6 +22,14 @@ struct gang_rung {
     double *values; /* in rising order */
     size_t count;
     int rivals; /* those, and the ones that had no number */
+};
+
+/* The trials that halving compares with each other: those of one key of `group_by`, or else all. */
+struct gang_trial_group {
+    int size;
+    struct gang_rung *rungs;
+    size_t rung_count;
+    int full_length; /* the most times that a trial which succeeded has logged the metric */
 };
 
 struct gang_queue {
@@ -33,10 +42,9 @@ struct gang_queue {
     int64_t barren;   /* counts the slots that ran no trial and have ended since one last started */
     int first_status; /* of the first trial to fail */
     json_t *told;     /* the errors that the user has been shown, as keys */
-    struct gang_rung *rungs;
-    size_t rung_count;
-    bool metric_seen;
-    int full_length; /* the most times that a trial which succeeded has logged it */
+    struct gang_trial_group *groups;
+    int group_count;
+    bool metric_seen; /* some trial has logged the metric for halving */
 
     /* For the closing line. A slot counts from its first trial until it is lost, or the last ends.
      */
@@ -74,3 +82,6 @@ bool gang_halving_prunes(struct gang_queue *queue, const struct gang_halving *ru
                          int count, json_t *value);
 void gang_halving_restore(struct gang_queue *queue, int trial, const json_t *rungs);
 void gang_halving_withdraw(struct gang_queue *queue, int trial);
+void gang_halving_note_success(struct gang_queue *queue, int trial, int count);
+void gang_halving_create_groups(struct gang_queue *queue, const struct gang_sweep *sweep);
+void gang_halving_destroy_groups(struct gang_queue *queue);

@@ -16,6 +16,7 @@ struct gang_queue *gang_queue_create(const struct gang_sweep *sweep)
     queue->count = queue->queued = (int)json_array_size(sweep->trials);
     queue->trials = gang_allocate((size_t)queue->count, sizeof *queue->trials);
     queue->told = json_object();
+    gang_halving_create_groups(queue, sweep);
     return queue;
 }
 
@@ -25,9 +26,7 @@ void gang_queue_destroy(struct gang_queue *queue)
         return;
     for (int i = 0; i < queue->count; i++)
         json_decref(queue->trials[i].rungs);
-    for (size_t i = 0; i < queue->rung_count; i++)
-        free(queue->rungs[i].values);
-    free(queue->rungs);
+    gang_halving_destroy_groups(queue);
     json_decref(queue->told);
     free(queue->trials);
     free(queue);
@@ -156,7 +155,7 @@ static void finish(struct gang_core *core, struct gang_seat *seat, const char *s
     if (!task->cut_short || gang_text_is(state, "succeeded"))
         json_object_update_missing(result, task->report);
     if (gang_text_is(state, "succeeded"))
-        queue->full_length = GANG_MAX(queue->full_length, task->logs);
+        gang_halving_note_success(queue, seat->shift.trial, task->logs);
     count_result(queue, seat->shift.trial, result);
     gang_seat_record(core, seat, "result", result);
 

@@ -49,15 +49,34 @@ static void number_repeats(const json_t *trials)
     }
 }
 
-static void warn_of_no_effect(struct gang_job *job)
+/* A file that was written for another tool has defaults of that tool's, which get only a warning.
+ */
+static int check_gang_keys(struct gang_job *job, struct gang_error *error)
 {
-    static const char format[] = "%s: has no effect in a sweep, where each trial stands alone";
+    static const char reason[] = "has no effect in a sweep, where each trial stands alone";
     const struct gang_role *role = &job->roles[0];
-    if (job->success != GANG_SUCCESS_ALL)
-        gang_job_warn(job, format, gang_job_place(job, NULL, "success"));
-    if (role->on_failure != GANG_RESTART_GANG)
-        gang_job_warn(job, format, gang_job_place(job, role, "on_failure"));
+    const struct {
+        const char *key;
+        bool is_given;
+    } keys[] = {
+        {"success", job->success != GANG_SUCCESS_ALL},
+        {"on_failure", role->on_failure != GANG_RESTART_GANG},
+        {"min_replicas", role->min_replicas > 0},
+    };
+    for (size_t i = 0; i < GANG_COUNT(keys); i++) {
+        if (!keys[i].is_given)
+            continue;
+        const char *place = gang_job_place(job, role, keys[i].key);
+        if (!job->kubeflow && !job->tony_framework)
+            return gang_fail(error, "%s: %s; leave it out", place, reason);
+        gang_job_warn(job, "%s: %s", place, reason);
+    }
+    return 0;
+}
 
+static void warn_of_unused_parameters(struct gang_job *job)
+{
+    const struct gang_role *role = &job->roles[0];
     json_t *words = json_object_get(json_array_get(job->sweep->trials, 0), "words");
     const char *key;
     const json_t *word;
@@ -78,8 +97,13 @@ int gang_sweep_resolve(struct gang_job *job, struct gang_error *error)
     if (count == 0 || count > GANG_MAX_TRIALS)
         return gang_fail(error, "a sweep has from 1 to %d trials, and this has %zu",
                          GANG_MAX_TRIALS, count);
+    if (check_gang_keys(job, error) < 0)
+        return -1;
+    if (sweep->warm && role->program.command != job->program.command)
+        return gang_fail(error, "%s: a sweep of a function runs no command; leave it out",
+                         gang_job_place(job, role, "command"));
     number_repeats(sweep->trials);
-    warn_of_no_effect(job);
+    warn_of_unused_parameters(job);
     if (!gang_job_has_set(job, NULL, "timeouts.start"))
         job->timeouts.start = DEFAULT_START_MS;
     sweep->slots_open = !gang_job_has_set(job, role, "replicas");

@@ -207,6 +207,8 @@ def test_a_terminal_gets_a_bar(gl):
         (["--grid", "a=1", "--halving", "loss"], "min:loss or max:accuracy"),
         (["--grid", "a=1", "--timeout", "soon"], "not a length of time"),
         (["--grid", "a=1", "--slots", 0], "--slots"),
+        (["--grid", "a=1", "-n", 2], "--workers: a trial is one process; --slots"),
+        (["--grid", "a=1", "--min-workers", 1], "--min-workers: has no effect in a sweep"),
         (["--grid", "a=1", "--resume", "nothing"], 'no run "nothing"'),
         (["--list", "ragged.yaml"], "ragged.yaml:2: this trial lacks a key"),
         (["--list", "table.csv"], "table.csv:1: the file must be a YAML or JSON list"),

@@ -128,11 +128,8 @@ def test_tables_and_the_best(sweep, gl):
         }
 
     trials = sweep(score, gangline.grid(x=[1, 2, 3, 4], opt="adam"))
-    assert [trials.best(metric).index for metric in ("loss", "accuracy", lambda t: -t.index)] == [
-        1,
-        2,
-        2,
-    ]
+    assert [trials.best(metric).index for metric in ("loss", "accuracy")] == [1, 2]
+    assert trials.best(lambda t: -t.index, mode="min").index == 2
     assert trials.best("loss", mode="max").index == 2
     with pytest.raises(ValueError, match="no trial has a number for los;"):
         trials.best("los")

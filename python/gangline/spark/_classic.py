@@ -18,13 +18,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from py4j.protocol import Py4JError, Py4JJavaError
+from py4j.protocol import Py4JJavaError
 from pyspark import RDD, TaskContext
 from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 from pyspark.serializers import CPickleSerializer, NoOpSerializer
 
 from gangline._errors import Error
-from gangline.spark import _cluster, _surroundings
+from gangline.spark import _cluster, _failures, _surroundings
 from gangline.spark._capacity import Capacity, Executor, Shape
 
 _SLOTS_IF_UNBOUNDED = 256
@@ -50,7 +50,7 @@ class Classic:
         self._placed: collections.Counter[Executor] = collections.Counter()
         self._rdds: dict[tuple[Shape, str], Any] = {}
         self._futures: dict[int, Any] = {}  # by slot
-        self._verdicts: dict[int, str] = {}  # of those that we have cancelled
+        self._verdicts: dict[int, _cluster.Ended] = {}  # of those that we have cancelled
         self._users: Any = None
         self._checked = time.monotonic()
 
@@ -113,6 +113,11 @@ class Classic:
         }
         self._placement = "" if "sweep" in job else job["placement"]
         if "sweep" in job:
+            if job["placement"] != "any":
+                raise Error(
+                    f"{place('placement')}: has no effect in a sweep on Spark, which takes any "
+                    "free slot; leave it out"
+                )
             (shape,) = self._shapes.values()
             self._capacity.await_executors(shape, len(job["sweep"]["trials"]))
             self._check_room(shape, 1, warnings)
@@ -215,39 +220,30 @@ class Classic:
         self._futures[slot] = self._rdds[key].collectAsync()
         scala.setLocalProperties(before)
 
-    def stop(self, slot: int, reason: str = "") -> None:
+    def stop(self, slot: int) -> None:
         self._placement = ""  # what is known of the executors is out of date
-        if slot in self._futures:
-            self._verdicts.setdefault(slot, reason)
-            self._futures[slot].cancel(True)
+        if slot in self._futures and slot not in self._verdicts:
+            # The coordinator may have seen the agent go, and only Spark knows why it went.
+            future = self._futures[slot]
+            self._cancel(_failures.find(self._context, slot, future) or _cluster.Ended(slot, ""))
 
-    def _find_failure(self, future: Any) -> str | None:
-        """Spark would only retry a task whose executor has gone, and tell us nothing."""
-        store = self._context._jsc.sc().statusStore()
-        with contextlib.suppress(Py4JError):  # the store learns of a job a little late
-            job = store.job(future.jobIds()[0])
-            if job.numFailedTasks() or job.numKilledTasks():
-                tasks = store.taskList(job.stageIds().head(), 0, 10)
-                for task in map(tasks.apply, range(tasks.size())):
-                    if task.attempt() == 0 and task.errorMessage().isDefined():
-                        cause = _cluster.explain(task.errorMessage().get())
-                        return f"Spark's executor {task.executorId()} on {task.host()}: {cause}"
-        return None
+    def _cancel(self, verdict: _cluster.Ended) -> None:
+        self._placement = ""
+        self._verdicts.setdefault(verdict.slot, verdict)
+        self._futures[verdict.slot].cancel(True)
 
     def _read_end(self, slot: int, future: Any) -> _cluster.Ended:
         if slot in self._verdicts:
-            return _cluster.Ended(slot, self._verdicts.pop(slot))
+            return self._verdicts.pop(slot)
         try:
             value = CPickleSerializer().loads(bytes(future.get()[0]))
             return _cluster.Ended(slot, value[0] if isinstance(value, list) else value)
         except Py4JJavaError as error:
-            thrown = error.java_exception
-            ended = _cluster.read_failure(slot, (thrown.getCause() or thrown).getMessage() or "")
-            return (
-                ended
-                if ended.cancelled
-                else _cluster.Ended(slot, self._find_failure(future) or ended.reason)
-            )
+            thrown = error.java_exception.getCause() or error.java_exception
+            reason = _cluster.explain(thrown.getMessage() or "")
+            if _failures.is_cancellation(self._context, thrown):
+                return _cluster.Ended(slot, reason, cancelled=True)
+            return _failures.find(self._context, slot, future) or _cluster.Ended(slot, reason)
 
     def poll(self) -> Iterator[_cluster.Ended]:
         looks_closer = time.monotonic() - self._checked > _FAILURE_CHECK_SECONDS * (
@@ -256,13 +252,13 @@ class Classic:
         for slot, future in list(self._futures.items()):
             if future.isDone():
                 yield self._read_end(slot, self._futures.pop(slot))
-            elif looks_closer and (failure := self._find_failure(future)):
-                self.stop(slot, failure)
+            elif looks_closer and (failure := _failures.find(self._context, slot, future)):
+                self._cancel(failure)
         self._checked = time.monotonic() if looks_closer else self._checked
 
     def close(self) -> None:
         with contextlib.suppress(Exception):  # the session may have been stopped
-            for slot in self._futures:
-                self.stop(slot)
+            for future in self._futures.values():
+                future.cancel(True)
             if self._users:
                 self._users.unpersist()

@@ -14,6 +14,7 @@ class Ended(NamedTuple):
     slot: int
     reason: str
     cancelled: bool = False  # by someone else
+    preempted: bool = False  # Spark does not hold it against the task
 
 
 class Cluster(Protocol):
@@ -58,8 +59,3 @@ def explain(failure: str) -> str:
     starts = [found.start() for found in re.finditer(r"(?m)^[\w.]*(Error|Exception)\b", text)]
     cause = re.sub(r"^(\w+\.)+\w+: ", "", text[starts[-1] if starts else 0 :])
     return " ".join(cause.split())[:400]
-
-
-def read_failure(slot: int, failure: str) -> Ended:
-    cause = explain(failure)
-    return Ended(slot, cause, cancelled=bool(re.search(r"(?i)cancell?ed|was shut down", cause)))

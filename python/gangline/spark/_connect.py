@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import queue
+import re
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -13,6 +14,15 @@ from gangline._errors import Error
 from gangline.spark import _cluster
 
 _USUAL_SLOTS = 16
+_CANCELLATIONS = ("OPERATION_CANCELED", "SPARK_JOB_CANCELLED")
+
+
+def _error_class(error: Exception) -> str | None:
+    """Spark's code for an error. Spark 3.5 sends it only at the head of the message."""
+    if code := getattr(error, "getCondition", lambda: None)():
+        return str(code)
+    head = re.match(r"(?:\([\w.$]+\) )?\[([A-Z_.]+)\]", str(error))
+    return head[1] if head else None
 
 
 class Connect:
@@ -74,11 +84,11 @@ class Connect:
             )
             self._ends.put(_cluster.Ended(slot, rows.collect()[0].reason))
         except Exception as error:
-            self._ends.put(
-                _cluster.Ended(slot, "")
-                if slot in self._stopped
-                else _cluster.read_failure(slot, str(error))
-            )
+            if slot in self._stopped:
+                self._ends.put(_cluster.Ended(slot, ""))
+            else:
+                reason = _cluster.explain(str(error))
+                self._ends.put(_cluster.Ended(slot, reason, _error_class(error) in _CANCELLATIONS))
 
     def start(self, slot: int, role: str, arguments: list[str], title: str) -> None:
         tag = self._tags[slot] = f"{title.replace(',', '')} {uuid.uuid4().hex[:8]}"

@@ -7,7 +7,6 @@ import hashlib
 import importlib.util
 import json
 import platform
-import re
 import select
 import socket
 import sys
@@ -17,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gangline import _outcome, _shipping, _versions
+from gangline import _shipping, _task, _versions
 from gangline._errors import Error
 from gangline.spark import _cluster, _settings
 
@@ -51,7 +50,7 @@ class Engine:
 
     def _send(self, **message: Any) -> None:
         if "reason" in message:
-            message["reason"] = _outcome.clean_text(message["reason"])
+            message["reason"] = _task.clean_text(message["reason"])
         self._line.sendall(json.dumps(message).encode() + b"\n")
 
     def explain(self, error: Exception) -> str:
@@ -129,8 +128,7 @@ class Engine:
         self._live.discard(ended.slot)
         if ended.cancelled:
             self._send(type="cancelled", reason=f"cancelled in Spark: {ended.reason}")
-        preempted = bool(re.search(r"(?i)preempt|decommission", ended.reason))
-        self._send(type="ended", slot=ended.slot, reason=ended.reason, preempted=preempted)
+        self._send(type="ended", slot=ended.slot, reason=ended.reason, preempted=ended.preempted)
 
     def _obey(self, order: dict[str, Any]) -> None:
         if order["type"] == "fit" or self._cluster is None:

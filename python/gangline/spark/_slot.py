@@ -98,6 +98,13 @@ def _granted_gpus(context: Any, resource: str) -> list[str] | None:
     return visible if len(visible) == len(addresses) else addresses
 
 
+def _join_python_path(paths: list[str]) -> str:
+    """Spark's own jar holds no Python, and reading its thousands of names delays every start."""
+    return os.pathsep.join(
+        path for path in paths if path and not Path(path).match("spark-core_*.jar")
+    )
+
+
 def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, str]:
     """The task's Python is to find what this one does, such as the session's `addPyFile`s."""
     # The rest, from the standard library on, it sets up for itself and in the right order.
@@ -110,12 +117,6 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
         run / "modules",
     ]
     inherited = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    # Spark's own jar holds no Python, and reading its thousands of names delays every start.
-    python_path = [
-        path
-        for path in (*map(str, ours), *added, *inherited)
-        if path and not Path(path).match("spark-core_*.jar")
-    ]
     path = [
         str(Path(sys.executable).parent),
         os.environ.get("PATH", os.defpath),
@@ -124,7 +125,9 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
     environment = {
         **plan["defaults"],
         **os.environ,
-        "PYTHONPATH": os.pathsep.join(python_path),
+        # The agent puts these before PYTHONPATH, which the job's `env` may replace.
+        "GANGLINE_PYTHONPATH": _join_python_path([*map(str, ours), *added]),
+        "PYTHONPATH": _join_python_path([path for path in inherited if path not in added]),
         "PATH": os.pathsep.join(path),
         "GANGLINE_PYTHON": sys.executable,
         "GANGLINE_SCRATCH": str(run),

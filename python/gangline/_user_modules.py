@@ -1,0 +1,53 @@
+"""Telling the user's own modules from those that are installed."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import site
+import sys
+import sysconfig
+import types
+from collections.abc import Iterable
+from pathlib import Path
+
+# These come with Gangline or an engine, wherever they lie.
+_LAUNCHERS = ("__main__", "cloudpickle", "gangline", "py4j", "pyspark", "sitecustomize")
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    return f"{sysconfig.get_path('stdlib')}/", f"{site.getusersitepackages()}/"
+
+
+def is_users(path: str) -> bool:
+    """As against installed, which a cluster must do for itself."""
+    return not (path.startswith(_library_folders()) or re.search("/(site|dist)-packages/", path))
+
+
+def _find_files(names: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for name in names:
+        module = sys.modules.get(name)
+        if not issubclass(type(module), types.ModuleType) or name.partition(".")[0] in _LAUNCHERS:
+            continue
+        # A lazy module would load itself at any ordinary look at it.
+        file = object.__getattribute__(module, "__dict__").get("__file__")
+        if isinstance(file, str) and is_users(file) and Path(file).is_file():
+            found[name] = str(Path(file).absolute())
+    return found
+
+
+class Loaded:
+    """The user's modules in this process. It is made in a warm parent, so that a trial need not
+    look at, and so copy the pages of, the thousands of modules that were there before it."""
+
+    def __init__(self) -> None:
+        names = list(sys.modules)
+        self._preloaded, self._last = _find_files(names), names[-1]
+
+    def files(self) -> dict[str, str]:
+        """By the modules' names."""
+        added = list(itertools.takewhile(self._last.__ne__, reversed(sys.modules)))
+        return {**self._preloaded, **_find_files(added)}
