@@ -73,11 +73,14 @@ $(STAMPS)/build: requirements/build.txt scripts/install-system.sh
 	.venv/bin/pip install --quiet --no-compile -r requirements/build.txt
 	mkdir -p $(STAMPS) && touch $@
 
-$(STAMPS)/hadoop: tests/clusters/hadoop/pom.xml $(STAMPS)/build
+fetch_jars = mvn --quiet --batch-mode --file tests/clusters/hadoop/$(1) -DoutputDirectory=$(CURDIR)/build/clusters/$(2) \
+    -DincludeScope=runtime org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+
+$(STAMPS)/hadoop: $(wildcard tests/clusters/hadoop/*.xml) $(STAMPS)/build
 	scripts/install-system.sh hadoop
 	rm -rf build/clusters/hadoop-jars
-	mvn --quiet --batch-mode --file $< -DoutputDirectory=$(CURDIR)/build/clusters/hadoop-jars \
-	    -DincludeScope=runtime org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+	$(call fetch_jars,pom.xml,hadoop-jars)
+	$(call fetch_jars,router.xml,hadoop-jars/router)
 	touch $@
 
 # Kubernetes 1.34 is the last whose kubelet takes cgroups of version 1 unasked.

@@ -7,11 +7,12 @@
 #   hadoop.sh exec COMMAND...    on the client; if the cluster is down, it is up for just that long
 #   hadoop.sh on HOST COMMAND... on any host of a cluster that is up
 #   hadoop.sh start HOST DAEMON  a namenode, datanode or nodemanager again; its pid is in run/HOST.DAEMON.pid
+#   hadoop.sh start HOST router  a Router in front of "lake", with an empty mount table, on its usual ports
 #
 # `hadoop CLASS ARGUMENTS...` there runs one of Hadoop's own programs; `hadoop jar` works too.
 # HADOOP_FLAVOR=secure gives
 # one NameNode, with Kerberos against a KDC on the client, TLS, and SASL to the DataNodes; commands
-# then have a ticket of "tester". It needs root.
+# then have a ticket of "tester", and HDFS has a trash. It needs root.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
@@ -52,14 +53,14 @@ configure() {
         dfs.client.block.write.replace-datanode-on-failure.policy=NEVER dfs.datanode.scan.period.hours=-1
         dfs.client.block.write.locateFollowingBlock.initial.delay.ms=10 dfs.namenode.handler.count=4)
     if [[ $flavor == plain ]]; then
-        core+=(fs.defaultFS=hdfs://lake)
+        core+=(fs.defaultFS=hdfs://lake hadoop.proxyuser.root.{hosts,groups,users}"=*")
         hdfs+=(dfs.nameservices=lake "dfs.ha.namenodes.lake=node1,node2" dfs.ha.tail-edits.period=1
             dfs.namenode.shared.edits.dir="file://$run/edits"
             dfs.client.failover.proxy.provider.lake=org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider
             dfs.namenode.rpc-address.lake.node{1=node1,2=node2}:8020
             dfs.namenode.http-address.lake.node{1=node1,2=node2}:9870)
     else
-        core+=(fs.defaultFS=hdfs://node1:8020 hadoop.security.authentication=kerberos
+        core+=(fs.defaultFS=hdfs://node1:8020 hadoop.security.authentication=kerberos fs.trash.interval=1440
             hadoop.http.authentication.{type=kerberos,kerberos.{principal="HTTP/_HOST@$realm",keytab="$run/keytab"}})
         hdfs+=(dfs.http.policy=HTTPS_ONLY dfs.data.transfer.protection=authentication
             dfs.{namenode,datanode}.kerberos.principal="root/_HOST@$realm"
@@ -82,7 +83,7 @@ configure() {
 		[ "\$1" != jar ] || { shift && set -- org.apache.hadoop.util.RunJar "\$@"; }
 		exec java \${HADOOP_OPTS-$light_jvm} \$HADOOP_CLIENT_OPTS -Xmx768m -Dlevel=\${HADOOP_LOG_LEVEL:-ERROR} -Dfile.encoding=UTF-8 \\
 		    -Djava.security.krb5.conf="$run/krb5.conf" -Djava.net.preferIPv4Stack=true \\
-		    --add-opens java.base/java.lang=ALL-UNNAMED -cp "\$HADOOP_CONF_DIR:$jars/*:\$HADOOP_CLASSPATH" "\$@"
+		    --add-opens java.base/java.lang=ALL-UNNAMED -cp "\$HADOOP_CONF_DIR:$jars/\$HADOOP_JARS/*:\$HADOOP_CLASSPATH" "\$@"
 	END
     chmod +x "$run/bin/hadoop"
 }
@@ -113,11 +114,30 @@ start_kerberos() {
     openssl pkcs12 -export -in "$run/tls.pem" -inkey "$run/tls.key" -passout pass:testing -out "$run/tls.p12"
 }
 
+# Its settings are apart from the clients', who know it only by its RPC address.
+configure_router() {
+    local router=dfs.federation.router store=org.apache.hadoop.hdfs.server.federation.store
+    rm -rf "$run"/router*
+    site hdfs-rbf-site.xml "$router".{monitor.namenode"=lake.node1,lake.node2",monitor.localnamenode.enable=false} \
+        "$router".{default.nameserviceId=lake,safemode.enable=false,heartbeat.interval=500,cache.ttl=500} \
+        "$router".store.driver.{class="$store.driver.impl.StateStoreFileImpl",file.directory="$run/router.data"} \
+        "$router".{rpc-address="$1:8888",admin-address="$1:8111"}
+    mkdir -p "$run"/{router.data,router/webapps/router}
+    cp -r "$run"/conf/* "$run/router"
+    rm "$run/conf/hdfs-rbf-site.xml"
+}
+
 start() {
-    local -A classes=([namenode]=hdfs.server.namenode.NameNode [datanode]=hdfs.server.datanode.DataNode
+    local own=()
+    if [[ $2 == router ]]; then
+        configure_router "$1"
+        own=(HADOOP_CONF_DIR="$run/router" HADOOP_JARS=router)
+    fi
+    local -A classes=([router]=hdfs.server.federation.router.DFSRouter
+        [namenode]=hdfs.server.namenode.NameNode [datanode]=hdfs.server.datanode.DataNode
         [resourcemanager]=yarn.server.resourcemanager.ResourceManager [nodemanager]=yarn.server.nodemanager.NodeManager)
     # shellcheck disable=SC2016 # it is for the inner shell
-    on "$1" NODE="$1" HADOOP_LOG_LEVEL=INFO PATH="$run/bin:/usr/bin:/bin" \
+    on "$1" "${own[@]}" NODE="$1" HADOOP_LOG_LEVEL=INFO PATH="$run/bin:/usr/bin:/bin" \
         CUDA_VISIBLE_DEVICES=0,1 KRB5CCNAME=FILE:/nowhere setsid --fork sh -c 'echo $$ >"$0" && exec hadoop "$@"' \
         "$run/$1.$2.pid" "org.apache.hadoop.${classes[$2]}" </dev/null &>"$run/$1.$2.log"
 }

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import subprocess
+import urllib.parse
 import urllib.request
 from pathlib import Path
 
@@ -18,14 +19,27 @@ NODES = {"198.18.6.2": "node1", "198.18.6.3": "node2"}
 DIRECT_PORT, WEB_PORT = 9866, 9864
 
 
-def hadoop(program, *arguments, **options):
+def hadoop(program, *arguments, env=None, **options):
     """Run one of Hadoop's own programs."""
     command = ["hadoop", f"org.apache.hadoop.{program}", *map(str, arguments)]
     done = subprocess.run(
-        command, capture_output=True, env={**os.environ, "LC_ALL": "C.UTF-8"}, **options
+        command,
+        capture_output=True,
+        env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
+        **options,
     )
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout
+
+
+@contextlib.contextmanager
+def held_open(counts):
+    """Have Hadoop's client write and flush so many lines to each path, and keep it open."""
+    pairs = [str(word) for pair in counts.items() for word in pair]
+    command = ["hadoop", Path(__file__).with_name("OpenFiles.java"), *pairs]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline() == b"flushed\n"
+        yield
 
 
 def enter(host):
@@ -49,6 +63,21 @@ def namenode_fact(node, bean, name):
         url = f"http://{node}:9870/jmx?qry=Hadoop:service=NameNode,name={bean}"
         with urllib.request.urlopen(url, timeout=10) as answer:
             return json.load(answer)["beans"][0][name]
+
+
+def webhdfs(method, path, op, **parameters):
+    """Call the active NameNode as its superuser."""
+    query = urllib.parse.urlencode({"op": op, "user.name": "root", **parameters})
+    inner = urllib.parse.quote(path.removeprefix("hdfs://"))
+    url = f"http://{active()}:9870/webhdfs/v1{inner}?{query}"
+    with urllib.request.urlopen(urllib.request.Request(url, method=method), timeout=60) as answer:
+        return json.loads(answer.read() or "{}")
+
+
+def erasure_code(folder):
+    """With two DataNodes, each stripe's two cells of data are stored, and its parity is not."""
+    webhdfs("PUT", "/", "ENABLEECPOLICY", ecpolicy="XOR-2-1-1024k")
+    webhdfs("PUT", folder, "SETECPOLICY", ecpolicy="XOR-2-1-1024k")
 
 
 def active():
