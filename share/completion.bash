@@ -17,8 +17,12 @@ _gangline() {
         choices=$("$program" --help | sed -n 's/^  \([a-z]*\) .*/\1/p')
     elif [[ ${COMP_WORDS[COMP_CWORD - 1]} == --on ]]; then
         choices="local spark yarn kubernetes"
+    elif [[ ${COMP_WORDS[1]} == fs ]] && ((COMP_CWORD == 2)); then
+        choices=$("$program" fs --help | sed -n 's/^  \([a-z]*\) .*/\1/p')
     elif [[ $word == -* ]]; then
-        choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p')
+        local words=1
+        [[ ${COMP_WORDS[1]} != fs ]] || words=2
+        choices=$("$program" "${COMP_WORDS[@]:1:words}" --help 2>/dev/null | sed -n 's/^  \(-., \)\{0,1\}\(--[a-z-]*\).*/\2/p')
     elif [[ " status logs kill rm results doctor ui " == *" ${COMP_WORDS[1]} "* && ${COMP_WORDS[COMP_CWORD - 1]} != --save ]]; then
         choices=$(_gangline_runs)
     fi

@@ -128,6 +128,7 @@ def library() -> ctypes.CDLL:
         ("gang_task_fetch", c_int, c_int, c_size_t, c_size_t, failure),
         ("gang_task_return", c_int, c_char_p, c_size_t, failure),
         ("gang_fs_stat", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_measure", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_list", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_match", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_listing_free", None, c_void_p),

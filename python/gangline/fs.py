@@ -7,10 +7,12 @@ subclasses of OSError.
 from __future__ import annotations
 
 import codecs
+import contextlib
 import ctypes
 import io
 import os
 import runpy
+import sys
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import IO, Any, NamedTuple, Union
 
@@ -51,6 +53,7 @@ class _Status(ctypes.Structure):
         ("size", c_uint64),
         ("modified_ns", c_int64),
         ("identity", c_uint64),
+        ("device", c_uint64),
         ("mode", c_int),
         ("is_folder", c_bool),
         ("is_special", c_bool),
@@ -250,14 +253,14 @@ def open(
 def stat(path: _Path) -> Entry:
     """A file's or a folder's size and time."""
     status = _Status()
-    _native.call("gang_fs_stat", _encode(path), byref(status))
+    _native.call("gang_fs_measure", _encode(path), byref(status))
     return Entry(os.fspath(path), status.size, status.modified_ns / 1e9, status.is_folder)
 
 
 def exists(path: _Path) -> bool:
     """Whether there is such a file or folder. It raises if it cannot find out."""
     try:
-        stat(path)
+        _native.call("gang_fs_stat", _encode(path), byref(_Status()))
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
@@ -301,10 +304,16 @@ def rename(source: _Path, target: _Path) -> None:
 
 
 def register_with_tensorflow() -> None:
-    """Make hdfs:// work in `tf.io.gfile`, `tf.data`, checkpoints and summaries.
+    """Make hdfs:// work in `tf.io.gfile`, `tf.data`, checkpoints, summaries and Keras's files.
 
     In a job it has been done already, as it has once `gangline.keras` is imported.
     """
     import tensorflow as tf
 
-    runpy.run_path(str(_native.PACKAGE / "libexec/gangline/sitecustomize.py"))["register"](tf)
+    hook = runpy.run_path(str(_native.PACKAGE / "libexec/gangline/sitecustomize.py"))
+    hook["register"](tf)
+    with contextlib.suppress(ImportError):
+        import keras  # noqa: F401
+    for name in ("keras", "tf_keras"):
+        if name in sys.modules:
+            hook["register_keras"](sys.modules[name])

@@ -32,6 +32,13 @@ static const struct {
     {"https", .advice = "download it first; for WebHDFS, write swebhdfs://host:port/path"},
 };
 
+/* After file:// comes a host's name, so "file://data" is not the folder "data". */
+static bool names_another_host(const char *path)
+{
+    return strncasecmp(path, "file://", strlen("file://")) == 0 &&
+           gang_fs_local_path(path) == path + strlen("file:");
+}
+
 const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error)
 {
     int length = (int)strcspn(path, ":/");
@@ -41,6 +48,11 @@ const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error)
     }
     if (!gang_text_starts(path + length, ":/"))
         return &gang_local_fs;
+    if (names_another_host(path)) {
+        gang_fail_as(error, GANG_ERROR_ARGUMENT,
+                     "file:// takes an absolute path, so three slashes, as in file:///tmp/data");
+        return NULL;
+    }
     const char *advice = NULL;
     for (size_t i = 0; i < GANG_COUNT(schemes); i++) {
         if (strncasecmp(path, schemes[i].scheme, (size_t)length) != 0 || schemes[i].scheme[length])
@@ -60,6 +72,13 @@ bool gang_fs_is_remote(const char *path)
 {
     struct gang_error ignored;
     return gang_fs_of(path, &ignored) == &gang_hdfs;
+}
+
+bool gang_fs_has_scheme(const char *path)
+{
+    struct gang_error ignored;
+    return *path &&
+           (gang_fs_of(path, &ignored) != &gang_local_fs || gang_fs_local_path(path) != path);
 }
 
 char *gang_fs_join(const char *folder, const char *name)
@@ -104,6 +123,25 @@ int gang_fs_stat(const char *path, struct gang_fs_status *status, struct gang_er
     return fs && fs->stat(path, status, error) == 0 ? 0 : gang_fail_in(error, "%s", path);
 }
 
+int gang_fs_measure_all(struct gang_fs_entry *files, size_t count, struct gang_error *error)
+{
+    const struct gang_fs *fs = gang_fs_of(files[0].path, error);
+    if (!fs)
+        return -1;
+    return fs->measure ? fs->measure(files, count, error) : 0;
+}
+
+int gang_fs_measure(const char *path, struct gang_fs_status *status, struct gang_error *error)
+{
+    struct gang_fs_entry file = {(char *)path};
+    if (gang_fs_stat(path, &file.status, error) < 0)
+        return -1;
+    if (!file.status.is_folder && gang_fs_measure_all(&file, 1, error) < 0)
+        return -1;
+    *status = file.status;
+    return 0;
+}
+
 static int by_name(const void *one, const void *other)
 {
     return strcmp(((const struct gang_fs_entry *)one)->name,
@@ -136,15 +174,34 @@ int gang_fs_remove(const char *path, bool with_contents, struct gang_error *erro
                : gang_fail_in(error, "cannot remove %s", path);
 }
 
-int gang_fs_rename(const char *from, const char *to, struct gang_error *error)
+int gang_fs_trash(const char *path, char **place, struct gang_error *error)
+{
+    const struct gang_fs *fs = gang_fs_of(path, error);
+    if (fs && !fs->trash)
+        return 0;
+    int moved = fs ? fs->trash(path, place, error) : -1;
+    return moved < 0 ? gang_fail_in(error, "cannot move %s to the trash", path) : moved;
+}
+
+static int rename_path(const char *from, const char *to, bool replace, struct gang_error *error)
 {
     const struct gang_fs *fs = gang_fs_of(from, error);
     const struct gang_fs *other = fs ? gang_fs_of(to, error) : NULL;
     if (other && other != fs)
         gang_fail_as(error, GANG_ERROR_ARGUMENT, "they are on different file systems");
-    else if (other && fs->rename(from, to, true, error) == 0)
+    else if (other && fs->rename(from, to, replace, error) == 0)
         return 0;
     return gang_fail_in(error, "cannot rename %s to %s", from, to);
+}
+
+int gang_fs_rename(const char *from, const char *to, struct gang_error *error)
+{
+    return rename_path(from, to, true, error);
+}
+
+int gang_fs_rename_new(const char *from, const char *to, struct gang_error *error)
+{
+    return rename_path(from, to, false, error);
 }
 
 struct gang_fs_reader *gang_fs_open(const char *path, struct gang_error *error)

@@ -20,6 +20,7 @@ struct gang_fs_status {
     uint64_t size;
     int64_t modified_ns;
     uint64_t identity; /* a file that takes this one's place has another */
+    uint64_t device;   /* of a local file, whose identity is unique only there */
     int mode;          /* the permission bits */
     bool is_folder;
     bool is_special; /* a pipe, a device, or a link that leads nowhere */
@@ -42,8 +43,15 @@ GANG_API void gang_fs_listing_free(struct gang_fs_listing *listing);
 
 #define GANG_AUTO_LISTING __attribute__((cleanup(gang_fs_listing_free)))
 
+/* Of a file on HDFS that is still being written, this and gang_fs_list give the size that the
+ * NameNode has counted, which may be less than can be read. */
 GANG_API int gang_fs_stat(const char *path, struct gang_fs_status *status,
                           struct gang_error *error);
+
+/* The same, with the size that can be read, for one more call to HDFS. gang_fs_find_files and
+ * gang_fs_open give that size too. */
+GANG_API int gang_fs_measure(const char *path, struct gang_fs_status *status,
+                             struct gang_error *error);
 
 /* Adds what a folder holds to the listing, in order of name. */
 GANG_API int gang_fs_list(const char *path, struct gang_fs_listing *listing,
@@ -55,7 +63,8 @@ GANG_API int gang_fs_match(const char *pattern, struct gang_fs_listing *listing,
                            struct gang_error *error);
 
 /* The same, but a folder stands for the files at any depth in it; and neither that nor a wildcard
- * takes those that Hadoop hides, whose names start with a dot or an underscore. */
+ * takes those that Hadoop hides, whose names start with a dot or an underscore. A file that several
+ * links lead to is added once. */
 int gang_fs_find_files(const char *pattern, struct gang_fs_listing *listing,
                        struct gang_error *error);
 
@@ -67,7 +76,15 @@ GANG_API int gang_fs_remove(const char *path, bool with_contents, struct gang_er
 /* In one step, in place of any file that is there. */
 GANG_API int gang_fs_rename(const char *from, const char *to, struct gang_error *error);
 
+/* The same, but it is an error if anything is there. */
+int gang_fs_rename_new(const char *from, const char *to, struct gang_error *error);
+
+/* Moves a file or folder to its file system's trash. Returns 1 and sets *place to a new string; or
+ * returns 0 and leaves it alone, if there is no trash or it is in the trash already. */
+int gang_fs_trash(const char *path, char **place, struct gang_error *error);
+
 bool gang_fs_is_remote(const char *path);
+bool gang_fs_has_scheme(const char *path);
 
 /* A new string, or NULL. */
 char *gang_fs_join(const char *folder, const char *name);
@@ -108,6 +125,9 @@ GANG_API int gang_fs_write(struct gang_fs_writer *writer, const void *bytes, siz
 /* Stores all that was written, under the file's name. Later writes add to it in place. After any
  * failure of the writer, this fails too. */
 GANG_API int gang_fs_publish(struct gang_fs_writer *writer, struct gang_error *error);
+
+/* The same, for a file that more will be added to, which HDFS then stores as suits that. */
+int gang_fs_flush(struct gang_fs_writer *writer, struct gang_error *error);
 
 /* Frees the writer, and removes a draft that was not published. */
 GANG_API void gang_fs_release(struct gang_fs_writer *writer);

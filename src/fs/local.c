@@ -43,6 +43,7 @@ static struct gang_fs_status status_of(const struct stat *facts)
         .size = S_ISREG(facts->st_mode) ? (uint64_t)facts->st_size : 0,
         .modified_ns = (int64_t)facts->st_mtim.tv_sec * 1000000000 + facts->st_mtim.tv_nsec,
         .identity = facts->st_ino,
+        .device = facts->st_dev,
         .mode = (int)(facts->st_mode & ACCESSPERMS),
         .is_folder = S_ISDIR(facts->st_mode),
         .is_special = !S_ISDIR(facts->st_mode) && !S_ISREG(facts->st_mode)};

@@ -1,5 +1,5 @@
-/* From patterns and folders to the files that they stand for, on any file system. */
-#include "fs/table.h"
+/* From patterns to the paths that they match, on any file system. */
+#include "fs/match.h"
 
 #include "base/memory.h"
 #include "base/text.h"
@@ -12,18 +12,39 @@ enum {
 };
 
 #define WILD "*?["
-#define HIDDEN_BY_HADOOP "._"
 
 struct search {
     struct gang_fs_listing *found;
     const char *hiding; /* no wildcard stands for one of these at a name's start */
+    json_t *visited;    /* or NULL */
     int alternatives;
     struct gang_error *error;
 };
 
-static bool is_hidden(const char *name, const char *hiding)
+bool gang_fs_is_hidden(const char *name, const char *hiding)
 {
     return strspn(name, hiding) > 0;
+}
+
+int gang_fs_visit(json_t *visited, const struct gang_fs_entry *entry, const char *purpose,
+                  struct gang_error *error)
+{
+    /* HDFS has no links, and its numbers repeat in snapshots and between a Router's namespaces.
+     * The size and the time guard against a mounted store whose numbers repeat too. */
+    const struct gang_fs_status *status = &entry->status;
+    GANG_AUTO_FREE char *key = NULL;
+    if (gang_fs_is_remote(entry->path) || !status->identity)
+        key = gang_text_print("path %zu %s %s", strlen(purpose), purpose, entry->path);
+    else
+        key =
+            gang_text_print("inode %llx %llx %llx %llx %s", (unsigned long long)status->device,
+                            (unsigned long long)status->identity, (unsigned long long)status->size,
+                            (unsigned long long)status->modified_ns, purpose);
+    if (key && json_object_get(visited, key))
+        return 0;
+    if (!key || json_object_set_nocheck(visited, key, json_true()) < 0)
+        return gang_fail_memory(error);
+    return 1;
 }
 
 /* Returns whether the path exists, and if so adds it. */
@@ -35,52 +56,87 @@ static int add_if_there(struct gang_fs_listing *found, const char *path, struct 
     return error->code == GANG_ERROR_NOT_FOUND || error->code == GANG_ERROR_NOT_FOLDER ? 0 : -1;
 }
 
-static int check_depth(const char *path, int depth, struct gang_error *error)
+int gang_fs_check_depth(const char *path, int depth, struct gang_error *error)
 {
-    return depth <= GANG_FS_MOST_DEPTH
-               ? 0
-               : gang_fail_as(error, GANG_ERROR_STORAGE,
-                              "%s lies more than %d folders deep; do links lead in a circle?", path,
-                              GANG_FS_MOST_DEPTH);
+    if (depth <= GANG_FS_MOST_DEPTH)
+        return 0;
+    return gang_fail_as(error, GANG_ERROR_STORAGE, "%s lies more than %d folders deep", path,
+                        GANG_FS_MOST_DEPTH);
 }
 
 static int match_under(struct search *search, const char *folder, const char *pattern, int depth);
 
+static int descend(struct search *search, const struct gang_fs_entry *folder, const char *pattern,
+                   int depth)
+{
+    int is_new = 1;
+    if (search->visited)
+        is_new = gang_fs_visit(search->visited, folder, pattern, search->error);
+    return is_new > 0 ? match_under(search, folder->path, pattern, depth + 1) : is_new;
+}
+
+/* `part` is the first part of `pattern`. As in a shell, two stars follow no link. */
 static int match_entry(struct search *search, const struct gang_fs_entry *entry, const char *part,
                        const char *pattern, int depth)
 {
-    const char *path = entry->path;
+    const struct gang_fs_status *status = &entry->status;
     const char *rest = pattern + strlen(part);
-    if ((*rest == '/' && !entry->status.is_folder) ||
-        (is_hidden(entry->name, search->hiding) && !is_hidden(part, search->hiding)))
+    if ((*rest == '/' && !status->is_folder) || (gang_fs_is_hidden(entry->name, search->hiding) &&
+                                                 !gang_fs_is_hidden(part, search->hiding)))
         return 0;
     rest += strspn(rest, "/");
-    if (gang_text_is(part, "**") && *rest)
-        return entry->status.is_link ? 0 : match_under(search, path, pattern, depth + 1);
     if (fnmatch(part, entry->name, 0) != 0)
         return 0;
-    return *rest ? match_under(search, path, rest, depth + 1)
-                 : gang_fs_listing_add(search->found, strdup(path), &entry->status, search->error);
+    if (!*rest &&
+        gang_fs_listing_add(search->found, strdup(entry->path), status, search->error) < 0)
+        return -1;
+    if (gang_text_is(part, "**"))
+        return status->is_folder && !status->is_link ? descend(search, entry, pattern, depth) : 0;
+    return *rest ? descend(search, entry, rest, depth) : 0;
+}
+
+/* Two stars within a name stand for any text, with slashes or without. So the name is matched with
+ * one star in their place, and again as two names with any folders between them. */
+static int match_across_folders(struct search *search, const char *folder, const char *pattern,
+                                const char *stars, int depth)
+{
+    int before = (int)(stars - pattern);
+    const char *after = stars + strspn(stars, "*");
+    GANG_AUTO_FREE char *within = gang_text_print("%.*s*%s", before, pattern, after);
+    GANG_AUTO_FREE char *across = gang_text_print("%.*s*/**/*%s", before, pattern, after);
+    if (!within || !across)
+        return gang_fail_memory(search->error);
+    if (match_under(search, folder, within, depth) < 0)
+        return -1;
+    return match_under(search, folder, across, depth);
 }
 
 /* `pattern` starts with a part that has wildcards. */
 static int match_part(struct search *search, const char *folder, const char *pattern, int depth)
 {
     struct gang_error *error = search->error;
+    while (gang_text_starts(pattern, "**/**/"))
+        pattern += strlen("**/");
     GANG_AUTO_FREE char *part = strndup(pattern, strcspn(pattern, "/"));
     GANG_AUTO_LISTING struct gang_fs_listing inside = {0};
     if (!part)
         return gang_fail_memory(error);
+    if (strstr(part, "**") && !gang_text_is(part, "**"))
+        return match_across_folders(search, folder, pattern, strstr(pattern, "**"), depth);
     if (gang_fs_list(*folder ? folder : ".", &inside, error) < 0)
         return error->code == GANG_ERROR_NOT_FOUND || error->code == GANG_ERROR_NOT_FOLDER ? 0 : -1;
-    if (gang_text_starts(pattern, "**/") && pattern[3] &&
-        match_under(search, folder, pattern + 3, depth + 1) < 0)
+    const char *rest = pattern + strlen(part) + strspn(pattern + strlen(part), "/");
+    if (gang_text_is(part, "**") && *rest && match_under(search, folder, rest, depth) < 0)
         return -1;
-    for (size_t i = 0; i < inside.count; i++) {
-        struct gang_fs_entry entry = inside.entries[i];
-        entry.path += *folder ? 0 : strlen("./");
-        if (match_entry(search, &entry, part, pattern, depth) < 0)
-            return -1;
+    /* Links come last, so that a folder that is searched only once is so under its own name. */
+    for (int links = 0; links <= 1; links++) {
+        for (size_t i = 0; i < inside.count; i++) {
+            struct gang_fs_entry entry = inside.entries[i];
+            entry.path += *folder ? 0 : strlen("./");
+            if (entry.status.is_link == links &&
+                match_entry(search, &entry, part, pattern, depth) < 0)
+                return -1;
+        }
     }
     return 0;
 }
@@ -94,7 +150,7 @@ static int match_under(struct search *search, const char *folder, const char *pa
     GANG_AUTO_FREE char *path = step ? gang_fs_join(folder, step) : NULL;
     if (!path)
         return gang_fail_memory(search->error);
-    if (check_depth(path, depth, search->error) < 0)
+    if (gang_fs_check_depth(path, depth, search->error) < 0)
         return -1;
     return pattern[plain] ? match_part(search, path, pattern + plain, depth)
                           : GANG_MIN(add_if_there(search->found, path, search->error), 0);
@@ -137,8 +193,7 @@ static int by_path(const void *one, const void *other)
                   ((const struct gang_fs_entry *)other)->path);
 }
 
-/* Sorts the entries from `first` on, of which two alternatives may have found the same. */
-static void keep_each_once(struct gang_fs_listing *listing, size_t first)
+void gang_fs_listing_sort(struct gang_fs_listing *listing, size_t first)
 {
     struct gang_fs_entry *entries = listing->entries;
     qsort(entries + first, listing->count - first, sizeof *entries, by_path);
@@ -152,52 +207,22 @@ static void keep_each_once(struct gang_fs_listing *listing, size_t first)
     listing->count = kept;
 }
 
-static int match(const char *pattern, const char *hiding, struct gang_fs_listing *listing,
-                 struct gang_error *error)
+int gang_fs_match_hiding(const char *pattern, const char *hiding, json_t *visited,
+                         struct gang_fs_listing *listing, struct gang_error *error)
 {
     size_t first = listing->count;
     int there = add_if_there(listing, pattern, error);
     if (there != 0 || !strpbrk(pattern, WILD "{"))
         return there > 0 ? 0 : -1;
-    if (match_alternatives(&(struct search){listing, hiding, .error = error}, pattern) < 0)
+    if (match_alternatives(&(struct search){listing, hiding, visited, .error = error}, pattern) < 0)
         return -1;
     if (listing->count == first)
         return gang_fail_as(error, GANG_ERROR_NOT_FOUND, "nothing matches %s", pattern);
-    keep_each_once(listing, first);
+    gang_fs_listing_sort(listing, first);
     return 0;
 }
 
 int gang_fs_match(const char *pattern, struct gang_fs_listing *listing, struct gang_error *error)
 {
-    return match(pattern, ".", listing, error);
-}
-
-static int add_files(const struct gang_fs_entry *entry, struct gang_fs_listing *files, int depth,
-                     struct gang_error *error)
-{
-    if (!entry->status.is_folder)
-        return gang_fs_listing_add(files, strdup(entry->path), &entry->status, error);
-    GANG_AUTO_LISTING struct gang_fs_listing inside = {0};
-    if (check_depth(entry->path, depth, error) < 0 || gang_fs_list(entry->path, &inside, error) < 0)
-        return -1;
-    for (size_t i = 0; i < inside.count; i++)
-        if (!is_hidden(inside.entries[i].name, HIDDEN_BY_HADOOP) &&
-            add_files(&inside.entries[i], files, depth + 1, error) < 0)
-            return -1;
-    return 0;
-}
-
-int gang_fs_find_files(const char *pattern, struct gang_fs_listing *listing,
-                       struct gang_error *error)
-{
-    GANG_AUTO_LISTING struct gang_fs_listing matches = {0};
-    if (match(pattern, HIDDEN_BY_HADOOP, &matches, error) < 0)
-        return -1;
-    size_t first = listing->count;
-    for (size_t i = 0; i < matches.count; i++)
-        if (add_files(&matches.entries[i], listing, 0, error) < 0)
-            return -1;
-    if (listing->count > first)
-        keep_each_once(listing, first);
-    return 0;
+    return gang_fs_match_hiding(pattern, ".", NULL, listing, error);
 }

@@ -10,6 +10,7 @@ struct gang_fs_writer {
     char *path;
     char *draft; /* NULL once it is published, or if it writes in place */
     bool replaces;
+    bool will_grow; /* more is likely to be added after it is stored */
     uint64_t written;
     struct gang_error failure; /* its first, if the code is not 0 */
 };
@@ -20,6 +21,11 @@ struct gang_fs {
     int (*make_folder)(const char *path, struct gang_error *error);
     int (*remove)(const char *path, bool with_contents, struct gang_error *error);
     int (*rename)(const char *from, const char *to, bool replace, struct gang_error *error);
+
+    /* These two are optional. `measure` raises each file's size to what can be read of it, and its
+     * error names the file. `trash` is as gang_fs_trash. */
+    int (*measure)(struct gang_fs_entry *files, size_t count, struct gang_error *error);
+    int (*trash)(const char *path, char **place, struct gang_error *error);
 
     struct gang_fs_reader *(*open)(const char *path, struct gang_error *error);
     /* At least a byte, of a range that lies within the file. */
@@ -42,6 +48,12 @@ extern const struct gang_fs gang_local_fs, gang_hdfs;
 
 /* The file system of a path, or NULL. */
 const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error);
+
+/* Calls `measure` on files that are all of one file system. There must be at least one. */
+int gang_fs_measure_all(struct gang_fs_entry *files, size_t count, struct gang_error *error);
+
+/* A fresh, hidden path beside `path`, as a new string; or NULL. */
+char *gang_fs_name_draft(const char *path);
 
 /* A local path, less any file://. */
 const char *gang_fs_local_path(const char *path);

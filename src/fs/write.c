@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Its name leaves the file's out, which may be as long as names can be. */
-static char *name_draft(const char *path)
+char *gang_fs_name_draft(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return gang_text_print("%.*s.gangline-%08x%08x.draft", slash ? (int)(slash + 1 - path) : 0,
@@ -47,7 +47,7 @@ static struct gang_fs_writer *create(const char *path, enum gang_fs_mode mode,
 static int make_empty(const char *path, struct gang_error *error)
 {
     struct gang_fs_writer *writer = create(path, GANG_FS_NEW, error);
-    int result = writer ? gang_fs_publish(writer, error) : -1;
+    int result = writer ? gang_fs_flush(writer, error) : -1;
     gang_fs_release(writer);
     return result == 0 || error->code == GANG_ERROR_EXISTS ? 1 : -1;
 }
@@ -64,7 +64,7 @@ static struct gang_fs_writer *create(const char *path, enum gang_fs_mode mode,
         return NULL;
     bool in_place = exists && (mode == GANG_FS_APPEND || status.is_special);
     char *target = settle(fs, path, exists && !in_place);
-    char *draft = target && !in_place ? name_draft(target) : NULL;
+    char *draft = target && !in_place ? gang_fs_name_draft(target) : NULL;
 
     struct gang_fs_writer *writer = NULL;
     if (!target || (!in_place && !draft))
@@ -138,6 +138,12 @@ int gang_fs_publish(struct gang_fs_writer *writer, struct gang_error *error)
     free(writer->draft);
     writer->draft = NULL;
     return 0;
+}
+
+int gang_fs_flush(struct gang_fs_writer *writer, struct gang_error *error)
+{
+    writer->will_grow = true;
+    return gang_fs_publish(writer, error);
 }
 
 void gang_fs_release(struct gang_fs_writer *writer)

@@ -81,7 +81,7 @@ static int64_t read_input(const TF_Holder *file, uint64_t offset, size_t size, c
 
     /* A reader knows the size that the file had. TensorBoard follows files that grow. */
     struct gang_fs_status now;
-    if (got >= 0 && (size_t)got < size && gang_fs_stat(input->path, &now, &error) == 0 &&
+    if (got >= 0 && (size_t)got < size && gang_fs_measure(input->path, &now, &error) == 0 &&
         now.size > reader->status.size) {
         gang_fs_close(reader);
         reader = reopen(input, &error);
@@ -148,6 +148,12 @@ static int64_t tell(const TF_Holder *file, TF_Status *status)
 }
 
 /* A flush publishes too, since TensorBoard must see summaries while they are being written. */
+static void flush(const TF_Holder *file, TF_Status *status)
+{
+    struct gang_error error;
+    check(gang_fs_flush(((struct output *)file->own)->writer, &error) == 0, &error, status);
+}
+
 static void publish(const TF_Holder *file, TF_Status *status)
 {
     struct gang_error error;
@@ -170,13 +176,14 @@ static void get_statistics(const TF_Holder *fs, const char *path, TF_FileStatist
 {
     struct gang_error error;
     struct gang_fs_status found;
-    if (check(gang_fs_stat(path, &found, &error) == 0, &error, status))
+    if (check(gang_fs_measure(path, &found, &error) == 0, &error, status))
         *statistics = (TF_FileStatistics){(int64_t)found.size, found.modified_ns, found.is_folder};
 }
 
 static void check_exists(const TF_Holder *fs, const char *path, TF_Status *status)
 {
-    get_statistics(fs, path, &(TF_FileStatistics){0}, status);
+    struct gang_error error;
+    check(gang_fs_stat(path, &(struct gang_fs_status){0}, &error) == 0, &error, status);
 }
 
 static void make_folders(const TF_Holder *fs, const char *path, TF_Status *status)
@@ -271,8 +278,7 @@ void TF_InitPlugin(TF_FilesystemPluginInfo *info)
 {
     static const char *const schemes[] = {"hdfs", "webhdfs", "swebhdfs"};
     static const TF_RandomAccessFileOps input = {close_input, read_input};
-    static const TF_WritableFileOps output = {close_output, append,  tell,
-                                              publish,      publish, publish};
+    static const TF_WritableFileOps output = {close_output, append, tell, flush, flush, publish};
     static const TF_FilesystemOps filesystem = {.init = init,
                                                 .cleanup = cleanup,
                                                 .new_random_access_file = open_input,

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from gangline import DataError, DataWarning, StorageError, data
-from tables import frame, gather, lines_of, rows_of
+from tables import frame, gather, rows_of
 
 GOOD_ROWS = 150_000  # more than the types are detected from
 
@@ -194,9 +194,3 @@ def test_a_file_that_has_changed_is_not_read_as_the_old_one(save):
     save("a\nb\nc\n")
     with pytest.raises(StorageError, match="has changed since this reader was made"):
         list(reader)
-
-
-def test_links_in_a_circle(tmp_path):
-    (tmp_path / "again").symlink_to(tmp_path)
-    with pytest.raises(StorageError, match="more than 32 folders deep"):
-        lines_of(tmp_path)

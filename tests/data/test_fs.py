@@ -1,35 +1,86 @@
 """`gangline fs` and `gangline.fs`, on local files."""
 
+import glob
 import json
+import re
 import signal
 import socket
 import subprocess
 
 import pytest
-from gangline import fs
+from gangline import data, fs
 from support import python, wait_for
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["mv", "a", "b"], "it has ls, cat, put, get and rm"),
+        (["cp", "a", "b"], "it has ls, cat, put, get, mkdir, mv and rm"),
         (["cat", "missing"], "missing: No such file"),
-        (["rm", "."], "is a folder; give -r"),
-        (["rm", "-r", "."], "is not removed"),
+        (["rm", "file://HERE/."], "is a folder; give -r"),
+        (["rm", "-r", "file://HERE/."], "is not removed"),
+        (["rm", "-r", "file://name"], "file:// takes an absolute path"),
+        (["mv", "file://HERE", "hdfs:///x"], "copy with put or get"),
     ],
 )
 def test_a_bad_command(gl, arguments, message):
+    arguments = [word.replace("HERE", str(gl.folder)) for word in arguments]
     done = gl("fs", *arguments, env={"HADOOP_CONF_DIR": str(gl.folder)}, expect=125)
     assert message in done.stderr
     assert done.stdout == ""
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["rm", "-r", "PATH"],
+        ["rm", "-r", "-f", "file://HERE/other", "PATH"],
+        ["put", "other", "PATH"],
+        ["mkdir", "PATH/new"],
+        ["mv", "file://HERE/other", "PATH"],
+        ["mv", "PATH", "file://HERE/new"],
+        ["ls", "PATH"],
+        ["cat", "PATH"],
+        ["get", "PATH", "new"],
+    ],
+)
+@pytest.mark.parametrize("path", ["data", "./data", "HERE/data"])
+def test_a_path_that_may_be_meant_for_hdfs_needs_its_scheme(gl, save, arguments, path):
+    site = "<property><name>fs.defaultFS</name><value>hdfs://127.0.0.1:1</value></property>"
+    save(f"<configuration>{site}</configuration>", "conf/core-site.xml")
+    save("kept", "data/file")
+    save("kept", "other")
+    env = {"HADOOP_CONF_DIR": "conf" if arguments[0] in ("ls", "cat", "get") else "none"}
+    words = [word.replace("PATH", path).replace("HERE", str(gl.folder)) for word in arguments]
+    before = sorted(gl.folder.rglob("*"))
+    said = gl("fs", *words, env=env, expect=125).stderr
+    assert sorted(gl.folder.rglob("*")) == before
+
+    bare, local = re.search(r"is (\S+) on HDFS.* Write hdfs:///\S+ or (\S+)", said).groups()
+    gl("fs", *(local if word == bare else word for word in words), env=env)
+
+
+def test_mkdir_and_mv(gl, save):
+    here = f"file://{gl.folder}"
+    for name in ("a.txt", "b.txt", "tree/deep/c.txt"):
+        save(name, f"in/{name}")
+    gl("fs", "mkdir", f"{here}/x/y", f"{here}/in")
+    gl("fs", "-mkdir", "-p", f"{here}/x/y")
+    assert "give -f" in gl("fs", "mv", f"{here}/in/a.txt", f"{here}/in/b.txt", expect=125).stderr
+    assert "not a folder" in gl("fs", "mv", f"{here}/in/*.txt", f"{here}/z", expect=125).stderr
+    gl("fs", "mv", f"{here}/in", f"{here}/in/tree", expect=125)
+    gl("fs", "mv", "-f", f"{here}/in/a.txt", f"{here}/in/b.txt")
+    gl("fs", "mv", f"{here}/in/**", f"{here}/x/y")
+    gl("fs", "mv", f"{here}/x", f"{here}/out/")
+    found = {str(p.relative_to(gl.folder)): p.read_text() for p in gl.folder.rglob("*.txt")}
+    assert found == {"out/x/y/b.txt": "a.txt", "out/x/y/tree/deep/c.txt": "tree/deep/c.txt"}
 
 
 def test_fs_copies_lists_prints_and_removes(gl, save):
     save("one\n", "tree/a b%20.txt")
     save("two\n", "tree/deep/b.txt")
     save("", "tree/_SUCCESS")
-    gl("fs", "put", "tree", "copy")
+    gl("fs", "put", "tree", f"file://{gl.folder}/copy")
     listed = json.loads(gl("fs", "ls", "-r", "--json", "copy").stdout)
     assert [(one["path"], one["size"], one["is_folder"]) for one in listed] == [
         ("copy/_SUCCESS", 0, False), ("copy/a b%20.txt", 4, False),
@@ -44,15 +95,15 @@ def test_fs_copies_lists_prints_and_removes(gl, save):
     )
     gl("fs", "get", "-f", "tree/*.txt", "copy/deep/b.txt")
     assert gl("fs", "cat", f"file://{gl.folder}/copy/deep/b.txt").stdout == "one\n"
-    gl("fs", "rm", "-r", "copy", "missing", expect=125)
+    gl("fs", "rm", "-r", f"file://{gl.folder}/copy", "file:///missing", expect=125)
     assert (gl.folder / "copy").exists()
-    gl("fs", "rm", "-r", "-f", "copy", "missing")
+    gl("fs", "rm", "-r", "-f", f"file://{gl.folder}/copy", "file:///missing")
     assert not (gl.folder / "copy").exists()
 
 
 def test_an_interrupted_copy_leaves_nothing(gl, save):
     target = save("old", "out/file")
-    process = gl.start("fs", "put", "-f", "-", target, stdin=subprocess.PIPE)
+    process = gl.start("fs", "put", "-f", "-", f"file://{target}", stdin=subprocess.PIPE)
     process.stdin.write("new")
     process.stdin.flush()
     wait_for(lambda: [p for p in target.parent.glob(".*") if p.stat().st_size], "the draft")
@@ -92,9 +143,61 @@ def test_patterns_take_what_a_shells_would(gl, save, tmp_path):
     assert (
         "has the name of another source" in gl("fs", "get", "-f", "d/*/x", "o/", expect=125).stderr
     )
-    gl("fs", "rm", "d/**/*.tmp", "d/link")
-    gl("fs", "rm", "-r", "d/*/")
+    gl("fs", "rm", f"file://{tmp_path}/d/**/*.tmp", f"file://{tmp_path}/d/link")
+    gl("fs", "rm", "-r", f"file://{tmp_path}/d/*/")
     assert fs.glob(tmp_path / "*/*") == [f"{tmp_path}/d/_keep.py", f"{tmp_path}/outside/b.tmp"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "in_python"),
+    [
+        ("d/**", "d/**/*"),
+        ("d/**/", "d/**/*/"),
+        ("d/**/**/*.csv", "d/**/*.csv"),
+        ("**/e/**", "**/e/**/*"),
+        ("d/**.csv", "d/**/*.csv"),
+        ("d/e**3.csv", "d/e/**/3.csv"),
+    ],
+)
+def test_two_stars_match_at_any_depth(save, tmp_path, pattern, in_python):
+    for name in ("d/1.csv", "d/e/2.txt", "d/e/f/g/3.csv", "d/.hidden/4.csv", "d/e/_5.csv"):
+        save("text", name)
+    expected = glob.glob(f"{tmp_path}/{in_python}", recursive=True)  # noqa: PTH207
+    assert expected
+    assert fs.glob(f"{tmp_path}/{pattern}") == sorted({path.rstrip("/") for path in expected})
+
+
+@pytest.mark.parametrize("pattern", ["", "/*", "/**", "/*/*.txt", "/{latest,v1}"])
+def test_a_file_that_several_links_lead_to_is_read_once(gl, save, tmp_path, pattern):
+    first = save("one\n", "data/v1/a.txt")
+    save("one\n", "data/v1/twin.txt")
+    (tmp_path / "data/latest").symlink_to("v1")
+    (tmp_path / "data/v1/b.txt").symlink_to(first)
+    (tmp_path / "data/v1/c.txt").hardlink_to(first)
+    (tmp_path / "data/v1/circle").symlink_to("..")
+    assert data.count(f"{tmp_path}/data{pattern}") == 2
+    assert gl("fs", "cat", f"data{pattern}").stdout == "one\none\n"
+
+
+def test_a_file_is_named_by_the_route_without_links(save, tmp_path):
+    save(b"\x1f\x8b\x08 broken", "data/v1/file")
+    (tmp_path / "data/latest").symlink_to("v1")
+    for pattern in ("data", "data/*", "data/*/file"):
+        with pytest.raises(Exception, match="data/v1/file"):
+            data.count(tmp_path / pattern)
+
+
+@pytest.mark.parametrize("pattern", ["", "/**", "/*" * 30])
+def test_a_maze_of_links_is_not_walked_route_by_route(gl, save, tmp_path, pattern):
+    """There are 2**60 routes to the one file."""
+    save("row\n", "60/file")
+    for level in range(60):
+        (tmp_path / str(level)).mkdir()
+        for name in "xy":
+            (tmp_path / f"{level}/{name}").symlink_to(f"../{level + 1}")
+    start = "30" if "/*/" in pattern else "0"
+    assert gl("count", start + pattern).stdout == "1\n"
+    assert len(json.loads(gl("fs", "ls", "-r", "--json", start).stdout)) == 2
 
 
 def test_appending_stores_at_each_flush_and_despite_a_failure(tmp_path):

@@ -178,7 +178,8 @@ static void read_datanode(const char *bytes, size_t size)
     close(ends[1]);
 }
 
-static const char *next_answer, *last_answer;
+static const char no_answer[] = "";
+static _Thread_local const char *next_answer = no_answer, *last_answer = no_answer;
 
 /* The linker puts this in the place of the call to a NameNode. Each line is an answer. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
@@ -194,6 +195,19 @@ json_t *__wrap_gang_webhdfs_ask(const void *path, const void *call, struct gang_
     if (!answer)
         gang_fail_as(failure, line == end ? GANG_ERROR_ARGUMENT : GANG_ERROR_STORAGE, "refused");
     return answer;
+}
+
+/* The length of a file that is being written would be asked of a DataNode. */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+int __wrap_gang_webhdfs_begin(const void *path, const void *call, void *http, char *datanode,
+                              struct gang_error *failure);
+
+int __wrap_gang_webhdfs_begin(const void *path, const void *call, void *http, char *datanode,
+                              struct gang_error *failure)
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+{
+    *datanode = '\0';
+    return gang_fail_as(failure, GANG_ERROR_STORAGE, "refused");
 }
 
 /* It stops short of reading, which would dial whatever the answers name. */

@@ -19,6 +19,19 @@ def test_a_ticket_reads_and_writes(folder, root):
     assert fs.listdir(folder) == ["a b%.net"]
 
 
+def test_a_file_that_is_open_reads_whole(folder):
+    with cluster.held_open({f"{folder}/open": 1000}):
+        assert data.count(folder) == 1000
+
+
+def test_the_namenodes_trash_interval_wins(gl, put, configure):
+    configure(fs_trash_interval=0)
+    path = put("kept")
+    gl("fs", "rm", path)
+    assert not fs.exists(path)
+    assert fs.open(path.replace("://", ":///user/tester/.Trash/Current")).read() == "kept"
+
+
 def test_one_token_serves_a_process(gl, put):
     path = put(edge_list(300_000)[0])
 

@@ -143,9 +143,12 @@ def test_the_tarball_on_an_old_system_without_python(place):
     assert place("gangline count lines lines.gz lines.zst") == "300000\n"
     assert place("gangline count -n 2 lines") == "100000\n"
     assert place("gangline count --format csv --encoding cp1252 latin.csv") == "1\n"
-    assert place("gangline fs put table.csv copy; gangline fs cat copy") == "a,b\n1,2\n3,4\n"
-    assert "exists" in place("gangline fs put lines copy 2>&1 || true")
-    assert "copy" not in place("gangline fs rm copy; gangline fs ls .")
+    assert (
+        place("gangline fs put table.csv file://$PWD/copy; gangline fs cat copy")
+        == "a,b\n1,2\n3,4\n"
+    )
+    assert "exists" in place("gangline fs put lines file://$PWD/copy 2>&1 || true")
+    assert "copy" not in place("gangline fs rm file://$PWD/copy; gangline fs ls .")
 
 
 def test_no_library_is_sought_in_the_builders_folders(place):

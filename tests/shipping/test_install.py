@@ -53,6 +53,8 @@ def test_the_man_page_has_every_command(prefix):
         ("run --rest", "--restarts"),
         ("run --on k", "kubernetes"),
         ("logs la", "last"),
+        ("fs mk", "mkdir"),
+        ("fs rm --sk", "--skip-trash"),
         ("run -- ls --rest", ""),
     ],
 )

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/data/copy.h"
+#include "cli/data/scheme.h"
 #include "fs/table.h"
 #include "report/table.h"
 
@@ -30,7 +31,7 @@ static int add_contents(const struct gang_fs_entry *folder, int depth_left,
     for (const struct gang_fs_entry *entry = inside.entries; entry < inside.entries + inside.count;
          entry++)
         if (gang_fs_listing_add(all, strdup(entry->path), &entry->status, error) < 0 ||
-            (entry->status.is_folder && depth_left &&
+            (entry->status.is_folder && !entry->status.is_link && depth_left &&
              add_contents(entry, depth_left - 1, all, error) < 0))
             return -1;
     return 0;
@@ -73,7 +74,8 @@ static int list(const struct gang_arguments *arguments, struct gang_error *error
     GANG_AUTO_LISTING struct gang_fs_listing found = {0};
     GANG_AUTO_LISTING struct gang_fs_listing all = {0};
     int depth = gang_option_value(arguments, "--recursive") ? GANG_FS_MOST_DEPTH : 0;
-    if (match_all(arguments->operands, arguments->operand_count, &found, error) < 0)
+    if (gang_scheme_require_on_hadoop(arguments->operands, arguments->operand_count, error) < 0 ||
+        match_all(arguments->operands, arguments->operand_count, &found, error) < 0)
         return -1;
     for (const struct gang_fs_entry *entry = found.entries; entry < found.entries + found.count;
          entry++)
@@ -91,6 +93,8 @@ static int list(const struct gang_arguments *arguments, struct gang_error *error
 static int cat(const struct gang_arguments *arguments, struct gang_error *error)
 {
     GANG_AUTO_LISTING struct gang_fs_listing files = {0};
+    if (gang_scheme_require_on_hadoop(arguments->operands, arguments->operand_count, error) < 0)
+        return -1;
     for (int i = 0; i < arguments->operand_count; i++)
         if (gang_fs_find_files(arguments->operands[i], &files, error) < 0)
             return -1;
@@ -106,48 +110,176 @@ static int check_names_differ(const struct gang_fs_listing *sources, struct gang
     for (size_t i = 0; i < sources->count; i++) {
         const struct gang_fs_entry *source = &sources->entries[i];
         if (json_object_get(seen, source->name))
-            return gang_fail(error, "%s has the name of another source; copy their folders instead",
+            return gang_fail(error, "%s has the name of another source; name their folders instead",
                              source->path);
         json_object_set_nocheck(seen, source->name, json_true());
     }
     return 0;
 }
 
-/* As cp does: into the target if that is a folder, and else as the target. */
-static int copy(const struct gang_arguments *arguments, struct gang_error *error)
+/* As with cp, sources go into the target if that is a folder, which a final slash makes it. Returns
+ * whether they do. */
+static int prepare_target(const struct gang_fs_listing *sources, const char *target,
+                          struct gang_error *error)
 {
-    int source_count = GANG_MAX(arguments->operand_count - 1, 1);
-    const char *target = arguments->operand_count > 1 ? arguments->operands[source_count] : ".";
-    bool replaces = gang_option_value(arguments, "--force") != NULL;
-    if (source_count == 1 && gang_text_is(arguments->operands[0], GANG_STANDARD_STREAM))
-        return gang_copy_file(GANG_STANDARD_STREAM, target, replaces, error);
-    GANG_AUTO_LISTING struct gang_fs_listing sources = {0};
     struct gang_fs_status status = {0};
-    if (match_all(arguments->operands, source_count, &sources, error) < 0 ||
-        (gang_fs_stat(target, &status, error) < 0 && error->code != GANG_ERROR_NOT_FOUND))
+    if (gang_fs_stat(target, &status, error) < 0 && error->code != GANG_ERROR_NOT_FOUND)
         return -1;
     bool is_into = status.is_folder || target[strlen(target) - 1] == '/';
-    if (sources.count > 1 && !is_into)
+    if (sources->count > 1 && !is_into)
         return gang_fail(error, "%s is not a folder; end it with / to make one", target);
-    if (check_names_differ(&sources, error) < 0 ||
-        (is_into && gang_fs_make_folder(target, error) < 0))
+    if (check_names_differ(sources, error) < 0)
         return -1;
-    int result = 0;
+    if (is_into && !status.is_folder && gang_fs_make_folder(target, error) < 0)
+        return -1;
+    return is_into;
+}
+
+static bool lies_in_any(const json_t *folders, const char *path)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
+        if (json_object_getn(folders, path, (size_t)(slash - path)))
+            return true;
+    return false;
+}
+
+/* A pattern with two stars matches both a folder and what it holds. This keeps only the folder. */
+static int match_outermost(const char *pattern, struct gang_fs_listing *found,
+                           struct gang_error *error)
+{
+    GANG_AUTO_LISTING struct gang_fs_listing all = {0};
+    json_auto_t *folders = gang_must(json_object());
+    if (gang_fs_match(pattern, &all, error) < 0)
+        return -1;
+    for (const struct gang_fs_entry *entry = all.entries; entry < all.entries + all.count;
+         entry++) {
+        if (lies_in_any(folders, entry->path))
+            continue;
+        if (entry->status.is_folder)
+            json_object_set_nocheck(folders, entry->path, json_true());
+        if (gang_fs_listing_add(found, strdup(entry->path), &entry->status, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Copies or moves one source, and returns an exit status or -1. */
+typedef int transfer_fn(const struct gang_fs_entry *from, const char *to, bool replaces,
+                        struct gang_error *error);
+
+static int transfer_all(const struct gang_arguments *arguments, int source_count,
+                        const char *target, transfer_fn *transfer, struct gang_error *error)
+{
+    bool replaces = gang_option_value(arguments, "--force") != NULL;
+    GANG_AUTO_LISTING struct gang_fs_listing sources = {0};
+    for (int i = 0; i < source_count; i++)
+        if (match_outermost(arguments->operands[i], &sources, error) < 0)
+            return -1;
+    int is_into = prepare_target(&sources, target, error);
+    int result = GANG_MIN(is_into, 0);
     for (size_t i = 0; i < sources.count && result == 0; i++) {
         const struct gang_fs_entry *source = &sources.entries[i];
         GANG_AUTO_FREE char *to =
             gang_must(is_into ? gang_fs_join(target, source->name) : strdup(target));
-        result = gang_copy_tree(source, to, replaces, error);
+        result = transfer(source, to, replaces, error);
     }
     return result;
+}
+
+static int copy(const struct gang_arguments *arguments, int source_count, const char *target,
+                struct gang_error *error)
+{
+    if (source_count == 1 && gang_text_is(arguments->operands[0], GANG_STANDARD_STREAM))
+        return gang_copy_file(GANG_STANDARD_STREAM, target,
+                              gang_option_value(arguments, "--force") != NULL, error);
+    return transfer_all(arguments, source_count, target, gang_copy_tree, error);
+}
+
+static int put(const struct gang_arguments *arguments, struct gang_error *error)
+{
+    int last = arguments->operand_count - 1;
+    if (gang_scheme_require(arguments->operands + last, 1, error) < 0)
+        return -1;
+    return copy(arguments, last, arguments->operands[last], error);
+}
+
+static int get(const struct gang_arguments *arguments, struct gang_error *error)
+{
+    int source_count = GANG_MAX(arguments->operand_count - 1, 1);
+    const char *target = arguments->operand_count > 1 ? arguments->operands[source_count] : ".";
+    if (gang_scheme_require_on_hadoop(arguments->operands, source_count, error) < 0)
+        return -1;
+    return copy(arguments, source_count, target, error);
+}
+
+static int move_one(const struct gang_fs_entry *from, const char *to, bool replaces,
+                    struct gang_error *error)
+{
+    if (replaces)
+        return gang_fs_rename(from->path, to, error);
+    if (gang_fs_rename_new(from->path, to, error) == 0)
+        return 0;
+    if (error->code == GANG_ERROR_EXISTS && !from->status.is_folder)
+        return gang_fail(error, "%s; give -f to replace it", error->text);
+    return -1;
+}
+
+static int move(const struct gang_arguments *arguments, struct gang_error *error)
+{
+    int last = arguments->operand_count - 1;
+    const char *target = arguments->operands[last];
+    if (gang_scheme_require(arguments->operands, arguments->operand_count, error) < 0)
+        return -1;
+    for (int i = 0; i < last; i++)
+        if (gang_fs_is_remote(arguments->operands[i]) != gang_fs_is_remote(target))
+            return gang_fail(error,
+                             "%s and %s are on different file systems; copy with put or get, "
+                             "and then rm",
+                             arguments->operands[i], target);
+    return transfer_all(arguments, last, target, move_one, error);
+}
+
+static int make_folders(const struct gang_arguments *arguments, struct gang_error *error)
+{
+    if (gang_scheme_require(arguments->operands, arguments->operand_count, error) < 0)
+        return -1;
+    for (int i = 0; i < arguments->operand_count; i++)
+        if (gang_fs_make_folder(arguments->operands[i], error) < 0)
+            return -1;
+    return 0;
+}
+
+static int remove_one(const char *path, const struct gang_arguments *arguments,
+                      struct gang_error *error)
+{
+    GANG_AUTO_FREE char *place = NULL;
+    int moved = 0;
+    if (!gang_option_value(arguments, "--skip-trash"))
+        moved = gang_fs_trash(path, &place, error);
+    if (moved < 0)
+        return gang_fail_as(error, error->code, "%s; give --skip-trash to remove it for good",
+                            error->text);
+    if (!moved)
+        return gang_fs_remove(path, gang_option_value(arguments, "--recursive") != NULL, error);
+    gang_say("moved %s to the trash, as %s", path, place);
+    return 0;
+}
+
+static bool is_gone(const char *path)
+{
+    struct gang_error error;
+    return gang_fs_stat(path, &(struct gang_fs_status){0}, &error) < 0 &&
+           error.code == GANG_ERROR_NOT_FOUND;
 }
 
 static int remove_all(const struct gang_arguments *arguments, struct gang_error *error)
 {
     GANG_AUTO_LISTING struct gang_fs_listing found = {0};
     bool is_recursive = gang_option_value(arguments, "--recursive") != NULL;
+    if (gang_scheme_require(arguments->operands, arguments->operand_count, error) < 0)
+        return -1;
     for (int i = 0; i < arguments->operand_count; i++)
-        if (gang_fs_match(arguments->operands[i], &found, error) < 0 &&
+        if (match_outermost(arguments->operands[i], &found, error) < 0 &&
             (error->code != GANG_ERROR_NOT_FOUND || !gang_option_value(arguments, "--force")))
             return -1;
     for (const struct gang_fs_entry *entry = found.entries; entry < found.entries + found.count;
@@ -159,9 +291,10 @@ static int remove_all(const struct gang_arguments *arguments, struct gang_error 
             return gang_fail(error, "%s is not removed; name a folder by its own name",
                              entry->path);
     }
+    /* One may have gone with an earlier one. */
     for (size_t i = 0; i < found.count; i++)
-        if (gang_fs_remove(found.entries[i].path, is_recursive, error) < 0 &&
-            error->code != GANG_ERROR_NOT_FOUND) /* it went with an earlier one */
+        if (remove_one(found.entries[i].path, arguments, error) < 0 &&
+            !is_gone(found.entries[i].path))
             return -1;
     return 0;
 }
@@ -190,20 +323,31 @@ static const struct gang_subcommand verbs[] = {
      .run = cat},
     {"fs put", "[-f] SOURCE... TARGET", "Copy to HDFS",
      COPY_HELP "\nA SOURCE of - is standard input.", OPTIONS(REPLACE_OPTION), 2, INT32_MAX,
-     .run = copy},
+     .run = put},
     {"fs get", "[-f] SOURCE... [TARGET]", "Copy from HDFS, by default to this folder", COPY_HELP,
-     OPTIONS(REPLACE_OPTION), 1, INT32_MAX, .run = copy},
-    {"fs rm", "[-r] [-f] PATH...", "Remove files for good; they do not go to HDFS's trash", NULL,
+     OPTIONS(REPLACE_OPTION), 1, INT32_MAX, .run = get},
+    {"fs mkdir", "PATH...", "Make folders, and any that are missing above them",
+     "A folder may exist already.",
+     OPTIONS({"--parents", "-p", .help = "changes nothing; it is taken as Hadoop takes it"}), 1,
+     INT32_MAX, .run = make_folders},
+    {"fs mv", "[-f] SOURCE... TARGET", "Move or rename, within one file system",
+     "The sources go into TARGET if it is a folder, or ends with /.", OPTIONS(REPLACE_OPTION), 2,
+     INT32_MAX, .run = move},
+    {"fs rm", "[-r] [-f] [--skip-trash] PATH...", "Remove files, to HDFS's trash if it has one",
+     "HDFS has a trash if fs.trash.interval is above 0, on the NameNode or in your site files.\n"
+     "Local files are removed for good.",
      OPTIONS({"--recursive", "-r", .help = "also folders, with all in them"},
-             {"--force", "-f", .help = "say nothing of paths that do not exist"}),
+             {"--force", "-f", .help = "say nothing of paths that do not exist"},
+             {"--skip-trash", .help = "remove for good"}, {"--skip-trash", "-skipTrash"}),
      1, INT32_MAX, .run = remove_all},
 };
 
 static void print_usage(FILE *out)
 {
     fprintf(out, "Usage: gangline fs COMMAND [OPTIONS] PATH...\n\n" GANG_FS_SUMMARY
-                 ". A path is local, or starts with hdfs://,\nwebhdfs:// or swebhdfs://, and may "
-                 "be a pattern.\n\nCommands:\n");
+                 ". A path starts with hdfs://, webhdfs://,\nswebhdfs:// or file://, and may be a "
+                 "pattern. The sources of put and the target\nof get are local if they have no "
+                 "scheme.\n\nCommands:\n");
     for (size_t i = 0; i < GANG_COUNT(verbs); i++)
         fprintf(out, "  %-9s%s\n", verbs[i].name + strlen("fs "), verbs[i].summary);
 }
@@ -219,5 +363,6 @@ int gang_cli_fs_run(int argc, char **argv, struct gang_error *error)
     for (size_t i = 0; i < GANG_COUNT(verbs); i++)
         if (gang_text_is(verb, verbs[i].name + strlen("fs ")))
             return gang_subcommand_run(&verbs[i], argc - 1, argv + 1, error);
-    return gang_fail(error, "fs has no command \"%s\"; it has ls, cat, put, get and rm", argv[0]);
+    return gang_fail(error, "fs has no command \"%s\"; it has ls, cat, put, get, mkdir, mv and rm",
+                     argv[0]);
 }

@@ -4,13 +4,16 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "fs/fs.h"
+#include "fs/hdfs/mounts.h"
 #include "fs/hdfs/resolve.h"
 
 #include <pthread.h>
 #include <string.h>
 
 enum {
-    SHUN_MS = 5 * 60 * 1000
+    SHUN_MS = 5 * 60 * 1000,
+    ADDRESSES_KEPT_MS = 60 * 1000,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -41,8 +44,13 @@ __attribute__((constructor)) static void watch_forks(void)
 
 static void destroy(struct gang_cluster *cluster)
 {
-    for (int i = 0; i < cluster->namenode_count; i++)
-        free(cluster->namenodes[i]);
+    for (int i = 0; i < cluster->namenode_count; i++) {
+        free(cluster->namenodes[i].address);
+        free(cluster->namenodes[i].rpc_address);
+    }
+    json_decref(cluster->mounts);
+    free(cluster->url);
+    free(cluster->proxied_user);
     free(cluster->key);
     free(cluster->user);
     free(cluster->token);
@@ -55,7 +63,8 @@ static char *make_key(const char *scheme, const char *authority)
 {
     static const char *const variables[] = {"HADOOP_CONF_DIR",  "HADOOP_HOME",
                                             "HADOOP_USER_NAME", "HADOOP_TOKEN_FILE_LOCATION",
-                                            "KRB5CCNAME",       "GANGLINE_HDFS_TIMEOUT"};
+                                            "KRB5CCNAME",       "GANGLINE_HDFS_TIMEOUT",
+                                            "SPARK_USER",       "HADOOP_PROXY_USER"};
     GANG_AUTO_BUFFER struct gang_buffer key = {0};
     gang_buffer_print(&key, "%s://%s", scheme, authority);
     for (size_t i = 0; i < GANG_COUNT(variables); i++) {
@@ -83,7 +92,9 @@ static struct gang_cluster *find(const char *scheme, const char *authority,
     }
     cluster->key = key;
     cluster->shunned = json_object();
-    if (gang_cluster_resolve(cluster, scheme, authority, error) < 0) {
+    cluster->url = gang_text_print("%s://%s", scheme, authority);
+    if ((cluster->url ? gang_cluster_resolve(cluster, scheme, authority, error)
+                      : gang_fail_memory(error)) < 0) {
         destroy(cluster);
         return NULL;
     }
@@ -111,15 +122,15 @@ static char *normalize(const char *path)
     return clean;
 }
 
-int gang_hdfs_path_parse(struct gang_hdfs_path *path, const char *text, struct gang_error *error)
+static int parse_url(struct gang_hdfs_path *path, const char *text, struct gang_error *error)
 {
-    *path = (struct gang_hdfs_path){0};
     GANG_AUTO_FREE char *scheme = strndup(text, strcspn(text, ":"));
     const char *rest = strchr(text, ':') + 1;
     rest += gang_text_starts(rest, "//") ? 2 : 0;
     GANG_AUTO_FREE char *authority = strndup(rest, strcspn(rest, "/"));
     if (!scheme || !authority || !(path->inner = normalize(rest + strlen(authority))))
         return gang_fail_memory(error);
+    gang_text_lower(scheme);
     if (!gang_text_is_valid(path->inner))
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "a name on HDFS must be UTF-8");
     take_lock();
@@ -128,8 +139,47 @@ int gang_hdfs_path_parse(struct gang_hdfs_path *path, const char *text, struct g
     return path->cluster ? 0 : -1;
 }
 
+/* As in Hadoop, the URL that a mount point leads to is not looked up in a table again. */
+static int follow_mounts(struct gang_hdfs_path *path, struct gang_error *error)
+{
+    const json_t *table = path->cluster->mounts;
+    json_auto_t *names = gang_mounts_list(table, path->inner);
+    if (!names)
+        return gang_fail_memory(error);
+    if (json_object_size(names))
+        path->mounted = json_incref(names);
+    const char *rest;
+    const char *target = gang_mounts_follow(table, path->inner, &rest);
+    path->is_in_mount_table = path->mounted || (target && !*rest);
+    path->is_virtual = !target;
+    if (!target && !path->mounted)
+        return gang_fail_as(error, GANG_ERROR_NOT_FOUND, "it is under no mount point of %s",
+                            path->cluster->url);
+    if (!target)
+        return 0;
+    GANG_AUTO_FREE char *url = gang_text_print("%s%s", target, rest);
+    if (!url)
+        return gang_fail_memory(error);
+    if (!gang_fs_is_remote(url))
+        return gang_fail_as(error, GANG_ERROR_STORAGE,
+                            "the mount table leads from there to %s, which is not on HDFS", url);
+    free(path->inner);
+    path->inner = NULL;
+    return parse_url(path, url, error);
+}
+
+int gang_hdfs_path_parse(struct gang_hdfs_path *path, const char *text, struct gang_error *error)
+{
+    *path = (struct gang_hdfs_path){0};
+    if (parse_url(path, text, error) < 0)
+        return -1;
+    return path->cluster->mounts ? follow_mounts(path, error) : 0;
+}
+
 void gang_hdfs_path_free(struct gang_hdfs_path *path)
 {
+    json_decref(path->mounted);
+    path->mounted = NULL;
     free(path->inner);
     path->inner = NULL;
 }
@@ -182,4 +232,25 @@ bool gang_cluster_shuns(struct gang_cluster *cluster, const char *datanode)
     bool shuns = gang_json_integer(cluster->shunned, datanode) > gang_now_ms();
     drop_lock();
     return shuns;
+}
+
+void gang_cluster_keep_addresses(struct gang_cluster *cluster, json_t *addresses)
+{
+    take_lock();
+    json_decref(cluster->addresses);
+    cluster->addresses = addresses;
+    cluster->addresses_time = gang_now_ms();
+    drop_lock();
+}
+
+bool gang_cluster_recall_address(struct gang_cluster *cluster, const char *name, char *address,
+                                 size_t room)
+{
+    take_lock();
+    const char *known = gang_json_text(cluster->addresses, name);
+    bool recalls = *known && gang_now_ms() - cluster->addresses_time < ADDRESSES_KEPT_MS;
+    if (recalls)
+        snprintf(address, room, "%s", known);
+    drop_lock();
+    return recalls;
 }

@@ -51,6 +51,8 @@ struct gang_http {
     size_t room_size;
     struct gang_buffer spill; /* what did not fit there */
     char problem[CURL_ERROR_SIZE];
+    struct curl_slist pins; /* of one item, which is `pinned` */
+    char pinned[512];
 };
 
 static void load(void)
@@ -159,6 +161,11 @@ int gang_http_begin(struct gang_http *http, const struct gang_http_request *requ
     curl.easy_setopt(easy, CURLOPT_WRITEDATA, http);
     curl.easy_setopt(easy, CURLOPT_USERAGENT, "gangline/" GANG_VERSION);
     set_authorities(easy);
+    if (request->pinned) {
+        snprintf(http->pinned, sizeof http->pinned, "%s", request->pinned);
+        http->pins.data = http->pinned;
+        curl.easy_setopt(easy, CURLOPT_RESOLVE, &http->pins);
+    }
     if (request->negotiates) {
         curl.easy_setopt(easy, CURLOPT_HTTPAUTH, CURLAUTH_NEGOTIATE);
         curl.easy_setopt(easy, CURLOPT_USERPWD, ":");
@@ -240,6 +247,14 @@ int gang_http_answer(struct gang_http *http, struct gang_error *error)
     long status = 0;
     curl.easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &status);
     return http->spill.size || outcome(http, error) == 0 ? (int)status : -1;
+}
+
+int64_t gang_http_length(const struct gang_http *http)
+{
+    /* CURLINFO_CONTENT_LENGTH_DOWNLOAD, whose name is deprecated for one that 7.29 lacks. */
+    double length = -1;
+    curl.easy_getinfo(http->easy, (CURLINFO)(CURLINFO_DOUBLE + 15), &length);
+    return (int64_t)length;
 }
 
 ssize_t gang_http_receive(struct gang_http *http, void *buffer, size_t size,

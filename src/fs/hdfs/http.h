@@ -15,6 +15,7 @@ struct gang_http_request {
     bool negotiates;     /* proves who we are by Kerberos */
     bool uploads;        /* gang_http_send gives the body */
     int64_t patience_ms; /* for the longest silence */
+    const char *pinned;  /* "host:port:address", to reach the URL's host by that address; or NULL */
 };
 
 /* A client makes one request at a time, and keeps its connection for the next. */
@@ -34,6 +35,9 @@ bool gang_http_has_sent(const struct gang_http *http);
 
 /* Ends any upload, and returns the answer's status. GANG_ERROR_DENIED means that TLS failed. */
 int gang_http_answer(struct gang_http *http, struct gang_error *error);
+
+/* The length that the answer declares for its body, or -1. */
+int64_t gang_http_length(const struct gang_http *http);
 
 /* Some of the answer's body, or 0 at its end. */
 ssize_t gang_http_receive(struct gang_http *http, void *buffer, size_t size,

@@ -16,8 +16,9 @@
 enum {
     BLOCKS_AT_ONCE = 256,
     LEAST_REQUEST = 64 << 10,
-    MOST_ROUNDS = 2, /* of trying every way to a block, after asking where it is */
-    PAUSE_MS = 500,
+    LEAST_ROUNDS = 2, /* of trying every way to a block, after asking where it is */
+    FIRST_PAUSE_MS = 500,
+    LONGEST_PAUSE_MS = 3000,
     BLOCKS_KEPT_MS = 600000, /* their tokens end, and they may move */
 };
 
@@ -25,6 +26,8 @@ struct reader {
     struct gang_fs_reader common;
     struct gang_hdfs_path path;
     uint64_t block_size;
+    uint64_t counted_size; /* by the NameNode, which is less if the file is being written */
+    bool is_encrypted;
     bool is_plain;  /* neither erasure-coded nor encrypted, so that blocks hold the file's bytes */
     json_t *blocks; /* some of the file's LocatedBlocks, in order */
     int64_t blocks_time;
@@ -44,31 +47,8 @@ struct attempt {
     size_t size;
     json_t *failures;
     int bad_copies;
+    bool is_hopeless; /* waiting would not help */
 };
-
-struct gang_fs_reader *gang_hdfs_open(const char *text, struct gang_error *error)
-{
-    struct reader *reader = calloc(1, sizeof *reader);
-    if (!reader) {
-        gang_fail_memory(error);
-        return NULL;
-    }
-    json_auto_t *facts = gang_hdfs_path_parse(&reader->path, text, error) < 0
-                             ? NULL
-                             : gang_hdfs_ask_status(&reader->path, &reader->common.status, error);
-    if (!facts) {
-        gang_hdfs_path_free(&reader->path);
-        free(reader);
-        return NULL;
-    }
-    reader->block_size = (uint64_t)GANG_MAX(gang_json_integer(facts, "blockSize"), LEAST_REQUEST);
-    reader->common.fd = -1;
-    reader->process = getpid();
-    reader->is_plain = !gang_json_flag(facts, "ecBit") && !gang_json_flag(facts, "encBit");
-    reader->datanode =
-        (struct gang_datanode){.fd = -1, .patience_ms = reader->path.cluster->patience_ms};
-    return &reader->common;
-}
 
 /* In a child of fork. To close the HTTP client in good order would end the parent's TLS session. */
 static void leave_parents_streams(struct reader *reader)
@@ -106,30 +86,74 @@ static int check_unchanged(const struct reader *reader, struct gang_error *error
 {
     struct gang_fs_status now;
     json_auto_t *facts = gang_hdfs_ask_status(&reader->path, &now, error);
-    const struct gang_fs_status *then = &reader->common.status;
-    if (facts && (now.identity != then->identity || now.size < then->size))
+    uint64_t identity = reader->common.status.identity;
+    if (facts && (now.identity != identity || now.size < reader->counted_size))
         return gang_fail_as(error, GANG_ERROR_STORAGE, "it has changed since it was opened");
     return facts ? 0 : -1;
 }
 
+/* A block that is being written goes first, with the length that was found for it. */
+static int add_open_block(struct reader *reader, const json_t *block, struct gang_error *error)
+{
+    uint64_t size = reader->common.status.size;
+    if (!block || start_of(block) >= size)
+        return 0;
+    json_auto_t *copy = json_deep_copy(block);
+    json_t *length = json_integer((json_int_t)(size - start_of(block)));
+    if (json_object_set_new(json_object_get(copy, "block"), "numBytes", length) < 0 ||
+        json_array_insert(reader->blocks, 0, copy) < 0)
+        return gang_fail_as(error, GANG_ERROR_STORAGE, "its last block cannot be located");
+    return 0;
+}
+
 static int ask_for_blocks(struct reader *reader, uint64_t offset, struct gang_error *error)
 {
-    struct gang_label from = gang_webhdfs_number(offset),
-                      length = gang_webhdfs_number(BLOCKS_AT_ONCE * reader->block_size);
-    const struct gang_webhdfs_call call = {
-        "GET", "GET_BLOCK_LOCATIONS", {"offset", from.text, "length", length.text}};
-    json_auto_t *answer = gang_webhdfs_ask(&reader->path, &call, error);
-    if (!answer && error->code != GANG_ERROR_ARGUMENT) /* a gateway does not tell */
+    json_auto_t *located = NULL;
+    uint64_t length = BLOCKS_AT_ONCE * reader->block_size;
+    if (gang_hdfs_ask_blocks(&reader->path, offset, length, &located, error) < 0)
         return -1;
-    const json_t *located = json_object_get(answer, "LocatedBlocks");
     json_decref(reader->blocks);
     reader->blocks = json_incref(json_object_get(located, "locatedBlocks"));
     reader->is_plain = reader->is_plain && reader->blocks;
     reader->blocks_time = gang_now_ms();
-    if (check_unchanged(reader, error) == 0)
+    if (add_open_block(reader, gang_hdfs_open_block(located), error) == 0 &&
+        check_unchanged(reader, error) == 0)
         return 0;
     json_array_clear(reader->blocks);
     return -1;
+}
+
+static int open_reader(struct reader *reader, const char *text, struct gang_error *error)
+{
+    struct gang_fs_status *status = &reader->common.status;
+    if (gang_hdfs_path_parse(&reader->path, text, error) < 0)
+        return -1;
+    json_auto_t *facts = gang_hdfs_ask_status(&reader->path, status, error);
+    if (!facts || status->is_folder)
+        return facts ? 0 : -1;
+    reader->counted_size = status->size;
+    reader->block_size = (uint64_t)GANG_MAX(gang_json_integer(facts, "blockSize"), LEAST_REQUEST);
+    reader->is_encrypted = gang_json_flag(facts, "encBit");
+    reader->is_plain = !gang_json_flag(facts, "ecBit") && !reader->is_encrypted;
+    reader->datanode.patience_ms = reader->path.cluster->patience_ms;
+
+    return gang_hdfs_find_size(&reader->path, &status->size, error);
+}
+
+struct gang_fs_reader *gang_hdfs_open(const char *text, struct gang_error *error)
+{
+    struct reader *reader = calloc(1, sizeof *reader);
+    if (!reader) {
+        gang_fail_memory(error);
+        return NULL;
+    }
+    reader->common.fd = reader->datanode.fd = -1;
+    reader->process = getpid();
+    if (open_reader(reader, text, error) == 0)
+        return &reader->common;
+    gang_hdfs_close(&reader->common);
+    free(reader);
+    return NULL;
 }
 
 static const json_t *known_block(const struct reader *reader, uint64_t offset)
@@ -245,30 +269,52 @@ static ssize_t try_direct(struct reader *reader, struct attempt *attempt, const 
     return 0;
 }
 
-/* Returns 0 if no DataNode served, and -1 if the NameNode refused. */
+static int begin_web(struct reader *reader, uint64_t offset, uint64_t end, const char *excluded,
+                     struct gang_error *error)
+{
+    /* The NameNode refuses an offset that it has not counted, which the DataNode then takes. */
+    uint64_t counted = reader->counted_size;
+    struct gang_label wanted = gang_webhdfs_number(offset),
+                      known = gang_webhdfs_number(GANG_MIN(offset, counted ? counted - 1 : 0)),
+                      length = gang_webhdfs_number(end - offset);
+    const struct gang_webhdfs_call call = {
+        "GET",
+        "OPEN",
+        {"offset", known.text, "length", length.text, "excludedatanodes", excluded},
+        .datanode_offset = wanted.text};
+    return gang_webhdfs_begin(&reader->path, &call, reader->http, reader->source, error);
+}
+
+/* The NameNode names no DataNode while it knows of none that has the block. */
+static int note_no_redirect(struct attempt *attempt, const struct gang_error *error)
+{
+    if (json_object_size(attempt->failures))
+        return 0;
+    if (error->code != GANG_ERROR_STORAGE)
+        return -1;
+    json_object_set_new(attempt->failures, "the NameNode", gang_json_string(error->text));
+    return 0;
+}
+
+/* Returns 0 if no DataNode served, and -1 for a refusal that is final. */
 static ssize_t try_web(struct reader *reader, struct attempt *attempt, struct gang_error *error)
 {
     uint64_t offset = attempt->offset;
     uint64_t end =
         GANG_MIN(attempt->until, offset - offset % reader->block_size + reader->block_size);
-    struct gang_label from = gang_webhdfs_number(offset),
-                      length = gang_webhdfs_number(end - offset);
-    GANG_AUTO_BUFFER struct gang_buffer excluded = {0};
+    GANG_AUTO_DETOUR struct gang_detour detour = {0};
     if (!reader->http && !(reader->http = gang_http_create(error)))
         return -1;
-    for (json_auto_t *tried = json_object();;) {
-        const struct gang_webhdfs_call call = {
-            "GET",
-            "OPEN",
-            {"offset", from.text, "length", length.text, "excludedatanodes",
-             excluded.size ? gang_buffer_text(&excluded) : NULL}};
-        if (gang_webhdfs_begin(&reader->path, &call, reader->http, reader->source, error) < 0)
-            return excluded.size || json_object_size(attempt->failures) ? 0 : -1;
-        if (json_object_get(tried, reader->source) || json_object_size(tried) > BLOCKS_AT_ONCE)
-            return 0;
+    do {
+        if (begin_web(reader, offset, end, gang_detour_text(&detour), error) < 0)
+            return note_no_redirect(attempt, error);
+        if (json_object_get(attempt->failures, reader->source))
+            continue;
         ssize_t got = gang_webhdfs_check(reader->http, error);
         if (got == 0 && check_unchanged(reader, error) < 0)
             return -1;
+        if (got < 0 && reader->is_encrypted && gang_http_length(reader->http) > 0)
+            return gang_hdfs_explain_encryption(error); /* it has answered, with a refusal */
         reader->is_direct = false;
         reader->end = end;
         if (got == 0 && (got = receive(reader, attempt, error)) > 0)
@@ -276,9 +322,8 @@ static ssize_t try_web(struct reader *reader, struct attempt *attempt, struct ga
         note_failure(reader, attempt, error);
         if (error->code == GANG_ERROR_DENIED || error->code == GANG_ERROR_NOT_FOUND)
             return -1;
-        json_object_set_new(tried, reader->source, json_true());
-        gang_webhdfs_exclude(&excluded, reader->source);
-    }
+    } while (gang_detour_avoid(&detour, reader->path.cluster, reader->source));
+    return 0;
 }
 
 /* WebHDFS comes before the shunned: if they are behind a firewall, each would cost a time-out. */
@@ -291,12 +336,13 @@ static ssize_t try_every_way(struct reader *reader, struct attempt *attempt,
         return -1;
     ssize_t got = try_direct(reader, attempt, block, false, error);
     size_t copies = json_array_size(json_object_get(block, "locations"));
-    if (!got && (!copies || (size_t)attempt->bad_copies < copies))
+    attempt->is_hopeless = copies && (size_t)attempt->bad_copies >= copies;
+    if (!got && !attempt->is_hopeless)
         got = try_web(reader, attempt, error);
     return got ? got : try_direct(reader, attempt, block, true, error);
 }
 
-static int give_up(const struct attempt *attempt, struct gang_error *error)
+static int give_up(const struct attempt *attempt, int64_t waited_ms, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer reasons = {0};
     const char *source;
@@ -304,8 +350,36 @@ static int give_up(const struct attempt *attempt, struct gang_error *error)
     json_object_foreach(attempt->failures, source, reason)
         gang_buffer_print(&reasons, "%s%s: %s", reasons.size ? "; " : "", source,
                           json_string_value(reason));
+    if (attempt->is_hopeless)
+        return gang_fail_as(error, GANG_ERROR_DATA, "no DataNode gives its block: %s",
+                            gang_buffer_text(&reasons));
     return gang_fail_as(error, attempt->bad_copies ? GANG_ERROR_DATA : GANG_ERROR_STORAGE,
-                        "no DataNode gives its block: %s", gang_buffer_text(&reasons));
+                        "waited %s for a DataNode to give its block: %s",
+                        gang_duration_label(waited_ms).text, gang_buffer_text(&reasons));
+}
+
+/* The only DataNode that has the block may be restarting. */
+static ssize_t try_until_served(struct reader *reader, struct attempt *attempt,
+                                struct gang_error *error)
+{
+    int64_t patience = reader->path.cluster->patience_ms;
+    int64_t deadline = gang_now_ms() + patience;
+    json_auto_t *failures = attempt->failures = json_object();
+    int pause = FIRST_PAUSE_MS;
+    for (int round = 1;; round++) {
+        ssize_t got = try_every_way(reader, attempt, error);
+        if (got)
+            return got;
+        if (round >= LEAST_ROUNDS && (attempt->is_hopeless || gang_now_ms() >= deadline))
+            return give_up(attempt, patience, error);
+        gang_sleep_ms(pause);
+        pause = GANG_MIN(2 * pause, LONGEST_PAUSE_MS);
+        if (check_unchanged(reader, error) < 0)
+            return -1;
+        json_array_clear(reader->blocks);
+        json_object_clear(failures);
+        attempt->bad_copies = 0;
+    }
 }
 
 ssize_t gang_hdfs_read(struct gang_fs_reader *common, uint64_t offset, void *buffer, size_t size,
@@ -327,17 +401,5 @@ ssize_t gang_hdfs_read(struct gang_fs_reader *common, uint64_t offset, void *buf
     if (!until) /* the longer it has read in order, the more it is likely to */
         attempt.until =
             GANG_MIN(offset + GANG_MAX(size, 4 * reader->in_order), common->status.size);
-
-    json_auto_t *failures = attempt.failures = json_object();
-    for (int round = 1; !(got = try_every_way(reader, &attempt, error)); round++) {
-        if (round == MOST_ROUNDS)
-            return give_up(&attempt, error);
-        gang_sleep_ms(PAUSE_MS);
-        if (check_unchanged(reader, error) < 0)
-            return -1;
-        json_array_clear(reader->blocks);
-        json_object_clear(failures);
-        attempt.bad_copies = 0;
-    }
-    return got;
+    return try_until_served(reader, &attempt, error);
 }

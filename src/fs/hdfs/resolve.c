@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "fs/hdfs/mounts.h"
 #include "fs/hdfs/site.h"
 #include "fs/hdfs/token.h"
 
@@ -14,6 +15,8 @@
 
 #define RPC_KEY "dfs.namenode.rpc-address"
 #define RPC_PORT "8020"
+#define CUSTOMARY_RPC_PORTS "8020 9000 9820"
+#define ROUTER_RPC_PORT "8888"
 #define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._:[]"
 
 enum {
@@ -25,8 +28,7 @@ struct resolving {
     struct gang_cluster *cluster;
     const json_t *site;
     const char *folder;
-    char service[256];                      /* the name service, or "" */
-    char rpc_ports[GANG_MOST_NAMENODES][8]; /* each "" if it is not known */
+    char service[256]; /* the name service, or "" */
     struct gang_error *error;
 };
 
@@ -55,35 +57,110 @@ static bool is_address(const char *text)
            !address.port[strspn(address.port, "0123456789")];
 }
 
-static int add_namenode(struct resolving *at, const char *host, const char *port,
-                        const char *rpc_port)
+/* `rpc` may be NULL. Returns the new entry, or NULL. */
+static struct gang_namenode *add_namenode(struct resolving *at, const char *host, const char *port,
+                                          const struct address *rpc)
 {
     struct gang_cluster *cluster = at->cluster;
-    if (cluster->namenode_count == GANG_MOST_NAMENODES)
-        return gang_fail_as(at->error, GANG_ERROR_STORAGE, "%s has over %d NameNodes", at->service,
-                            GANG_MOST_NAMENODES);
-    const char *usual = cluster->uses_tls ? "9871" : "9870";
-    char *address = gang_text_print("%s:%s", host, *port ? port : usual);
-    if (!address)
-        return gang_fail_memory(at->error);
-    snprintf(at->rpc_ports[cluster->namenode_count], sizeof *at->rpc_ports, "%s", rpc_port);
-    cluster->namenodes[cluster->namenode_count++] = address;
-    return is_address(address) ? 0
-                               : gang_fail_as(at->error, GANG_ERROR_STORAGE,
-                                              "the files in %s give \"%s\" as a NameNode's address",
-                                              at->folder, address);
+    if (cluster->namenode_count == GANG_MOST_NAMENODES) {
+        gang_fail_as(at->error, GANG_ERROR_STORAGE, "%s has over %d addresses to try", at->service,
+                     GANG_MOST_NAMENODES);
+        return NULL;
+    }
+    struct gang_namenode *added = &cluster->namenodes[cluster->namenode_count++];
+    added->address = gang_text_print("%s:%s", host, port);
+    if (rpc && *rpc->host)
+        added->rpc_address = gang_text_print("%s:%s", rpc->host, *rpc->port ? rpc->port : RPC_PORT);
+    else
+        added->rpc_address = strdup("");
+    if (!added->address || !added->rpc_address)
+        gang_fail_memory(at->error);
+    else if (!is_address(added->address))
+        gang_fail_as(at->error, GANG_ERROR_STORAGE,
+                     "the files in %s give \"%s\" as a NameNode's address", at->folder,
+                     added->address);
+    else
+        return added;
+    return NULL;
+}
+
+/* `daemon` is "namenode" or "federation.router". */
+static struct address web_address(const struct resolving *at, const char *daemon,
+                                  const char *suffix)
+{
+    const char *protocol = at->cluster->uses_tls ? "https" : "http";
+    return split(gang_site_get(at->site, "dfs.%s.%s-address%s", daemon, protocol, suffix));
+}
+
+static const char *namenode_web_port(const struct resolving *at)
+{
+    const char *port = web_address(at, "namenode", "").port;
+    if (*port)
+        return port;
+    return at->cluster->uses_tls ? "9871" : "9870";
+}
+
+static const char *router_web_port(const struct resolving *at)
+{
+    const char *port = web_address(at, "federation.router", "").port;
+    if (*port)
+        return port;
+    return at->cluster->uses_tls ? "50072" : "50071";
+}
+
+static bool has_routers_port(const struct resolving *at, const struct address *rpc)
+{
+    const char *port = split(gang_site_get(at->site, "dfs.federation.router.rpc-address")).port;
+    return gang_text_is(rpc->port, *port ? port : ROUTER_RPC_PORT);
+}
+
+static const char *host_or(const struct address *web, const struct address *rpc)
+{
+    return *web->host && !gang_text_is(web->host, "0.0.0.0") ? web->host : rpc->host;
+}
+
+/* An RPC address may be a NameNode's or a Router's, and one host may have both. So the server at a
+ * guessed address has to confirm that it is the one; see namenode.h. */
+static int add_guess(struct resolving *at, const char *host, const char *port,
+                     const struct address *rpc, bool is_customary)
+{
+    struct gang_namenode *added = add_namenode(at, host, port, rpc);
+    if (!added)
+        return -1;
+    added->is_guess = true;
+    added->is_customary = is_customary;
+    return 0;
+}
+
+static int add_likeliest(struct resolving *at, const struct address *rpc)
+{
+    if (has_routers_port(at, rpc))
+        return add_guess(at, rpc->host, router_web_port(at), rpc, true);
+    bool is_customary = !*rpc->port || gang_text_is_among(rpc->port, CUSTOMARY_RPC_PORTS);
+    return add_guess(at, rpc->host, namenode_web_port(at), rpc, is_customary);
+}
+
+/* After all the likeliest, since a port behind a firewall costs a time-out. */
+static int add_second_guesses(struct resolving *at)
+{
+    for (int i = 0, count = at->cluster->namenode_count; i < count; i++) {
+        const struct gang_namenode *first = &at->cluster->namenodes[i];
+        struct address rpc = split(first->rpc_address);
+        const char *port = has_routers_port(at, &rpc) ? namenode_web_port(at) : router_web_port(at);
+        if (first->is_guess && add_guess(at, rpc.host, port, &rpc, false) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* `suffix` is that of its keys: "", ".service" or ".service.id". */
 static int add_configured(struct resolving *at, const char *suffix, const struct address *rpc)
 {
-    const char *protocol = at->cluster->uses_tls ? "https" : "http";
-    struct address web =
-        split(gang_site_get(at->site, "dfs.namenode.%s-address%s", protocol, suffix));
-    if (!*web.port)
-        web.port = split(gang_site_get(at->site, "dfs.namenode.%s-address", protocol)).port;
-    bool names_host = *web.host && !gang_text_is(web.host, "0.0.0.0");
-    return add_namenode(at, names_host ? web.host : rpc->host, web.port, rpc->port);
+    struct address web = web_address(at, "namenode", suffix);
+    if (!*web.host && !*web.port)
+        return add_likeliest(at, rpc);
+    const char *port = *web.port ? web.port : namenode_web_port(at);
+    return add_namenode(at, host_or(&web, rpc), port, rpc) ? 0 : -1;
 }
 
 /* Returns whether the name is that of a name service. */
@@ -124,19 +201,17 @@ static int add_by_rpc_address(struct resolving *at, const char *authority, bool 
         int found = add_service(at, service);
         return found ? GANG_MIN(found, 0) : add_configured(at, suffix, &wanted);
     }
-    if (is_default)
-        return add_configured(at, "", &wanted);
-    /* It may be another cluster's, so of the HTTP address only the port is a fair guess. */
-    const char *web = gang_site_get(at->site, "dfs.namenode.%s-address",
-                                    at->cluster->uses_tls ? "https" : "http");
-    return add_namenode(at, wanted.host, split(web).port, wanted.port);
+    /* The site files' HTTP address is of the default cluster, unless that is behind a Router. */
+    struct address web = web_address(at, "namenode", "");
+    if (is_default && *web.port && !has_routers_port(at, &wanted))
+        return add_guess(at, host_or(&web, &wanted), web.port, &wanted, true);
+    return add_likeliest(at, &wanted);
 }
 
 /* A new string, which is empty unless fs.defaultFS is on HDFS. */
 static char *default_authority(const json_t *site, bool *is_web)
 {
-    const char *url = gang_site_get(site, "fs.defaultFS");
-    url = url ? url : gang_json_text(site, "fs.default.name");
+    const char *url = gang_site_default_fs(site);
     const char *start = strcasestr(url, "hdfs://");
     *is_web = start && start != url;
     start = start ? start + strlen("hdfs://") : "";
@@ -149,9 +224,10 @@ static bool is_namenode_of(const struct resolving *at, const char *service)
     struct address named = split(service);
     bool found = false;
     for (int i = 0; i < cluster->namenode_count && !found; i++) {
-        struct address namenode = split(cluster->namenodes[i]);
+        struct address namenode = split(cluster->namenodes[i].address);
+        const char *rpc_port = split(cluster->namenodes[i].rpc_address).port;
         struct addrinfo *all = NULL;
-        if (*at->rpc_ports[i] && !gang_text_is(named.port, at->rpc_ports[i]) &&
+        if (*rpc_port && !gang_text_is(named.port, rpc_port) &&
             !gang_text_is(named.port, namenode.port))
             continue;
         found = strcasecmp(named.host, namenode.host) == 0;
@@ -213,6 +289,22 @@ static bool wants_tls(const json_t *site)
            (wants_privacy && gang_site_says(site, "dfs.http.policy", "HTTP_AND_HTTPS"));
 }
 
+static int read_users(struct resolving *at)
+{
+    struct gang_cluster *cluster = at->cluster;
+    const char *proxied = getenv("HADOOP_PROXY_USER");
+    if (proxied && *proxied && !(cluster->proxied_user = strdup(proxied)))
+        return gang_fail_memory(at->error);
+    if (!(cluster->user = gang_site_user()))
+        return gang_fail_memory(at->error);
+    /* With no rules of the site's own, me@EXAMPLE.COM and me/host@EXAMPLE.COM are "me" to Hadoop.
+     */
+    const char *rules = gang_json_text(at->site, "hadoop.security.auth_to_local");
+    if (!strstr(rules, "RULE:") && strchr(cluster->user, '@'))
+        cluster->user[strcspn(cluster->user, "/@")] = '\0';
+    return 0;
+}
+
 static int read_settings(struct resolving *at, const char *scheme)
 {
     struct gang_cluster *cluster = at->cluster;
@@ -229,13 +321,14 @@ static int read_settings(struct resolving *at, const char *scheme)
         cluster->block_size = 0;
     if (!gang_integer_parse(gang_json_text(site, "dfs.replication"), &cluster->replication))
         cluster->replication = 0;
+    cluster->wants_trash = strtod(gang_json_text(site, "fs.trash.interval"), NULL) > 0;
     const char *timeout = getenv("GANGLINE_HDFS_TIMEOUT");
     cluster->patience_ms = USUAL_PATIENCE_MS;
     if (timeout && (!gang_duration_parse(timeout, &cluster->patience_ms) || !cluster->patience_ms))
         return gang_fail_as(at->error, GANG_ERROR_ARGUMENT,
                             "GANGLINE_HDFS_TIMEOUT: \"%s\" is not a time; write 90s or 5m",
                             timeout);
-    return (cluster->user = gang_site_user()) ? 0 : gang_fail_memory(at->error);
+    return read_users(at);
 }
 
 static int find_namenodes(struct resolving *at, const char *scheme, const char *authority)
@@ -260,12 +353,14 @@ static int find_namenodes(struct resolving *at, const char *scheme, const char *
                             "cluster, write three slashes",
                             authority);
     struct address address = split(authority);
+    if (gang_mounts_read(at->site, scheme, address.host, &at->cluster->mounts, at->error) < 0)
+        return -1;
     int found = add_service(at, gang_text_is(address.port, RPC_PORT) ? address.host : authority);
     if (found)
         return GANG_MIN(found, 0);
-    return has_web_port && *address.port
-               ? add_namenode(at, address.host, address.port, "")
-               : add_by_rpc_address(at, authority, gang_text_is(authority, usual));
+    if (has_web_port && *address.port)
+        return add_namenode(at, address.host, address.port, NULL) ? 0 : -1;
+    return add_by_rpc_address(at, authority, gang_text_is(authority, usual));
 }
 
 int gang_cluster_resolve(struct gang_cluster *cluster, const char *scheme, const char *authority,
@@ -276,7 +371,8 @@ int gang_cluster_resolve(struct gang_cluster *cluster, const char *scheme, const
         return gang_fail_memory(error);
     json_auto_t *site = gang_site_read(folder, error);
     struct resolving at = {cluster, site, folder, .error = error};
-    bool failed =
-        !site || read_settings(&at, scheme) < 0 || find_namenodes(&at, scheme, authority) < 0;
-    return failed ? -1 : find_token(&at);
+    if (!site || read_settings(&at, scheme) < 0 || find_namenodes(&at, scheme, authority) < 0 ||
+        add_second_guesses(&at) < 0)
+        return -1;
+    return find_token(&at);
 }

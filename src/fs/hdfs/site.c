@@ -12,7 +12,7 @@
 
 json_t *gang_site_read(const char *folder, struct gang_error *error)
 {
-    static const char *const names[] = {"core-site.xml", "hdfs-site.xml"};
+    static const char *const names[] = {"hdfs-rbf-site.xml", "core-site.xml", "hdfs-site.xml"};
     json_auto_t *values = json_object();
     json_auto_t *finals = json_object();
     struct gang_hadoop_xml settings = {values, finals};
@@ -57,9 +57,18 @@ bool gang_site_says(const json_t *site, const char *key, const char *value)
     return strcasecmp(gang_json_text(site, key), value) == 0;
 }
 
+const char *gang_site_default_fs(const json_t *site)
+{
+    const char *url = gang_site_get(site, "fs.defaultFS");
+    return url ? url : gang_json_text(site, "fs.default.name");
+}
+
 char *gang_site_user(void)
 {
     const char *name = getenv("HADOOP_USER_NAME");
+    /* A Spark executor runs under the NodeManager's or the worker's account, and acts as this. */
+    if (!name || !*name)
+        name = getenv("SPARK_USER");
     char room[4096];
     struct passwd entry, *found = NULL;
     if ((!name || !*name) && getpwuid_r(geteuid(), &entry, room, sizeof room, &found) == 0)

@@ -1,4 +1,4 @@
-/* Hadoop's settings: core-site.xml and hdfs-site.xml. */
+/* Hadoop's settings: core-site.xml and hdfs-site.xml, and a Router's hdfs-rbf-site.xml. */
 #pragma once
 
 #include "base/error.h"
@@ -17,6 +17,9 @@ const char *gang_site_get(const json_t *site, const char *format, ...) GANG_PRIN
 
 /* Whether the key has this value, in any letter case. */
 bool gang_site_says(const json_t *site, const char *key, const char *value);
+
+/* fs.defaultFS, under that name or its old one; or "". */
+const char *gang_site_default_fs(const json_t *site);
 
 /* The user that this process runs as, to Hadoop. A new string, or NULL. */
 char *gang_site_user(void);

@@ -5,8 +5,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "fs/hdfs/namenode.h"
 
-#include <netdb.h>
+#include <ctype.h>
 #include <string.h>
 
 enum {
@@ -15,6 +16,8 @@ enum {
     ROUNDS_IF_NONE_ANSWERS = 3,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 2000,
+    MOST_DATANODES = 4,
+    MOST_TRIES = 24,
 };
 
 enum verdict {
@@ -41,6 +44,7 @@ static const struct {
     {"ParentNotDirectoryException", REFUSED, GANG_ERROR_NOT_FOLDER},
     {"PathIsNotEmptyDirectoryException", REFUSED, GANG_ERROR_NOT_EMPTY, "Directory not empty"},
     {"AccessControlException", REFUSED, GANG_ERROR_DENIED},
+    {"AuthorizationException", REFUSED, GANG_ERROR_DENIED},
     {"SecurityException", REFUSED, GANG_ERROR_DENIED},
     {"IllegalArgumentException", REFUSED, GANG_ERROR_ARGUMENT},
     {"InvalidPathException", REFUSED, GANG_ERROR_ARGUMENT},
@@ -70,17 +74,31 @@ struct gang_label gang_webhdfs_mode(int mode)
     return label;
 }
 
-/* A redirect has the DataNode's name, but the NameNode looks only for its address. */
-void gang_webhdfs_exclude(struct gang_buffer *excluded, const char *datanode)
+/* A redirect has the DataNode's name, but the NameNode looks only for its address. A Router knows
+ * it by neither, and may choose the same one again, by chance. */
+bool gang_detour_avoid(struct gang_detour *detour, struct gang_cluster *cluster,
+                       const char *datanode)
 {
-    char host[NI_MAXHOST];
-    struct addrinfo *found = NULL;
-    snprintf(host, sizeof host, "%.*s", (int)strcspn(datanode, ":"), datanode);
-    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found) == 0) {
-        getnameinfo(found->ai_addr, found->ai_addrlen, host, sizeof host, NULL, 0, NI_NUMERICHOST);
-        freeaddrinfo(found);
-    }
-    gang_buffer_print(excluded, "%s%s", excluded->size ? "," : "", host);
+    char address[NI_MAXHOST];
+    gang_namenode_find_datanode(cluster, datanode, address);
+    const char *listed = gang_buffer_text(&detour->excluded);
+    size_t length = strlen(address);
+    bool is_new = true;
+    for (; *listed && is_new; listed += strcspn(listed, ","), listed += *listed == ',')
+        is_new = strcspn(listed, ",") != length || strncmp(listed, address, length) != 0;
+    if (is_new)
+        gang_buffer_print(&detour->excluded, "%s%s", detour->avoided++ ? "," : "", address);
+    return detour->avoided < MOST_DATANODES && ++detour->tries < MOST_TRIES;
+}
+
+const char *gang_detour_text(struct gang_detour *detour)
+{
+    return detour->avoided ? gang_buffer_text(&detour->excluded) : NULL;
+}
+
+void gang_detour_free(struct gang_detour *detour)
+{
+    gang_buffer_free(&detour->excluded);
 }
 
 static enum verdict explain(int status, const json_t *body, struct gang_error *error)
@@ -146,6 +164,10 @@ static void compose(struct gang_buffer *url, const struct exchange *exchange, co
         gang_buffer_print(url, "&%s=", token ? "delegation" : "user.name");
         gang_http_escape(url, token ? token : cluster->user);
     }
+    if (!token && cluster->proxied_user) {
+        gang_buffer_print(url, "&doas=");
+        gang_http_escape(url, cluster->proxied_user);
+    }
 }
 
 static enum verdict ask_one(struct exchange *exchange, const char *namenode, const char *token,
@@ -161,7 +183,7 @@ static enum verdict ask_one(struct exchange *exchange, const char *namenode, con
         return REFUSED;
     int status = gang_http_answer(exchange->http, error);
     if (status / 100 == 2 && exchange->carries_data) {
-        gang_fail_as(error, GANG_ERROR_STORAGE,
+        gang_fail_as(error, GANG_ERROR_ARGUMENT,
                      "%s is a gateway such as HttpFS; give the address of a NameNode", namenode);
         return REFUSED;
     }
@@ -197,6 +219,24 @@ static enum verdict ask_as_known(struct exchange *exchange, const char *namenode
     return verdict;
 }
 
+/* Calls only the server that the path names, and reads only from one that is active. */
+static enum verdict ask_if_right(struct exchange *exchange, struct gang_namenode *namenode,
+                                 struct gang_error *error)
+{
+    const struct gang_cluster *cluster = exchange->path->cluster;
+    int is_right = gang_namenode_confirm(cluster, namenode, exchange->http, error);
+    if (is_right == 0)
+        return NO_ANSWER;
+    if (is_right > 0 && gang_text_is(exchange->call->method, "GET"))
+        is_right = gang_namenode_is_active(cluster, namenode, exchange->http, error);
+    if (is_right < 0)
+        return error->code == GANG_ERROR_DENIED ? REFUSED : NO_ANSWER;
+    if (is_right)
+        return ask_as_known(exchange, namenode->address, error);
+    gang_fail_as(error, GANG_ERROR_STORAGE, "it is on standby, or an observer");
+    return NOT_NOW;
+}
+
 /* Returns how the round went at best, with every NameNode's reason if none answered. */
 static enum verdict ask_each(struct exchange *exchange, struct gang_error *error)
 {
@@ -205,13 +245,13 @@ static enum verdict ask_each(struct exchange *exchange, struct gang_error *error
     enum verdict best = NO_ANSWER;
     for (int i = 0, first = cluster->active; i < cluster->namenode_count; i++) {
         int number = (first + i) % cluster->namenode_count;
-        enum verdict verdict = ask_as_known(exchange, cluster->namenodes[number], error);
+        enum verdict verdict = ask_if_right(exchange, &cluster->namenodes[number], error);
         if (verdict != NOT_NOW && verdict != NO_ANSWER) {
             cluster->active = number;
             return verdict;
         }
         best = verdict == NOT_NOW ? verdict : best;
-        gang_buffer_print(&reasons, "%s%s: %s", i ? "; " : "", cluster->namenodes[number],
+        gang_buffer_print(&reasons, "%s%s: %s", i ? "; " : "", cluster->namenodes[number].address,
                           error->text);
     }
     gang_fail_as(error, GANG_ERROR_STORAGE, "%s", gang_buffer_text(&reasons));
@@ -231,6 +271,10 @@ static void ask_until_answered(struct exchange *exchange, struct gang_error *err
         bool late = gang_now_ms() >= deadline;
         if (verdict == NO_ANSWER && (late || silent_rounds == ROUNDS_IF_NONE_ANSWERS)) {
             gang_fail_in(error, "no NameNode answers on its HTTP port");
+            if (exchange->path->cluster->namenodes[0].is_guess)
+                gang_fail_as(error, error->code,
+                             "%s; if it has another HTTP port, write webhdfs://HOST:PORT/path",
+                             error->text);
             return;
         }
         if (late) {
@@ -242,6 +286,34 @@ static void ask_until_answered(struct exchange *exchange, struct gang_error *err
     }
 }
 
+/* By the default of dfs.webhdfs.user.provider.user.pattern. */
+static bool is_usual_name(const char *user)
+{
+    const char *rest = user + strspn(user, GANG_PLAIN_LETTERS);
+    return (isalpha((unsigned char)*user) || *user == '_') && (!*rest || gang_text_is(rest, "$"));
+}
+
+/* The server refuses a user's name as it does any argument. If it also refuses a call that has no
+ * other argument, the name is the cause. */
+static void explain_user(const struct exchange *refused, struct gang_error *error)
+{
+    const struct gang_cluster *cluster = refused->path->cluster;
+    if (error->code != GANG_ERROR_ARGUMENT || cluster->uses_kerberos ||
+        is_usual_name(cluster->user))
+        return;
+    const struct gang_webhdfs_call call = {"GET", "GETHOMEDIRECTORY"};
+    struct exchange probe = {refused->path, &call, .http = refused->http};
+    struct gang_error second;
+    ask_each(&probe, &second);
+    if (!probe.answer && second.code == GANG_ERROR_ARGUMENT)
+        gang_fail_as(error, GANG_ERROR_DENIED,
+                     "WebHDFS does not take \"%s\" as a user's name; set HADOOP_USER_NAME to your "
+                     "name on HDFS, or have dfs.webhdfs.user.provider.user.pattern widened on the "
+                     "cluster",
+                     cluster->user);
+    json_decref(probe.answer);
+}
+
 static json_t *ask(const struct gang_hdfs_path *path, const struct gang_webhdfs_call *call,
                    bool carries_data, struct gang_error *error)
 {
@@ -250,6 +322,8 @@ static json_t *ask(const struct gang_hdfs_path *path, const struct gang_webhdfs_
     if (!exchange.http)
         return NULL;
     ask_until_answered(&exchange, error);
+    if (!exchange.answer)
+        explain_user(&exchange, error);
     gang_cluster_give_back(path->cluster, exchange.http);
     return exchange.answer;
 }
@@ -274,6 +348,18 @@ static int get_token(const struct gang_hdfs_path *path, struct gang_error *error
     return answer ? 0 : -1;
 }
 
+/* A new URL, with `offset` as the value of that parameter unless it is NULL; or NULL. */
+static char *with_offset(const char *url, const char *offset)
+{
+    const char *old = strstr(url + strcspn(url, "?"), "&offset=");
+    if (!offset)
+        return strdup(url);
+    if (!old)
+        return gang_text_print("%s&offset=%s", url, offset);
+    return gang_text_print("%.*s&offset=%s%s", (int)(old - url), url, offset,
+                           old + 1 + strcspn(old + 1, "&"));
+}
+
 int gang_webhdfs_begin(const struct gang_hdfs_path *path, const struct gang_webhdfs_call *call,
                        struct gang_http *http, char datanode[256], struct gang_error *error)
 {
@@ -284,12 +370,18 @@ int gang_webhdfs_begin(const struct gang_hdfs_path *path, const struct gang_webh
     const char *url = gang_json_text(answer, "Location");
     if (!gang_text_starts(url, "https://") &&
         (path->cluster->uses_tls || !gang_text_starts(url, "http://")))
-        return gang_fail_as(error, GANG_ERROR_STORAGE, "the NameNode did not name a DataNode%s",
+        return gang_fail_as(error, GANG_ERROR_DENIED, "the NameNode did not name a DataNode%s",
                             path->cluster->uses_tls ? " with TLS" : "");
     sscanf(strstr(url, "://"), "://%255[^/?]", datanode);
-    const struct gang_http_request request = {call->method, url,
-                                              .uploads = !gang_text_is(call->method, "GET"),
-                                              .patience_ms = path->cluster->patience_ms};
+    char address[NI_MAXHOST], pinned[2 * NI_MAXHOST];
+    bool is_pinned = gang_namenode_find_datanode(path->cluster, datanode, address);
+    snprintf(pinned, sizeof pinned, "%s:%s", datanode, address);
+    GANG_AUTO_FREE char *target = with_offset(url, call->datanode_offset);
+    if (!target)
+        return gang_fail_memory(error);
+    const struct gang_http_request request = {
+        call->method, target, .uploads = !gang_text_is(call->method, "GET"),
+        .patience_ms = path->cluster->patience_ms, .pinned = is_pinned ? pinned : NULL};
     return gang_http_begin(http, &request, error);
 }
 
