@@ -1,5 +1,5 @@
-"""In a task of Gangline's, gives TensorFlow hdfs://, and `import horovod` Gangline's own; and shows
-the agent where Python stands when the task hangs.
+"""In a task of Gangline's, gives TensorFlow and Keras hdfs://, and `import horovod` Gangline's own;
+and shows the agent where Python stands when the task hangs.
 
 The agent puts this folder first on PYTHONPATH, so every Python of the task runs this, however old:
 it keeps to the syntax of 2.7. It then runs the sitecustomize that it hides, if there is one.
@@ -22,6 +22,13 @@ def register(tensorflow):
     if schemes and "hdfs" not in schemes() and not find_spec("tensorflow_io"):
         plugin = os.path.join(_HERE, "libgangline_hdfs.so")
         vars(tensorflow)["experimental"].register_filesystem_plugin(plugin)
+
+
+def register_keras(keras):
+    # type: (object) -> None
+    from runpy import run_path
+
+    run_path(os.path.join(_HERE, "gangline_keras.py"))["patch"](keras)
 
 
 def _find_horovod():
@@ -68,11 +75,14 @@ def _count_steps(module):
 
 
 # What is done when a module has been imported, and what is lost if that fails.
-_SEQUELS = {"tensorflow": (register, "no hdfs:// here")}  # type: dict[str, tuple[object, str]]
+_SEQUELS = {
+    "tensorflow": [(register, "no hdfs:// here")],
+    "keras": [(register_keras, "no .h5 files on hdfs:// here")],
+    "tf_keras": [(register_keras, "no .h5 files on hdfs:// here")],
+}  # type: dict[str, list[tuple[object, str]]]
 if os.environ.get("GANGLINE_TUNE"):
-    _SEQUELS.update(
-        dict.fromkeys(("keras", "tf_keras", "torch"), (_count_steps, "no steps are counted"))
-    )
+    for _name in ("keras", "tf_keras", "torch"):
+        _SEQUELS.setdefault(_name, []).append((_count_steps, "no steps are counted"))
 
 
 class _Watcher:
@@ -86,16 +96,15 @@ class _Watcher:
             return None
         from importlib.machinery import PathFinder, SourceFileLoader
 
-        sequel, loss = _SEQUELS[name]
-
         class Loader(SourceFileLoader):
             def exec_module(self, module):
                 # type: (object) -> None
                 SourceFileLoader.exec_module(self, module)  # type: ignore[arg-type]
-                try:
-                    sequel(module)  # type: ignore[operator]
-                except Exception as error:
-                    sys.stderr.write("gangline: warning: " + loss + ": " + str(error) + "\n")
+                for sequel, loss in _SEQUELS[name]:
+                    try:
+                        sequel(module)  # type: ignore[operator]
+                    except Exception as error:
+                        sys.stderr.write("gangline: warning: " + loss + ": " + str(error) + "\n")
 
         spec = PathFinder.find_spec(name)
         if spec is None or type(spec.loader) is not SourceFileLoader:

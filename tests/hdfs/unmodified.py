@@ -1,6 +1,11 @@
-"""A TensorFlow script that knows nothing of Gangline. Its argument is a folder on HDFS."""
+"""A TensorFlow script that knows nothing of Gangline. Its argument is a folder on HDFS.
 
+The folder has a file "open", of 1,001 lines that have been flushed by a writer who still holds it.
+"""
+
+import io
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -27,6 +32,10 @@ gfile.rmtree(f"{folder}/a b")
 assert not gfile.exists(f"{folder}/a b")
 with pytest.raises(tf.errors.NotFoundError, match="missing"):
     tf.io.read_file(f"{folder}/missing")
+
+assert gfile.GFile(f"{folder}/open", "rb").read().count(b"\n") == 1001
+assert tf.io.read_file(f"{folder}/open").numpy().count(b"\n") == 1001
+assert len(list(tf.data.TextLineDataset(f"{folder}/open"))) == 1001
 
 records = [bytes([i]) * 40_000 for i in range(100)]
 with tf.io.TFRecordWriter(f"{folder}/records") as writer:
@@ -58,5 +67,39 @@ ones = np.ones((1, 2), "float32")
 assert keras.saving.load_model(f"{folder}/model.keras")(ones) == model(ones)
 exported = tf.saved_model.load(f"{folder}/exported")
 assert exported.serve(ones) == model(ones)
+
+
+def fresh():
+    return keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+
+
+model.compile("sgd", "mse")
+checkpoints = [
+    keras.callbacks.ModelCheckpoint(f"{folder}/new/e{{epoch}}.h5"),
+    keras.callbacks.ModelCheckpoint(f"{folder}/e.weights.h5", save_weights_only=True),
+]
+model.fit(ones, ones[:, 0], verbose=0, callbacks=checkpoints)
+model.save(f"{folder}/model.h5")
+model.save(filepath=f"{folder}/unzipped", zipped=False)
+tf.keras.models.save_model(model, folder.replace("://", ":") + "/model.hdf5")
+keras.saving.save_weights(model, f"{folder}/sharded.weights.json", max_shard_size=8.5 / 2**30)
+assert len(gfile.glob(f"{folder}/sharded_*")) > 1
+for name in ("new/e1.h5", "model.h5", "model.hdf5", "unzipped"):
+    assert keras.models.load_model(f"{folder}/{name}", compile=False)(ones) == model(ones), name
+for name in ("model.h5", "e.weights.h5", "sharded.weights.json"):
+    other = fresh()
+    other.load_weights(f"{folder}/{name}")
+    assert other(ones) == model(ones), name
+
+sys.stdin = io.StringIO("n\n")
+fresh().save(f"{folder}/model.h5", overwrite=False)
+assert keras.models.load_model(f"{folder}/model.h5", compile=False)(ones) == model(ones)
+with pytest.raises(FileNotFoundError, match=f"{folder}/missing.h5"):
+    keras.models.load_model(f"{folder}/missing.h5")
+for save in (model.save, keras.callbacks.ModelCheckpoint):
+    with pytest.raises(ValueError, match="pathlib has dropped slashes"):
+        save(Path(folder, "model.h5"))
+assert not Path("hdfs:").exists()
+
 assert "gangline" not in sys.modules
 print("all is well")

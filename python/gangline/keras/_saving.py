@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import functools
 import os
+import re
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,11 @@ _WRITERS = (
     keras.callbacks.RemoteMonitor,
     keras.callbacks.TensorBoard,
 )
+
+
+def _is_url(filepath: Any) -> bool:
+    """Hadoop also writes hdfs:/path. python/hook/gangline_keras.py takes files there whole."""
+    return "://" in str(filepath) or bool(re.match("(s?web)?hdfs:/", str(filepath), re.IGNORECASE))
 
 
 def callbacks_for_this_rank(callbacks: Any) -> list[Any]:
@@ -47,7 +53,7 @@ def atomically(save: Callable[..., Any]) -> Callable[..., Any]:
         filepath, *rest = args or [kwargs.pop("filepath")]
         overwrite = rest[0] if rest else kwargs.get("overwrite", True)
         path = Path(os.path.realpath(filepath)) if isinstance(filepath, (str, Path)) else None
-        is_plain_file = path and path.suffix in (".keras", ".h5") and "://" not in str(filepath)
+        is_plain_file = path and path.suffix in (".keras", ".h5") and not _is_url(filepath)
         if not path or not is_plain_file or not overwrite or not path.parent.is_dir():
             return save(filepath, *rest, **kwargs)
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=path.parent) as folder:
@@ -64,7 +70,7 @@ def in_turn(export: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(export)
     def wrapper(filepath: Any, *args: Any, **kwargs: Any) -> Any:
-        if "://" in str(filepath):
+        if _is_url(filepath):
             return export(filepath, *args, **kwargs)
         parent = Path(filepath).absolute().parent
         parent.mkdir(parents=True, exist_ok=True)
