@@ -7,13 +7,17 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import cluster
 import pytest
+from gangline import fs
 from support import lines_by_task, mpirun
 
 SITE = Path(sysconfig.get_path("purelib"))
 DRIVER = """
-import gangline, pyspark.sql
+import gangline, os, pyspark.sql
 def add():
+    with gangline.fs.open(f"hdfs:///user/spark-user/{gangline.rank()}", "w") as file:
+        file.write(os.environ["HADOOP_USER_NAME"])
     print("the sum is", gangline.allreduce(gangline.rank() + 1))
 gangline.run(add, workers=2, on=pyspark.sql.SparkSession.builder.getOrCreate())
 """
@@ -43,7 +47,10 @@ def test_spark_submit(gl, bare_python, mode, copies):
     command = ["spark-submit", "--master", "yarn", "--deploy-mode", mode, "--num-executors", "2"]
     command += [word for pair in settings.items() for word in ("--conf", "{}={}".format(*pair))]
     command += ["--py-files", "gangline.zip"] if mode == "cluster" else []
-    env = {**os.environ, "GANGLINE_HOME": str(gl.home)}
+    home = "hdfs:///user/spark-user"
+    fs.makedirs(home)
+    cluster.webhdfs("PUT", home, "SETOWNER", owner="spark-user")
+    env = {**os.environ, "GANGLINE_HOME": str(gl.home), "HADOOP_USER_NAME": "spark-user"}
     done = subprocess.run(
         [*(mpirun(copies) if copies > 1 else []), *command, gl.job(DRIVER, "driver.py")],
         cwd=gl.folder,
@@ -52,6 +59,12 @@ def test_spark_submit(gl, bare_python, mode, copies):
         text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    for rank in "01":
+        assert fs.open(f"{home}/{rank}").read() == "spark-user"
+        assert (
+            cluster.webhdfs("GET", f"{home}/{rank}", "GETFILESTATUS")["FileStatus"]["owner"]
+            == "spark-user"
+        )
     assert gl.home.exists() == (mode == "client")
     name = re.search(r"application_\d+_\d+", done.stdout + done.stderr)[0]
     assert gl.status(name).items() >= {"engine": "spark", "state": "succeeded"}.items()

@@ -134,6 +134,8 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
         "GANGLINE_SPARK_FILES": str(Path(SparkFiles.getRootDirectory()).absolute()),
     }
     environment.pop("GANGLINE_PAYLOAD", None)
+    if environment.get("SPARK_USER"):  # whom the executor is to HDFS, whatever its account
+        environment.setdefault("HADOOP_USER_NAME", environment["SPARK_USER"])
     if (run / "files/__python__").exists():
         environment["GANGLINE_PACKED"] = str(run / "files/__python__")
     if not plan["keeps_omp_threads"]:
