@@ -246,3 +246,15 @@ def test_a_node_that_is_slow_to_unpack_is_named(gl, tmp_path):
         slow_tar.unlink()
     assert re.match("gangline: node[12] is", said)
     gl.finish(client)
+
+
+def test_users_share_a_home_on_hdfs(gl, folder):
+    fs.makedirs(folder)
+    cluster.webhdfs("PUT", folder, "SETPERMISSION", permission="1777")
+    home = f"{folder}/team/gangline"
+    for user in ("ann", "bob"):
+        env = {"GANGLINE_HDFS_HOME": home, "HADOOP_USER_NAME": user}
+        gl(*ON_YARN, "--", "true", env=env)
+        assert fs.listdir(f"{home}/{user}/runs") == [gl.status()["engine_id"]]
+        status = cluster.webhdfs("GET", f"{home}/{user}", "GETFILESTATUS")["FileStatus"]
+        assert (status["owner"], status["permission"]) == (user, "700")

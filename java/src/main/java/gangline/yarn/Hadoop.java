@@ -95,7 +95,9 @@ final class Hadoop {
 
     Home home() throws IOException {
         String given = System.getenv("GANGLINE_HDFS_HOME");
-        return new Home(conf, new Path(given == null || given.isEmpty() ? ".gangline" : given));
+        if (given == null || given.isEmpty())
+            return new Home(conf, new Path(".gangline"));
+        return Home.within(conf, new Path(given));
     }
 
     /** Where a run is, for later orders to name. */

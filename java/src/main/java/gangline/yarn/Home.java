@@ -12,7 +12,9 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
+import org.apache.hadoop.fs.permission.FsAction;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.security.UserGroupInformation;
 
 /**
  * Our folder on the cluster's file system.
@@ -29,10 +31,61 @@ final class Home {
 
     final FileSystem fs;
     final Path root;
+    private boolean isInSharedFolder;
 
     Home(Configuration conf, Path given) throws IOException {
         fs = given.getFileSystem(conf);
         root = fs.makeQualified(given);
+    }
+
+    /**
+     * The user's home in a folder that they named. If others may use that folder too, each user has
+     * one of their own in it, since they could otherwise read or replace each other's jobs.
+     */
+    static Home within(Configuration conf, Path given) throws IOException {
+        Home whole = new Home(conf, given);
+        String user = UserGroupInformation.getCurrentUser().getShortUserName();
+        FileStatus nearest = whole.nearest(whole.root);
+        if (!isShared(nearest, user) || whole.hasRunsOf(user))
+            return whole;
+        Home own = new Home(conf, new Path(whole.root, user));
+        own.isInSharedFolder = true;
+        return own;
+    }
+
+    private static boolean isShared(FileStatus folder, String user) {
+        FsPermission mode = folder.getPermission();
+        return !folder.getOwner().equals(user) || mode.getGroupAction().implies(FsAction.WRITE)
+            || mode.getOtherAction().implies(FsAction.WRITE);
+    }
+
+    private boolean hasRunsOf(String user) throws IOException {
+        Path runs = new Path(root, "runs");
+        FileStatus found = nearest(runs);
+        return found.getPath().equals(runs) && found.getOwner().equals(user);
+    }
+
+    /** The status of a path, or else of the nearest folder above it that exists. */
+    private FileStatus nearest(Path path) throws IOException {
+        try {
+            return fs.getFileStatus(path);
+        } catch (FileNotFoundException absent) {
+            if (path.isRoot())
+                throw absent;
+            return nearest(path.getParent());
+        }
+    }
+
+    /** Makes any that are missing as open as the folder above them, so that others can get in. */
+    private void makeShared(Path folder) throws IOException {
+        if (folder.isRoot() || fs.exists(folder))
+            return;
+        makeShared(folder.getParent());
+        FsPermission mode = fs.getFileStatus(folder.getParent()).getPermission();
+        fs.mkdirs(folder, mode);
+        if (fs.getFileStatus(folder).getOwner().equals(
+                UserGroupInformation.getCurrentUser().getShortUserName()))
+            fs.setPermission(folder, mode); // past the umask
     }
 
     Path staging() {
@@ -56,6 +109,8 @@ final class Home {
     }
 
     void makePrivate(Path folder) throws IOException {
+        if (isInSharedFolder)
+            makeShared(root.getParent());
         fs.mkdirs(folder, new FsPermission((short) 0700));
     }
 
