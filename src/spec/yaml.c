@@ -3,13 +3,20 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <string.h>
 #include <yaml.h>
 
+/* How much a part of the file holds, with its aliases expanded. */
+struct weight {
+    size_t nodes, bytes;
+};
+
 struct owned_node {
     struct gang_node node;
-    size_t weight; /* its nodes, with aliases expanded */
+    struct weight weight;
+    int height; /* how many levels it has below itself */
 };
 
 struct gang_yaml {
@@ -20,8 +27,8 @@ struct gang_yaml {
 struct parser {
     yaml_parser_t state;
     struct gang_yaml *yaml;
-    json_t *anchors; /* each an index into yaml->nodes */
-    size_t weight;
+    json_t *anchors;      /* each an index into yaml->nodes */
+    struct weight weight; /* of all that has been read */
     const char *source;
     const char *bytes;
     size_t size;
@@ -166,6 +173,7 @@ static int read_scalar(struct parser *parser, const yaml_event_t *event, struct 
     if (strlen(text) != event->data.scalar.length)
         return fail_at(parser, node->line, "%s", "text cannot hold a NUL character; remove it");
     gang_set_text(&node->text, text);
+    parser->weight.bytes += event->data.scalar.length;
     node->is_plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !event->data.scalar.tag;
     if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
         (!*text || gang_text_is(text, "~") || strcasecmp(text, "null") == 0))
@@ -173,36 +181,71 @@ static int read_scalar(struct parser *parser, const yaml_event_t *event, struct 
     return 0;
 }
 
+static int check_depth(struct parser *parser, int line, int depth)
+{
+    if (depth > GANG_YAML_MAX_DEPTH)
+        return fail_at(parser, line, "nested more than %d deep, which is the limit",
+                       GANG_YAML_MAX_DEPTH);
+    return 0;
+}
+
+static int check_weight(struct parser *parser, int line)
+{
+    if (parser->weight.nodes > GANG_YAML_MAX_NODES)
+        return fail_at(parser, line, "the file expands to more than %d values, which is the limit",
+                       GANG_YAML_MAX_NODES);
+    if (parser->weight.bytes > GANG_YAML_MAX_BYTES)
+        return fail_at(parser, line,
+                       "with its aliases, the file expands to more than %s, which is the limit",
+                       gang_size_label(GANG_YAML_MAX_BYTES).text);
+    return 0;
+}
+
+static int read_alias(struct parser *parser, const char *name, struct gang_node *parent, int line,
+                      int depth)
+{
+    int index = gang_json_int_or(parser->anchors, name, -1);
+    if (index < 0)
+        return fail_at(parser, line, "*%s names no &anchor above it; quote it if it is text", name);
+    struct owned_node *owned = (struct owned_node *)parser->yaml->nodes[index];
+    add_item(parent, &owned->node);
+    parser->weight.nodes += owned->weight.nodes;
+    parser->weight.bytes += owned->weight.bytes;
+    return check_depth(parser, line, depth + owned->height);
+}
+
+/* Once all of a node has been read. `before` is the parser's weight at its start. */
+static void weigh(const struct parser *parser, struct gang_node *node, struct weight before)
+{
+    struct owned_node *owned = (struct owned_node *)node;
+    owned->weight =
+        (struct weight){parser->weight.nodes - before.nodes, parser->weight.bytes - before.bytes};
+    for (size_t i = 0; i < node->count; i++)
+        owned->height = GANG_MAX(owned->height, ((struct owned_node *)node->items[i])->height + 1);
+}
+
 /* Reads the node that `event` starts, and adds it to `parent`. */
 static int read_node(struct parser *parser, const yaml_event_t *event, struct gang_node *parent,
                      int depth)
 {
     int line = (int)event->start_mark.line + 1;
-    if (depth > GANG_YAML_MAX_DEPTH)
-        return fail_at(parser, line, "nested more than %d deep, which is the limit",
-                       GANG_YAML_MAX_DEPTH);
-    if (event->type == YAML_ALIAS_EVENT) {
-        const char *name = (const char *)event->data.alias.anchor;
-        int index = gang_json_int_or(parser->anchors, name, -1);
-        if (index < 0)
-            return fail_at(parser, line, "*%s names no &anchor above it; quote it if it is text",
-                           name);
-        add_item(parent, parser->yaml->nodes[index]);
-        parser->weight += ((struct owned_node *)parser->yaml->nodes[index])->weight;
-        return 0;
-    }
+    if (check_depth(parser, line, depth) < 0)
+        return -1;
+    if (event->type == YAML_ALIAS_EVENT)
+        return read_alias(parser, (const char *)event->data.alias.anchor, parent, line, depth);
 
     bool scalar = event->type == YAML_SCALAR_EVENT;
     bool map = event->type == YAML_MAPPING_START_EVENT;
     enum gang_node_kind kind = map ? GANG_NODE_MAP : GANG_NODE_LIST;
     size_t index = parser->yaml->count;
-    size_t weight_before = parser->weight++;
+    struct weight before = parser->weight;
+    parser->weight.nodes++;
     struct gang_node *node = add_node(parser->yaml, scalar ? GANG_NODE_TEXT : kind, line, "");
     add_item(parent, node);
     if ((scalar ? read_scalar(parser, event, node) : read_items(parser, node, depth + 1)) < 0 ||
         (map && finish_map(parser, node) < 0))
         return -1;
-    ((struct owned_node *)node)->weight = parser->weight - weight_before;
+    weigh(parser, node, before);
 
     /* The events of all three kinds start with their anchor and their tag. */
     const char *anchor = (const char *)event->data.scalar.anchor;
@@ -239,10 +282,8 @@ static int read_items(struct parser *parser, struct gang_node *parent, int depth
         default:
             return 0;
         }
-        if (parser->weight > GANG_YAML_MAX_NODES)
-            return fail_at(parser, (int)event.start_mark.line + 1,
-                           "the file expands to more than %d values, which is the limit",
-                           GANG_YAML_MAX_NODES);
+        if (check_weight(parser, (int)event.start_mark.line + 1) < 0)
+            return -1;
     }
 }
 

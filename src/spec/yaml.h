@@ -7,10 +7,11 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+/* Each also holds with every alias expanded. */
 enum {
     GANG_YAML_MAX_BYTES = 1 << 20,
     GANG_YAML_MAX_DEPTH = 32,
-    GANG_YAML_MAX_NODES = 100000, /* counted with every alias expanded */
+    GANG_YAML_MAX_NODES = 100000,
 };
 
 #define GANG_NO_BREAK_SPACE "\xc2\xa0" /* which looks like a space, and to YAML is a letter */

@@ -229,3 +229,24 @@ def test_variables_are_secret_from_the_plan_and_the_record(gl):
     )
     gl("run", "--env", "TOKEN", "--", "sh", "-c", 'test "${#TOKEN}" = 7', env={"TOKEN": "hunter2"})
     assert not any(b"hunter2" in path.read_bytes() for path in gl.home.rglob("*") if path.is_file())
+
+
+LONG = "x" * 50_000
+DEEP = "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(40))
+
+
+@pytest.mark.parametrize(
+    ("flags", "text", "words"),
+    [
+        (["plan"], f"command: [echo, &a {LONG}{', *a' * 90_000}]", "more than 1 MiB"),
+        (["plan"], f"a: &a {{? {LONG} : 1}}\nb: [{'{<<: *a}, ' * 99}]", "more than 1 MiB"),
+        (["plan"], f"kind: TFJob\na: &a [{LONG}]\nb: [{'*a, ' * 99}]", "more than 1 MiB"),
+        (["plan"], f"a0: &a0 x\n{DEEP}", "nested more than 32 deep"),
+        (["sweep", "--list"], f"- {{a: &a {LONG}}}\n" + "- {a: *a}\n" * 30_000, "more than 1 MiB"),
+    ],
+    ids=["text", "merged keys", "manifest", "depth", "a sweep's list"],
+)
+def test_aliases_do_not_lift_the_limits(gl, flags, text, words):
+    said = gl(*flags, gl.job(text), "--", "true", expect=125).stderr
+    assert said.startswith("gangline: job.yaml:")
+    assert f"{words}, which is the limit" in said
