@@ -12,6 +12,7 @@
 enum {
     LARGEST_FILE = 4 << 20,
     LONGEST_VALUE = 1 << 20,
+    MOST_EXPANDED = 16 << 20, /* of all values together */
     MOST_INCLUDES = 64,
     MOST_SUBSTITUTIONS = 20, /* as in Hadoop */
     READ_SIZE = 16 << 10,
@@ -223,9 +224,10 @@ static char *substitute(const json_t *values, const char *text, const char *user
     return NULL;
 }
 
-json_t *gang_hadoop_xml_expand(json_t *values, const char *user)
+json_t *gang_hadoop_xml_expand(json_t *values, const char *user, struct gang_error *error)
 {
-    json_t *expanded = json_object();
+    json_auto_t *expanded = json_object();
+    size_t total = 0;
     const char *key;
     json_t *value;
     json_object_foreach(values, key, value) {
@@ -236,6 +238,16 @@ json_t *gang_hadoop_xml_expand(json_t *values, const char *user)
                 break;
             json_object_set_new(expanded, key, gang_json_string(next));
         }
+        total += strlen(gang_json_text(expanded, key));
+        if (total > MOST_EXPANDED) {
+            gang_fail_as(error, GANG_ERROR_STORAGE,
+                         "with their ${variables} filled in, the values come to more than %d MiB, "
+                         "which is the limit",
+                         MOST_EXPANDED >> 20);
+            return NULL;
+        }
     }
-    return expanded;
+    if (!expanded)
+        gang_fail_memory(error);
+    return json_incref(expanded);
 }

@@ -19,4 +19,4 @@ int gang_hadoop_xml_read(struct gang_hadoop_xml *settings, const char *path,
 
 /* A new object with the variables filled in. One that nothing sets stays as it is written, as it
  * does in Hadoop. `user` is for ${user.name}, and may be NULL. */
-json_t *gang_hadoop_xml_expand(json_t *values, const char *user);
+json_t *gang_hadoop_xml_expand(json_t *values, const char *user, struct gang_error *error);

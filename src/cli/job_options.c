@@ -78,8 +78,24 @@ static int read_tony(struct gang_job *job, const struct gang_arguments *argument
     if (arguments->command && gang_option_value(arguments, "--executes"))
         return gang_fail(error, "give -executes or a command after --, and not both");
     job->is_literal = !arguments->command && !job->sweep;
-    return gang_tony_read(job, !path && access("tony.xml", F_OK) == 0 ? "tony.xml" : path, flags,
-                          error);
+    GANG_AUTO_FREE char *found = NULL;
+    if (!path && gang_tony_find(job, gang_option_value(arguments, "--src_dir"), &found, error) < 0)
+        return -1;
+    path = path ? path : found;
+    bool is_counted = gang_option_value(arguments, "--workers") ||
+                      gang_option_value(arguments, "--num_containers");
+    if (!path && !is_counted && !gang_option_value(arguments, "--conf"))
+        return gang_fail(error,
+                         "TonY's flags do not say what tasks the job has, and there is no tony.xml "
+                         "here, in tony/, beside -src_dir or on the class path; name the file with "
+                         "-conf_file, or for one worker give -conf tony.worker.instances=1");
+    if (gang_tony_read(job, path, flags, error) < 0)
+        return -1;
+    if (!is_counted && job->role_count == 1 && !json_object_get(job->places, "roles.worker") &&
+        gang_job_find_role(job, "worker") == 0)
+        gang_job_warn(job, "%s: no tony.ROLE.instances is set, so the job is one worker",
+                      gang_job_place(job, NULL, ""));
+    return 0;
 }
 
 static int read_source(struct gang_job *job, const struct gang_arguments *arguments,

@@ -7,5 +7,10 @@
 int gang_tony_read(struct gang_job *job, const char *path, const json_t *flags,
                    struct gang_error *error);
 
+/* Looks for the file when none is named. `sources` is -src_dir, or NULL. It sets *path, which the
+ * caller frees, to NULL if there is none; and fails if there are several to choose from. */
+int gang_tony_find(struct gang_job *job, const char *sources, char **path,
+                   struct gang_error *error);
+
 /* Whether a job file is XML, by its name or its first character. */
 bool gang_tony_is_file(const char *path);

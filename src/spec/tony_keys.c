@@ -56,15 +56,27 @@ static int read_file(struct gang_tony_keys *keys, struct gang_hadoop_xml *settin
         return gang_fail(keys->error, "cannot read the job file %s: %s", path, strerror(ENOENT));
     if (found > 0 && json_object_size(settings->values) == 0)
         gang_job_warn(keys->job, "%s: there is no <property> in it", path);
+    return GANG_MIN(found, 0);
+}
+
+/* The site's settings, which TonY reads after the job's file. */
+static int read_site_file(struct gang_hadoop_xml *settings, struct gang_error *error)
+{
+    const char *folder = getenv("TONY_CONF_DIR") ?: "/export/apps/tony/conf";
+    GANG_AUTO_FREE char *path = gang_format("%s/tony-site.xml", folder);
+    return gang_hadoop_xml_read(settings, path, error);
+}
+
+static void warn_of_repeats(struct gang_job *job, const struct gang_hadoop_xml *settings)
+{
     const char *name;
     const json_t *all;
     json_object_foreach(settings->places, name, all)
         if (json_array_size(all) > 1)
-            gang_job_warn(keys->job, "%s: %s: is set again at %s; the %s stands",
+            gang_job_warn(job, "%s: %s: is set again at %s; the %s stands",
                           gang_json_text_at(all, 0), name,
                           gang_json_text_at(all, json_array_size(all) - 1),
                           json_object_get(settings->finals, name) ? "final one" : "last");
-    return GANG_MIN(found, 0);
 }
 
 static int read_conf(struct gang_hadoop_xml *settings, const char *pair, struct gang_error *error)
@@ -100,15 +112,19 @@ int gang_tony_keys_read(struct gang_tony_keys *keys, const char *path, const jso
     keys->values = json_object();
     keys->places = json_object();
     keys->taken = json_array();
-    if (path && read_file(keys, &settings, path) < 0)
+    if ((path && read_file(keys, &settings, path) < 0) ||
+        read_site_file(&settings, keys->error) < 0)
         return -1;
+    warn_of_repeats(keys->job, &settings);
     size_t i;
     json_t *value;
     json_array_foreach(flags, i, value)
         if (gang_text_is(gang_json_text_at(value, 0), "conf") &&
             read_conf(&settings, gang_json_text_at(value, 1), keys->error) < 0)
             return -1;
-    json_auto_t *expanded = gang_hadoop_xml_expand(values, find_user());
+    json_auto_t *expanded = gang_hadoop_xml_expand(values, find_user(), keys->error);
+    if (!expanded)
+        return gang_fail_in(keys->error, "%s", path ? path : "-conf");
     const char *name;
     json_object_foreach(expanded, name, value) {
         const json_t *all = json_object_get(places, name);

@@ -11,7 +11,7 @@ struct gang_tony_keys {
     struct gang_error *error;
 };
 
-/* Reads the file, if there is one, and then each -conf. Free them even after a failure. */
+/* Reads the file, if there is one, the site's, and each -conf. Free them even after a failure. */
 int gang_tony_keys_read(struct gang_tony_keys *keys, const char *path, const json_t *flags);
 void gang_tony_keys_free(struct gang_tony_keys *keys);
 

@@ -42,6 +42,59 @@ def test_a_ps_that_is_sized_but_not_counted(gl, saved):
     assert "Gangline fails a job in which any worker fails" in warnings
 
 
+@pytest.mark.parametrize(
+    ("folder", "flags", "env"),
+    [
+        (".", [], {}),
+        ("tony", [], {}),
+        ("tony", [], {"CLASSPATH": "tony/*:./tony/"}),
+        ("MyJob", ["-src_dir", "MyJob/src/"], {}),
+        ("conf", [], {"CLASSPATH": "a.jar:conf"}),
+        ("conf", [], {"HADOOP_CLASSPATH": "conf"}),
+        ("conf", [], {"HADOOP_CONF_DIR": "conf"}),
+    ],
+)
+def test_the_file_is_found_where_it_is_kept(gl, folder, flags, env):
+    (gl.folder / folder / "src").mkdir(parents=True)
+    gl.job(SIZED, f"{folder}/tony.xml")
+    plan = gl.json("plan", "-executes", "train.py", *flags, env=env)
+    assert shapes(plan) == {"worker": (4, 4 << 30, 1, 1, False), "ps": (1, 3 << 30, 1, 0, True)}
+
+
+def test_two_files_are_not_chosen_between(gl):
+    for folder, count in (("tony", 2), ("conf", 3)):
+        (gl.folder / folder).mkdir()
+        gl.job(xml(worker_instances=count), f"{folder}/tony.xml")
+    flags, env = ["-executes", "true"], {"CLASSPATH": "conf"}
+    said = gl("run", *flags, env=env, expect=125).stderr
+    assert "could be tony/tony.xml or conf/tony.xml; name it with -conf_file" in said
+    assert ": 3 tasks" in gl("run", *flags, "-conf_file", "conf/tony.xml", env=env).stderr
+
+
+def test_no_configuration_is_an_error(gl):
+    for command in ("plan", "run"):
+        said = gl(command, "-executes", "true", expect=125).stderr
+        assert "there is no tony.xml" in said
+    assert "warning" not in gl("run", "-executes", "true", *said.split()[-2:]).stderr
+    assert ": 2 tasks" in gl("run", "-executes", "true", "-n", 2).stderr
+    said = gl("run", "-executes", "true", "-conf", "tony.application.name=x").stderr
+    assert "no tony.ROLE.instances is set, so the job is one worker" in said
+
+
+def test_the_sites_file_goes_over_the_jobs_and_under_conf(gl):
+    gl.job(xml(worker_memory="1g", worker_vcores=2), "tony-site.xml")
+    gl.job(xml(worker_instances=3, worker_memory="4g"), "tony.xml")
+    flags = ["-executes", "x", "-conf", "tony.worker.vcores=4"]
+    plan = gl.json("plan", *flags, env={"TONY_CONF_DIR": "."})
+    assert shapes(plan) == {"worker": (3, 1 << 30, 4, 0, False)}
+
+
+def test_variables_that_expand_without_end_are_refused(gl):
+    copies = {f"copy{n}": "${tony.long}" for n in range(5000)}
+    said = gl("plan", gl.job(xml(long="x" * 900_000, **copies), "tony.xml"), expect=125).stderr
+    assert "tony.xml: with their ${variables} filled in, the values come to more than 16" in said
+
+
 def test_keys_are_taken_or_reported(gl):
     keys = {
         "application_name": "n${tony.worker.instances}",

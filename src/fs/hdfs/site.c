@@ -22,10 +22,10 @@ json_t *gang_site_read(const char *folder, struct gang_error *error)
             return NULL;
     }
     GANG_AUTO_FREE char *user = gang_site_user();
-    json_t *site = values && finals ? gang_hadoop_xml_expand(values, user) : NULL;
-    if (!site)
-        gang_fail_memory(error);
-    return site;
+    if (values && finals)
+        return gang_hadoop_xml_expand(values, user, error);
+    gang_fail_memory(error);
+    return NULL;
 }
 
 char *gang_site_folder(void)
