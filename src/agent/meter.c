@@ -21,13 +21,22 @@ static const double least_busy = 0.03;
 /* From this share of the limit on, it is worth the time to find how much of it must stay. */
 static const double nearly_full = 0.8;
 
-static struct gang_usage measure(const struct gang_meter *meter, bool exact)
+/* The task's, without our own nvidia-smi. */
+static struct gang_pids list_processes(const struct gang_meter *meter)
 {
-    struct gang_usage usage = {.cpu_seconds = meter->reaped_seconds};
     struct gang_pids pids = gang_tree_descendants();
     for (size_t i = 0; i < pids.count; i++)
-        if (pids.items[i] != gang_gpu_meter_pid(meter->gpus))
-            gang_usage_add(&usage, pids.items[i], exact);
+        if (pids.items[i] == gang_gpu_meter_pid(meter->gpus))
+            pids.items[i] = pids.items[--pids.count];
+    return pids;
+}
+
+static struct gang_usage measure(const struct gang_meter *meter)
+{
+    struct gang_usage usage = {.cpu_seconds = meter->reaped_seconds};
+    struct gang_pids pids = list_processes(meter);
+    for (size_t i = 0; i < pids.count; i++)
+        gang_usage_add(&usage, pids.items[i]);
     free(pids.items);
     return usage;
 }
@@ -135,7 +144,7 @@ json_t *gang_meter_sample(struct gang_meter *meter, uint64_t activity)
 {
     int64_t now = gang_now_ms();
     double elapsed = (double)GANG_MAX(now - meter->sampled, 1) / 1000;
-    struct gang_usage usage = measure(meter, false);
+    struct gang_usage usage = measure(meter);
     meter->memory_limit = meter->memory_limit ?: gang_cgroup_memory_limit();
     double spent = GANG_MAX(usage.cpu_seconds - meter->cpu_seconds, 0);
     double cpus = spent / elapsed;
@@ -166,7 +175,11 @@ json_t *gang_meter_sample(struct gang_meter *meter, uint64_t activity)
     return sample;
 }
 
-bool gang_meter_exceeds(struct gang_meter *meter, int64_t limit)
+bool gang_meter_exceeds(const struct gang_meter *meter, int64_t limit)
 {
-    return measure(meter, false).memory > limit && measure(meter, true).memory > limit;
+    struct gang_pids pids = list_processes(meter);
+    bool exceeds =
+        gang_activity_bound_held(&pids) > limit && gang_activity_measure_held(&pids) > limit;
+    free(pids.items);
+    return exceeds;
 }

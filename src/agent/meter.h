@@ -41,5 +41,5 @@ json_t *gang_meter_sample(struct gang_meter *meter, uint64_t activity);
 /* Adds the task's totals to a message. */
 void gang_meter_add_totals(const struct gang_meter *meter, json_t *message);
 
-/* Whether the tree holds more than `limit`, counting each shared page once. */
-bool gang_meter_exceeds(struct gang_meter *meter, int64_t limit);
+/* Whether the tree holds more than `limit`; see gang_activity_measure_held. */
+bool gang_meter_exceeds(const struct gang_meter *meter, int64_t limit);

@@ -50,18 +50,61 @@ struct gang_activity gang_activity_measure(const struct gang_pids *pids)
     return activity;
 }
 
-int64_t gang_activity_measure_held(const struct gang_pids *pids)
+/* The KiB after `key` at the start of a line of such a file as /proc/PID/status, or -1. */
+static int64_t find_amount(const char *text, const char *key)
+{
+    GANG_AUTO_FREE char *line = gang_format("\n%s:", key);
+    const char *found = text ? strstr(text, line) : NULL;
+    return found ? strtoll(found + strlen(line), NULL, 10) : -1;
+}
+
+/* In KiB, with shared pages counted in full. */
+static int64_t bound_held(const char *process)
+{
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    const char *status = gang_file_peek(&text, process, "status");
+    if (find_amount(status, "RssAnon") >= 0) /* from Linux 4.5 */
+        return find_amount(status, "RssAnon") + GANG_MAX(find_amount(status, "RssShmem"), 0);
+    if (!gang_file_peek(&text, process, "statm"))
+        return 0;
+    char *next = text.data + strcspn(text.data, " ");
+    int64_t resident = strtoll(next, &next, 10), of_files = strtoll(next, NULL, 10);
+    return (resident - of_files) * (sysconf(_SC_PAGESIZE) >> 10);
+}
+
+/* In KiB, with shared pages shared out as far as the kernel tells. */
+static int64_t measure_held(const char *process)
+{
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    const char *sums = gang_file_peek(&text, process, "smaps_rollup"); /* from Linux 4.14 */
+    int64_t all = find_amount(sums, "Pss"), own = find_amount(sums, "Pss_Anon"); /* from 5.3 */
+    if (all < 0)
+        return bound_held(process);
+    int64_t held = own + find_amount(sums, "Pss_Shmem");
+    if (own < 0)
+        held = GANG_MIN(all, bound_held(process));
+    int64_t given_back = find_amount(sums, "LazyFree"); /* with MADV_FREE, as jemalloc does */
+    return GANG_MAX(held - GANG_MAX(given_back, 0), 0);
+}
+
+static int64_t add_up(const struct gang_pids *pids, int64_t (*measure)(const char *process))
 {
     int64_t kibibytes = 0;
     for (size_t i = 0; i < pids->count; i++) {
-        GANG_AUTO_FREE char *folder = gang_format("/proc/%d", (int)pids->items[i]);
-        int64_t own = gang_file_number(folder, "smaps_rollup", "Pss_Anon:"); /* from Linux 5.3 */
-        int64_t shared = own < 0 ? gang_file_number(folder, "status", "RssShmem:")
-                                 : gang_file_number(folder, "smaps_rollup", "Pss_Shmem:");
-        own = own < 0 ? gang_file_number(folder, "status", "RssAnon:") : own;
-        kibibytes += GANG_MAX(own, 0) + GANG_MAX(shared, 0);
+        GANG_AUTO_FREE char *process = gang_format("/proc/%d", (int)pids->items[i]);
+        kibibytes += measure(process);
     }
     return kibibytes << 10;
+}
+
+int64_t gang_activity_measure_held(const struct gang_pids *pids)
+{
+    return add_up(pids, measure_held);
+}
+
+int64_t gang_activity_bound_held(const struct gang_pids *pids)
+{
+    return add_up(pids, bound_held);
 }
 
 void gang_activity_list_files(pid_t pid, void (*visit)(const char *target, void *context),

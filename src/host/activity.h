@@ -10,8 +10,12 @@ struct gang_activity {
 
 struct gang_activity gang_activity_measure(const struct gang_pids *pids);
 
-/* Their memory, but for mapped files, which the kernel can drop. A shared page counts once. */
+/* Their memory, but for what the kernel can take back: mapped files, and pages that they have
+ * freed. A shared page counts once. */
 int64_t gang_activity_measure_held(const struct gang_pids *pids);
+
+/* No less than that, and far quicker to find. */
+int64_t gang_activity_bound_held(const struct gang_pids *pids);
 
 /* Calls `visit` with what each of a process's descriptors refers to, as /proc names it. */
 void gang_activity_list_files(pid_t pid, void (*visit)(const char *target, void *context),

@@ -197,7 +197,7 @@ void gang_tree_sweep(pid_t guard, bool (*spare)(pid_t pid, void *context), void 
     gang_cgroup_destroy(&group);
 }
 
-void gang_usage_add(struct gang_usage *usage, pid_t pid, bool exact)
+void gang_usage_add(struct gang_usage *usage, pid_t pid)
 {
     int64_t fields[FIELDS];
     if (!read_stat(pid, fields))
@@ -205,8 +205,5 @@ void gang_usage_add(struct gang_usage *usage, pid_t pid, bool exact)
     for (int field = USER_TIME; field <= REAPED_SYSTEM_TIME; field++)
         usage->cpu_seconds += (double)fields[field] / (double)sysconf(_SC_CLK_TCK);
     usage->threads += (int)fields[THREADS];
-
-    GANG_AUTO_FREE char *folder = gang_format("/proc/%d", (int)pid);
-    int64_t kib = exact ? gang_file_number(folder, "smaps_rollup", "Pss:") : -1;
-    usage->memory += kib >= 0 ? kib * 1024 : fields[RESIDENT] * sysconf(_SC_PAGESIZE);
+    usage->memory += fields[RESIDENT] * sysconf(_SC_PAGESIZE);
 }

@@ -55,6 +55,6 @@ struct gang_usage {
     int threads;
 };
 
-/* Adds one process to `usage`. Its memory is the resident size, which counts shared pages in full,
- * unless `exact`, which shares them out and is slower. */
-void gang_usage_add(struct gang_usage *usage, pid_t pid, bool exact);
+/* Adds one process to `usage`. Its memory is the resident size, which counts shared pages in full.
+ */
+void gang_usage_add(struct gang_usage *usage, pid_t pid);

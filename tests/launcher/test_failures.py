@@ -48,6 +48,39 @@ def test_memory_is_limited_where_cgroups_cannot_be_made(gl):
     assert "out of memory" in done.stderr
 
 
+RECLAIMABLE = {
+    "a mapped file": """
+with open("big", "wb") as file:
+    file.truncate(200 << 20)
+with open("big") as file:
+    pages = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+pages.find(b"x")
+""",
+    "freed pages": """
+pages = mmap.mmap(-1, 200 << 20, flags=mmap.MAP_PRIVATE)
+for start in range(0, len(pages), 10 << 20):
+    pages.write(b"x" * (10 << 20))
+    pages.madvise(mmap.MADV_FREE, start, 10 << 20)
+""",
+    "pages that forks share": "pages = b'x' * (50 << 20)\nfor _ in range(2): os.fork()\n",
+}
+
+
+@pytest.mark.parametrize("cgroups", [True, False], ids=["cgroups", "measured"])
+@pytest.mark.parametrize("kind", RECLAIMABLE)
+def test_memory_counts_only_what_must_stay(gl, kind, cgroups):
+    need(cgroups or os.geteuid() == 0, "root, to hide the cgroups")
+    code = f"import mmap, os, time\n{RECLAIMABLE[kind]}time.sleep(0.4)"
+    gl("run", "--memory", "100m", *python(code), before=[] if cgroups else WITHOUT_CGROUPS)
+
+
+def test_shared_memory_counts(gl):
+    need(os.geteuid() == 0, "root, to hide the cgroups")
+    code = "import mmap, time\npages = mmap.mmap(-1, 200 << 20)\n"
+    code += "for _ in range(200): pages.write(b'x' * (1 << 20))\ntime.sleep(600)"
+    gl("run", "--memory", "100m", *python(code), before=WITHOUT_CGROUPS, expect=137)
+
+
 def test_a_plain_sigkill_is_not_called_out_of_memory(gl):
     assert (
         "memory"
