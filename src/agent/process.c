@@ -32,6 +32,7 @@ struct gang_process {
     struct gang_timer *ticker, *killer;
     pid_t pid;
     int64_t memory_limit;
+    char *memory_key; /* which sets that limit in the job's file */
     int64_t oom_kills_before;
     void (*abandoned)(void *owner); /* set when the agent is on its way out */
     void *owner;
@@ -112,12 +113,12 @@ static char *describe_exit(const struct gang_process *process, int status)
     if (process->stopped)
         return gang_format("was stopped");
     if (suspect && (process->over_memory || (killed_for_memory && process->cgroup.limited)))
-        return gang_format("ran out of memory, and was killed at its limit of %s; raise \"memory\"",
-                           gang_size_label(process->memory_limit).text);
+        return gang_format("ran out of memory, and was killed at its limit of %s; raise \"%s\"",
+                           gang_size_label(process->memory_limit).text, process->memory_key);
     if (killed_for_memory && process->in_pod)
         return gang_format(
-            "ran out of memory, and was OOMKilled in a container that may use %s; raise \"memory\"",
-            gang_size_label(gang_cgroup_memory_limit()).text);
+            "ran out of memory, and was OOMKilled in a container that may use %s; raise \"%s\"",
+            gang_size_label(gang_cgroup_memory_limit()).text, process->memory_key);
     if (killed_for_memory)
         return gang_format("ran out of memory, and was killed by the kernel");
     if (WIFSIGNALED(status))
@@ -283,6 +284,7 @@ struct gang_process *gang_process_start(const json_t *order, struct gang_tether 
     process->ticker = gang_timer_create(on_tick, process);
     process->killer = gang_timer_create(kill_all, process);
     process->memory_limit = gang_json_integer(order, "memory");
+    gang_set_text(&process->memory_key, gang_json_text(order, "memory_key"));
     process->in_pod = gang_json_flag(order, "in_pod");
     process->warm = warm;
     /* A warm parent outlives any group. Moving a trial into one is slow, and needed only for a
@@ -341,5 +343,6 @@ void gang_process_destroy(struct gang_process *process)
     gang_cgroup_destroy(&process->cgroup);
     gang_timer_destroy(process->ticker);
     gang_timer_destroy(process->killer);
+    free(process->memory_key);
     free(process);
 }

@@ -6,7 +6,6 @@
 #include "cli/borrowed_flags.h"
 #include "cli/engines.h"
 #include "cli/job_options.h"
-#include "host/inventory.h"
 #include "kubernetes/engine.h"
 #include "report/table.h"
 #include "spec/command.h"
@@ -21,7 +20,8 @@ static void add_role(struct gang_table *table, const struct gang_role *role)
         gang_table_add(table, "%g", role->cpus);
     else
         gang_table_add(table, "a share");
-    gang_table_add(table, "%s", role->memory ? gang_size_label(role->memory).text : "");
+    gang_table_add(table, "%s%s", role->memory ? gang_size_label(role->memory).text : "",
+                   role->memory_is_request ? " or more" : "");
     gang_table_add_natural(table, role->gpus);
     gang_table_add(table, "%s", role->service ? "yes" : "no");
     gang_table_add(table, "%s", gang_on_failure_names[role->on_failure]);
@@ -31,18 +31,6 @@ static void add_role(struct gang_table *table, const struct gang_role *role)
 static struct gang_label limit_label(int64_t ms)
 {
     return ms ? gang_duration_label(ms) : (struct gang_label){"not set"};
-}
-
-static void print_onednn(const struct gang_job *job)
-{
-    static const char name[] = "TF_ENABLE_ONEDNN_OPTS";
-    bool is_local = gang_text_is(job->engine, "local");
-    if (json_object_get(gang_job_leader(job)->program.env, name) ||
-        (is_local && (getenv(name) || !gang_host_favours_onednn())))
-        return;
-    printf("default: %s=1 on %s, where TensorFlow trains quicker with oneDNN;\n"
-           "         set it to 0 for convolutions on batches of one, which it can slow badly\n",
-           name, is_local ? "this AMD processor" : "AMD hosts with AVX2");
 }
 
 static void print_plan(const struct gang_job *job)
@@ -69,7 +57,6 @@ static void print_plan(const struct gang_job *job)
         if (names.count)
             printf("env of %s: %s\n", job->roles[i].name, gang_list_text(&names));
     }
-    print_onednn(job);
     for (size_t i = 0; i < json_array_size(job->warnings); i++)
         printf("warning: %s\n", gang_json_text_at(job->warnings, i));
 }

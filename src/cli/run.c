@@ -23,7 +23,7 @@ const struct gang_subcommand gang_cli_run = {
     .details =
         "The job comes from FILE, from flags and a COMMAND, or from both; flags override the\n"
         "file. With neither, it is ./gangline.yaml. In a command, {role}, {index}, {rank},\n"
-        "{port} and {hosts:ROLE} are filled in.\n\n"
+        "{port} and {hosts:ROLE} are filled in; write {{index}} for the text {index}.\n\n"
         "The exit status is 0, or that of the task that failed first (128 + N for signal N),\n"
         "or 124 for a time-out, or 125 for Gangline's own errors.\n\n"
         "  gangline run -n 2 -- python train.py --epochs 5\n"

@@ -245,13 +245,15 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
     json_t *env = make_env(core, seat, cluster);
     json_t *command = fill_command(core, seat, cluster, env);
     gang_seat_send(core, seat,
-                   json_pack("{ss ss si ss so so so sO? si sO? sI sb sb so}", "type", "start",
+                   json_pack("{ss ss si ss so so so sO? si sO? sI so sb sb so}", "type", "start",
                              "task", gang_seat_name(seat).text, "attempt", attempt, "way",
                              choose_way(core, seat), "command", command, "env", env, "defaults",
                              make_defaults(core, seat), "cpus", seat->cpus, "threads",
-                             seat->threads, "gpus", seat->gpus, "memory", (json_int_t)role->memory,
-                             "yield_port", gang_command_has_key(role->program.command, "port"),
-                             "expands", role->expands, "welcome", make_welcome(core, seat)));
+                             seat->threads, "gpus", seat->gpus, "memory",
+                             (json_int_t)gang_role_memory_limit(role), "memory_key",
+                             gang_role_memory_key(core->job, role), "yield_port",
+                             gang_command_has_key(role->program.command, "port"), "expands",
+                             role->expands, "welcome", make_welcome(core, seat)));
 }
 
 void gang_launch(struct gang_core *core, struct gang_seat *only)

@@ -104,7 +104,8 @@ static void note_launch(struct gang_patient *patient, const json_t *event)
                        ?: json_object_iter_value(json_object_iter(roles)); /* a trial's */
     vitals->agent = json_incref(json_object_get(patient->agents, slot_of(event).text));
     vitals->began = vitals->ended = patient->now;
-    vitals->memory_limit = gang_json_integer(vitals->role, "memory_bytes");
+    if (!gang_json_flag(vitals->role, "memory_is_request"))
+        vitals->memory_limit = gang_json_integer(vitals->role, "memory_bytes");
     patient->began = patient->began > 0 ? patient->began : patient->now;
 }
 

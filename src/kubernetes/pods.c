@@ -145,7 +145,8 @@ static void set_resources(json_t *container, const struct gang_role *role)
     gang_pod_read_resources(container, &written, &ignored);
     if (role->cpus > 0 && role->cpus != written.cpus)
         set_amount(container, "cpu", json_sprintf("%.0fm", ceil(role->cpus * 1000 - 1e-6)));
-    if (role->memory && role->memory != written.memory)
+    if (role->memory &&
+        (role->memory != written.memory || role->memory_is_request != written.memory_is_request))
         set_amount(container, "memory", bytes_quantity(role->memory));
     if (role->gpus >= 0 && role->gpus != GANG_MAX(written.gpus, 0))
         set_amount(container, GANG_GPU_RESOURCE, json_sprintf("%d", role->gpus));

@@ -3,6 +3,9 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "spec/parameters.h"
+#include "spec/shell.h"
+#include "spec/sweep.h"
 
 #include <string.h>
 
@@ -28,32 +31,35 @@ struct placeholder {
     enum kind kind;
     const char *start;
     const char *end;
-    char role[GANG_MAX_NAME + 1]; /* for HOSTS */
-    const char *word;             /* for TRIAL_KEY */
+    bool is_escaped; /* it stands in a second pair of braces, which `start` and `end` include */
 };
+
+/* The kind of the braces from `open` to `close`; KINDS if they are the user's own. */
+static enum kind find_kind(const char *open, const char *close, const json_t *words)
+{
+    if (json_object_getn(words, open + 1, (size_t)(close - open - 1)))
+        return TRIAL_KEY;
+    int kind = 0;
+    while (kind < KINDS && !gang_text_starts(open, openings[kind]))
+        kind++;
+    return (enum kind)kind;
+}
 
 /* Finds the next placeholder in `text`, after found->end if that is set. */
 static bool next_placeholder(const char *text, const json_t *words, struct placeholder *found)
 {
-    for (const char *at = found->end ? found->end : text; (at = strchr(at, '{')); at++) {
-        const char *close = strchr(at, '}');
-        if (!close || (at > text && at[-1] == '$'))
+    const char *rest = found->end ? found->end : text;
+    for (const char *at = rest; (at = strchr(at, '{')); at++) {
+        const char *close = at + 1 + strcspn(at + 1, "{}");
+        if (*close != '}' || (at > text && at[-1] == '$'))
             continue;
-        const char *word =
-            json_string_value(json_object_getn(words, at + 1, (size_t)(close - at - 1)));
-        if (word) {
-            *found = (struct placeholder){TRIAL_KEY, at, close + 1, .word = word};
-            return true;
-        }
-        for (int kind = 0; kind < KINDS; kind++) {
-            if (!gang_text_starts(at, openings[kind]))
-                continue;
-            const char *name = at + strlen(openings[HOSTS]);
-            *found = (struct placeholder){.kind = (enum kind)kind, .start = at, .end = close + 1};
-            if (kind == HOSTS)
-                snprintf(found->role, sizeof found->role, "%.*s", (int)(close - name), name);
-            return true;
-        }
+        enum kind kind = find_kind(at, close, words);
+        if (kind == KINDS)
+            continue;
+        bool is_doubled = at > rest && at[-1] == '{' && close[1] == '}';
+        bool is_escaped = is_doubled && !(at - 1 > text && at[-2] == '$');
+        *found = (struct placeholder){kind, at - is_escaped, close + 1 + is_escaped, is_escaped};
+        return true;
     }
     return false;
 }
@@ -66,105 +72,138 @@ static const char *word_at(const json_t *command, size_t index)
     return json_string_value(json_array_get(command, index));
 }
 
+/* The key of a TRIAL_KEY, or the role of HOSTS, as a new string. */
+static json_t *name_in(const struct placeholder *found)
+{
+    const char *name = found->start + strlen(found->kind == HOSTS ? openings[HOSTS] : "{");
+    return json_stringn(name, (size_t)(found->end - 1 - name));
+}
+
+bool gang_command_keeps_word(const struct gang_job *job, const struct gang_role *role,
+                             const char *word)
+{
+    if (!role->keeps_scripts || !strpbrk(word, " \t\n'();$"))
+        return false;
+    for (struct placeholder found = {0}; next_placeholder(word, NULL, &found);) {
+        json_auto_t *name = name_in(&found);
+        if (found.kind == HOSTS && gang_job_find_role(job, json_string_value(name)) >= 0)
+            return false;
+    }
+    return true;
+}
+
+/* As next_placeholder, but it passes over those that stay as they are written. */
+static bool next_to_fill(const struct gang_job *job, const char *text, bool is_kept,
+                         const json_t *words, struct placeholder *found)
+{
+    while (!job->is_literal && next_placeholder(text, words, found))
+        if (!is_kept || (found->kind == TRIAL_KEY && !found->is_escaped))
+            return true;
+    return false;
+}
+
+static void put_blank(struct gang_buffer *out, const struct gang_job *job,
+                      const struct placeholder *found, const struct gang_blanks *blanks)
+{
+    const int numbers[KINDS] = {
+        [INDEX] = blanks->index, [RANK] = blanks->rank, [PORT] = blanks->port};
+    json_auto_t *name = name_in(found);
+    if (found->kind == ROLE)
+        gang_buffer_print(out, "%s", blanks->role);
+    else if (found->kind != HOSTS)
+        gang_buffer_print(out, "%d", numbers[found->kind]);
+    else if (blanks->hosts)
+        gang_buffer_print(out, "%s",
+                          blanks->hosts[gang_job_find_role(job, json_string_value(name))]);
+}
+
+static void add_word(struct gang_marked_command *command, const char *word)
+{
+    command->words = gang_grow(command->words, command->count, sizeof *command->words);
+    command->words[command->count++] = gang_format("%s", word);
+}
+
+/* Fills in all but a trial's values, and leaves a mark for each of those. */
+static struct gang_marked_command mark(const struct gang_job *job, const json_t *command,
+                                       const struct gang_blanks *blanks)
+{
+    const struct gang_role *role = &job->roles[gang_job_find_role(job, blanks->role)];
+    struct gang_marked_command marked = {.keys = json_array(), .expands = role->expands};
+    if (json_is_string(command)) {
+        add_word(&marked, "/bin/sh");
+        add_word(&marked, "-c");
+    }
+    const char *word;
+    for (size_t i = 0; (word = word_at(command, i)); i++) {
+        GANG_AUTO_BUFFER struct gang_buffer out = {0};
+        const char *rest = word;
+        bool is_kept = gang_command_keeps_word(job, role, word);
+        for (struct placeholder found = {0};
+             next_to_fill(job, word, is_kept, blanks->words, &found); rest = found.end) {
+            gang_buffer_append(&out, rest, (size_t)(found.start - rest));
+            if (found.is_escaped) {
+                gang_buffer_append(&out, found.start + 1, (size_t)(found.end - found.start - 2));
+            } else if (found.kind == TRIAL_KEY) {
+                gang_buffer_print(&out, GANG_MARK_VALUE);
+                json_array_append_new(marked.keys, name_in(&found));
+            } else {
+                put_blank(&out, job, &found, blanks);
+            }
+        }
+        gang_buffer_print(&out, "%s", rest);
+        add_word(&marked, gang_buffer_text(&out));
+    }
+    return marked;
+}
+
+#define AUTO_MARKED __attribute__((cleanup(gang_marked_command_free)))
+
+static int check_placeholder(const struct gang_job *job, const struct gang_role *role,
+                             const struct placeholder *found, struct gang_error *error)
+{
+    if (found->kind == RANK && role->service)
+        return gang_fail(error, "the %s is a service, which has no {rank}; use {index}",
+                         role->name);
+    json_auto_t *name = name_in(found);
+    if (found->kind != HOSTS || gang_job_find_role(job, json_string_value(name)) >= 0)
+        return 0;
+    struct gang_list roles = {0};
+    for (int other = 0; other < job->role_count; other++)
+        gang_list_add(&roles, "%s", job->roles[other].name);
+    return gang_fail(error, "{hosts:%.80s} names no role of this job; use one of: %s",
+                     json_string_value(name), gang_list_text(&roles));
+}
+
 int gang_command_check(const struct gang_job *job, const struct gang_role *role,
                        struct gang_error *error)
 {
+    const json_t *trials = job->sweep ? job->sweep->trials : NULL;
+    const json_t *words = json_object_get(json_array_get(trials, 0), "words");
     const char *word;
-    for (size_t i = 0; !job->is_literal && (word = word_at(role->program.command, i)); i++) {
-        for (struct placeholder found = {0}; next_placeholder(word, NULL, &found);) {
-            if (found.kind == RANK && role->service)
-                return gang_fail(error, "the %s is a service, which has no {rank}; use {index}",
-                                 role->name);
-            if (found.kind != HOSTS || gang_job_find_role(job, found.role) >= 0)
-                continue;
-            struct gang_list roles = {0};
-            for (int other = 0; other < job->role_count; other++)
-                gang_list_add(&roles, "%s", job->roles[other].name);
-            return gang_fail(error, "{hosts:%s} names no role of this job; use one of: %s",
-                             found.role, gang_list_text(&roles));
-        }
+    for (size_t i = 0; (word = word_at(role->program.command, i)); i++) {
+        bool is_kept = gang_command_keeps_word(job, role, word);
+        for (struct placeholder found = {0}; next_to_fill(job, word, is_kept, words, &found);)
+            if (!found.is_escaped && check_placeholder(job, role, &found, error) < 0)
+                return -1;
     }
-    return 0;
+    if (!words)
+        return 0;
+    AUTO_MARKED struct gang_marked_command marked =
+        mark(job, role->program.command, &(struct gang_blanks){role->name, .words = words});
+    return gang_parameters_check(&marked, trials, error);
 }
 
 bool gang_command_has_key(const json_t *command, const char *key)
 {
     json_auto_t *words = json_pack("{ss}", key, "");
+    GANG_AUTO_FREE char *variable = gang_parameter_variable(key);
     const char *word;
-    for (size_t i = 0; (word = word_at(command, i)); i++)
+    for (size_t i = 0; (word = word_at(command, i)); i++) {
+        if (strstr(word, variable))
+            return true;
         for (struct placeholder found = {0}; next_placeholder(word, words, &found);)
-            if (found.kind == TRIAL_KEY)
+            if (found.kind == TRIAL_KEY && !found.is_escaped)
                 return true;
-    return false;
-}
-
-/* The quote that is open at `end` in a shell's script, or 0. */
-static char open_quote(const char *script, const char *end)
-{
-    char quote = 0;
-    for (const char *at = script; at < end; at++) {
-        if (*at == '\\' && quote != '\'')
-            at++;
-        else if (quote ? *at == quote : *at == '"' || *at == '\'')
-            quote = (char)(quote ? 0 : *at);
-    }
-    return quote;
-}
-
-/* Any but a plain word goes by a variable. Then no text of it is ever run, even where the quoting
- * is misjudged. */
-static void put_in_script(struct gang_buffer *out, const char *script,
-                          const struct placeholder *found, json_t *env)
-{
-    GANG_AUTO_BUFFER struct gang_buffer quoted = {0};
-    gang_text_quote(&quoted, found->word);
-    if (gang_text_is(gang_buffer_text(&quoted), found->word)) {
-        gang_buffer_print(out, "%s", found->word);
-        return;
-    }
-    GANG_AUTO_FREE char *name = gang_format("GANGLINE_WORD_%zu", json_object_size(env));
-    json_object_set_new(env, name, json_string(found->word));
-    char quote = open_quote(script, found->start);
-    if (quote == '"')
-        gang_buffer_print(out, "${%s}", name);
-    else
-        gang_buffer_print(out, quote ? "'\"$%s\"'" : "\"$%s\"", name);
-}
-
-static json_t *fill_word(const struct gang_job *job, const char *word, bool is_script,
-                         const struct gang_blanks *blanks)
-{
-    GANG_AUTO_BUFFER struct gang_buffer out = {0};
-    const int numbers[KINDS] = {
-        [INDEX] = blanks->index, [RANK] = blanks->rank, [PORT] = blanks->port};
-    const char *rest = word;
-    for (struct placeholder found = {0};
-         !job->is_literal && next_placeholder(word, blanks->words, &found); rest = found.end) {
-        gang_buffer_append(&out, rest, (size_t)(found.start - rest));
-        if (found.kind == TRIAL_KEY && is_script)
-            put_in_script(&out, word, &found, blanks->env);
-        else if (found.kind == TRIAL_KEY || found.kind == ROLE)
-            gang_buffer_print(&out, "%s", found.kind == ROLE ? blanks->role : found.word);
-        else if (found.kind == HOSTS)
-            gang_buffer_print(&out, "%s", blanks->hosts[gang_job_find_role(job, found.role)]);
-        else
-            gang_buffer_print(&out, "%d", numbers[found.kind]);
-    }
-    gang_buffer_print(&out, "%s", rest);
-    return json_string(gang_buffer_text(&out));
-}
-
-/* Whether the word that comes next is a shell's script, as after `sh -c` or `bash -e -lc`. */
-static bool awaits_script(const json_t *words)
-{
-    size_t place = json_array_size(words);
-    const char *flags = gang_json_text_at(words, place - 1);
-    if (flags[0] != '-' || flags[1] == '-' || !strchr(flags, 'c'))
-        return false;
-    while (place-- > 0) {
-        const char *word = gang_json_text_at(words, place);
-        if (word[0] != '-' && !gang_text_is(word, "pipefail"))
-            return gang_text_is_among(basename(word), "sh bash dash ash ksh zsh");
     }
     return false;
 }
@@ -172,11 +211,14 @@ static bool awaits_script(const json_t *words)
 json_t *gang_command_fill(const struct gang_job *job, const json_t *command,
                           const struct gang_blanks *blanks)
 {
-    json_t *words = json_is_string(command) ? json_pack("[ss]", "/bin/sh", "-c") : json_array();
-    const char *word;
-    for (size_t i = 0; (word = word_at(command, i)); i++)
-        json_array_append_new(words, fill_word(job, word, awaits_script(words), blanks));
-    return words;
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)blanks->words, key, value) {
+        GANG_AUTO_FREE char *variable = gang_parameter_variable(key);
+        json_object_set(blanks->env, variable, value);
+    }
+    AUTO_MARKED struct gang_marked_command marked = mark(job, command, blanks);
+    return gang_parameters_fill(&marked, blanks->words);
 }
 
 char *gang_command_program(const json_t *command)

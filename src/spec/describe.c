@@ -16,12 +16,12 @@ static json_t *describe_role(const struct gang_role *role)
     bool whole = role->cpus == (double)(int)role->cpus;
     json_t *cpus =
         whole ? gang_json_natural(role->cpus > 0 ? (int)role->cpus : -1) : json_real(role->cpus);
-    return json_pack("{si so so si sb sO ss? ss so sO}", "replicas", role->replicas, "cpus", cpus,
-                     "memory_bytes", gang_json_natural(role->memory ? role->memory : -1), "gpus",
-                     GANG_MAX(role->gpus, 0), "service", role->service, "command",
-                     role->program.command, "image", role->program.image, "on_failure",
-                     gang_on_failure_names[role->on_failure], "env", names, "labels",
-                     role->program.labels);
+    return json_pack(
+        "{si so so sO* si sb sO ss? ss so sO}", "replicas", role->replicas, "cpus", cpus,
+        "memory_bytes", gang_json_natural(role->memory ? role->memory : -1), "memory_is_request",
+        role->memory_is_request ? json_true() : NULL, "gpus", GANG_MAX(role->gpus, 0), "service",
+        role->service, "command", role->program.command, "image", role->program.image, "on_failure",
+        gang_on_failure_names[role->on_failure], "env", names, "labels", role->program.labels);
 }
 
 static json_t *describe_seconds(int64_t ms)

@@ -35,6 +35,8 @@ static const struct member role_members[] = {
     ROLE(program.image, TEXT),
     ROLE(retry, INT),
     ROLE(expands, FLAG),
+    ROLE(keeps_scripts, FLAG),
+    ROLE(memory_is_request, FLAG),
     {0},
 };
 

@@ -146,6 +146,18 @@ int gang_role_gpus(const struct gang_role *role)
     return json_object_get(role->program.env, "CUDA_VISIBLE_DEVICES") ? GANG_UNSET : role->gpus;
 }
 
+int64_t gang_role_memory_limit(const struct gang_role *role)
+{
+    return role->memory_is_request ? 0 : role->memory;
+}
+
+json_t *gang_role_memory_key(const struct gang_job *job, const struct gang_role *role)
+{
+    if (job->tony_framework)
+        return json_sprintf("tony.%s.memory", role->name);
+    return json_string(job->kubeflow ? "resources.limits.memory" : "memory");
+}
+
 const struct gang_role *gang_job_leader(const struct gang_job *job)
 {
     const struct gang_role *leader = NULL;

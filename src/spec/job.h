@@ -80,9 +80,11 @@ struct gang_role {
 
     /* From a Kubeflow file. */
     int retry;
-    bool expands;     /* its command has $(NAME) of variables that only the task will know */
-    json_t *template; /* of its pods, with the task's container first; or NULL */
-    int port;         /* in a pod; or 0 */
+    bool expands;           /* its command has $(NAME) of variables that only the task will know */
+    bool keeps_scripts;     /* its command is the file's; see gang_command_keeps_word */
+    bool memory_is_request; /* so `memory` is what to make room for, and no limit */
+    json_t *template;       /* of its pods, with the task's container first; or NULL */
+    int port;               /* in a pod; or 0 */
 };
 
 struct gang_timeouts {
@@ -144,6 +146,12 @@ const char *gang_role_guess(const char *name);
 /* The GPUs to deal to each task: GANG_UNSET if the role does not say, or picks its own through
  * CUDA_VISIBLE_DEVICES. */
 int gang_role_gpus(const struct gang_role *role);
+
+/* The memory past which a task is killed, or 0. */
+int64_t gang_role_memory_limit(const struct gang_role *role);
+
+/* A new string: the key that sets that limit, in the format that the job was written in. */
+json_t *gang_role_memory_key(const struct gang_job *job, const struct gang_role *role);
 
 /* The role whose first task is rank 0. */
 const struct gang_role *gang_job_leader(const struct gang_job *job);

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "spec/command.h"
 
 #include <string.h>
 
@@ -26,27 +27,41 @@ int gang_kubeflow_check_command(const struct gang_job *job, const struct gang_ro
         role->program.image ? role->program.image : "IMAGE");
 }
 
-/* In a script they may be Python's own, written for an operator that left them alone. */
-static void warn_of_placeholders(struct gang_job *job, const struct gang_role *role)
+static void warn_of_kept_placeholders(struct gang_job *job, const struct gang_role *role)
 {
-    for (size_t i = 1; i < json_array_size(role->program.command); i++)
+    for (size_t i = 0; i < json_array_size(role->program.command); i++) {
+        const char *word = gang_json_text_at(role->program.command, i);
+        if (!gang_command_keeps_word(job, role, word))
+            continue;
         for (const char *const *name = GANG_WORDS("{role}", "{index}", "{rank}", "{port}"); *name;
              name++) {
-            const char *word = gang_json_text_at(role->program.command, i),
-                       *found = strstr(word, *name);
-            if (found && found > word && !strchr("=$", found[-1]) && strchr(word, ' '))
-                gang_job_warn(
-                    job,
-                    "%s: Gangline fills in %s; if the script means its own variable, rename that",
-                    gang_job_place(job, role, "command"), *name);
+            const char *found = strstr(word, *name);
+            if (found && (found == word || found[-1] != '$'))
+                gang_job_warn(job,
+                              "%s: %s stays as it is in a script, as under the operator; for "
+                              "Gangline's value, give the script \"%s\" as an argument",
+                              gang_job_place(job, role, "command"), *name, *name);
         }
+    }
+}
+
+/* YARN has one size for a container, which it both makes room for and enforces. */
+static void warn_of_request(struct gang_job *job, const struct gang_role *role)
+{
+    if (role->memory_is_request && gang_text_is(job->engine, "yarn"))
+        gang_job_warn(job,
+                      "%s: YARN kills a container that outgrows its size, which is this request; "
+                      "for a larger one, set limits.memory",
+                      gang_job_place(job, role, "memory"));
 }
 
 void gang_kubeflow_warn(struct gang_job *job)
 {
     static const char format[] = "%s: has no meaning on the %s engine";
-    for (int i = 0; job->kubeflow && i < job->role_count; i++)
-        warn_of_placeholders(job, &job->roles[i]);
+    for (int i = 0; job->kubeflow && i < job->role_count; i++) {
+        warn_of_kept_placeholders(job, &job->roles[i]);
+        warn_of_request(job, &job->roles[i]);
+    }
     if (gang_text_is(job->engine, "kubernetes"))
         return;
     for (size_t i = 0; i < json_array_size(job->pod_only); i++)

@@ -106,6 +106,7 @@ static int read_command(const struct gang_spot *container, struct variables *var
         role->expands =
             json_array_append_new(words, expand(variables, gang_json_text_at(written, i))) < 0 ||
             role->expands;
+    role->keeps_scripts = json_array_size(written) > 0;
     if (json_array_size(written))
         role->program.command = json_incref(role->expands ? written : words);
     return check_size(container, variables);

@@ -48,6 +48,8 @@ static int override_roles(struct gang_cursor *cursor, const struct gang_field *f
         snprintf(inner.path, sizeof inner.path, "roles.%s", role->name);
         if (gang_field_read(&inner, &strict, node, role) < 0)
             return -1;
+        if (gang_text_is(field->key, "memory"))
+            role->memory_is_request = false;
     }
     return 0;
 }
@@ -150,7 +152,7 @@ int gang_job_override_command(struct gang_job *job, char *const *words, int coun
     if (workers) {
         json_decref(workers->program.command);
         workers->program.command = NULL;
-        workers->expands = false;
+        workers->expands = workers->keeps_scripts = false;
         forget_place(job, workers, "command");
     }
     for (const struct gang_role *role = job->roles; role < job->roles + job->role_count; role++)

@@ -75,6 +75,7 @@ int gang_pod_read_resources(const json_t *container, struct gang_role *role,
     if (gpus != floor(gpus))
         return gang_fail(error, "limits." GANG_GPU_RESOURCE ": GPUs come whole");
     role->memory = (int64_t)bytes;
+    role->memory_is_request = role->memory && !gang_json_at(resources, "limits.memory");
     role->gpus = (int)gpus;
     return 0;
 }

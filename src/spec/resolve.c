@@ -51,9 +51,10 @@ static void warn_of_unconnected(struct gang_job *job, const struct gang_role *ro
     gang_job_warn(job,
                   "%s: a script like tf_cnn_benchmarks.py takes its cluster from flags, so each "
                   "task would train "
-                  "alone; add \"--job_name={role}\" \"--task_index={index}\" %s"
+                  "alone; %sadd \"--job_name={role}\" \"--task_index={index}\" %s"
                   "\"--worker_hosts={hosts:worker}\"",
                   gang_job_place(job, role, "command"),
+                  job->is_literal ? "give the command after -- instead, and " : "",
                   gang_job_find_role(job, "ps") < 0 ? "" : "\"--ps_hosts={hosts:ps}\" ");
 }
 
@@ -64,8 +65,9 @@ static void warn_of_role(struct gang_job *job, const struct gang_role *role)
         gang_job_warn(job, "%s: ignored: only a gang's ranks are elastic",
                       gang_job_place(job, role, "min_replicas"));
     if (role->on_failure == GANG_RESTART_TASK && job->restarts == 0 && !job->sweep)
-        gang_job_warn(job, "%s: restarts nothing while \"restarts\" is 0",
-                      gang_job_place(job, role, "on_failure"));
+        gang_job_warn(job, "%s: restarts nothing while \"%s\" is 0",
+                      gang_job_place(job, role, "on_failure"),
+                      job->kubeflow ? "backoffLimit" : "restarts");
     if (role->gpus != gang_role_gpus(role))
         gang_job_warn(job, "%s: ignored: the job's env sets CUDA_VISIBLE_DEVICES",
                       gang_job_place(job, role, "gpus"));
@@ -106,9 +108,10 @@ static int resolve_role(struct gang_job *job, struct gang_role *role, struct gan
                          gang_job_place(job, role, "min_replicas"), role->min_replicas,
                          role->replicas);
     if (role->min_replicas && job->success == GANG_SUCCESS_CHIEF)
-        return gang_fail(error,
-                         "%s: an elastic job may lose its chief, so it needs \"success: all\"",
-                         gang_job_place(job, role, "min_replicas"));
+        return gang_fail(error, "%s: an elastic job may lose its chief, so it needs %s",
+                         gang_job_place(job, role, "min_replicas"),
+                         job->kubeflow ? "\"successPolicy: AllWorkers\", and no Chief or Master"
+                                       : "\"success: all\"");
     warn_of_role(job, role);
     return 0;
 }
@@ -145,8 +148,10 @@ int gang_job_resolve(struct gang_job *job, struct gang_error *error)
     if (!gang_job_leader(job))
         return gang_fail(error,
                          "%s: there is no task to wait for, since services are stopped when the "
-                         "others are done; add a worker, or set \"service: false\" on a role",
-                         gang_job_place(job, NULL, "roles"));
+                         "others are done; %s",
+                         gang_job_place(job, NULL, "roles"),
+                         job->kubeflow ? "add a Worker with one replica or more"
+                                       : "add a worker, or set \"service: false\" on a role");
     if (gang_job_task_count(job) > GANG_MAX_TASKS)
         return gang_fail(error, "%s: %d tasks are more than the limit of %d",
                          gang_job_place(job, NULL, "roles"), gang_job_task_count(job),

@@ -1,6 +1,7 @@
 """TFJobs and PyTorchJobs, as far as they need no cluster."""
 
 import json
+import sys
 
 import pytest
 from support import lines_by_task
@@ -215,6 +216,41 @@ def test_a_pytorchjob_gives_torchrun_its_flags(gl):
     done = gl("run", gl.job(HEAD.format("v1", "PyTorchJob") + f"spec: {json.dumps(spec)}"))
     assert lines_by_task(done.stdout) == {"worker:0": ["0 0 2 2"], "worker:1": ["1 1 2 2"]}
     assert "has no backoffLimit" in done.stderr
+
+
+HOG = f"exec {sys.executable} -c 'import time; x = b\"x\" * (150 << 20); time.sleep(0.5)'"
+
+
+def test_a_memory_request_is_no_limit(gl):
+    job = gl.job(worker(script=HOG, resources={"requests": {"memory": "64Mi"}}))
+    gl("run", job)
+    assert gl.findings() == {}
+    assert "64 MiB or more" in gl("plan", job).stdout
+    assert "killed at its limit of 64 MiB" in gl("run", job, "--memory=64m", expect=137).stderr
+    resources = {"requests": {"memory": "32Mi"}, "limits": {"memory": "64Mi"}}
+    said = gl("run", gl.job(worker(script=HOG, resources=resources)), expect=137).stderr
+    assert 'killed at its limit of 64 MiB; raise "resources.limits.memory"' in said
+
+
+@pytest.mark.parametrize(("flags", "limits"), [([], None), (["--memory=1g"], {"memory": "1024Mi"})])
+def test_a_pod_gets_a_memory_limit_only_if_one_is_given(gl, flags, limits):
+    job = gl.job(worker(resources={"requests": {"memory": "1Gi"}}))
+    done = gl("plan", job, "--on=kubernetes", "--manifests", *flags, env=NO_KUBECTL)
+    objects = {one["metadata"]["name"]: one for one in json.loads(done.stdout)["items"]}
+    [task] = objects["model-worker"]["spec"]["template"]["spec"]["containers"]
+    assert task["resources"].get("limits") == limits
+
+
+def test_advice_is_in_the_files_own_terms(gl):
+    replicas = {"PS": {"template": template("sleep 600")}}
+    said = gl("run", gl.job(tfjob(replicas)), expect=125).stderr
+    assert "spec.tfReplicaSpecs: there is no task to wait for" in said
+    assert said.endswith("add a Worker with one replica or more\n")
+    replicas["Worker"] = {"replicas": 2, "restartPolicy": "OnFailure", "template": template()}
+    assert 'while "backoffLimit" is 0' in gl("run", gl.job(tfjob(replicas, backoffLimit=0))).stderr
+    said = gl("run", "job.yaml", "--min-workers", 1, expect=125).stderr
+    assert '"successPolicy: AllWorkers"' in said
+    gl("run", gl.job(tfjob(replicas, successPolicy="AllWorkers")), "--min-workers", 1)
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
