@@ -45,7 +45,8 @@ def ask_tune() -> tuple[Settings, int]:
     env, workers = keys.get("env", {}), keys.get("roles", {}).get("worker", {}).get("replicas", 1)
     names = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
     threads = (int(env.get(name, 2 // workers)) for name in names)
-    chosen = Settings(int(env.get("TF_ENABLE_ONEDNN_OPTS", 1)), workers, *threads)
+    has_onednn = "avx512_vnni" in Path("/proc/cpuinfo").read_text()  # as TensorFlow decides
+    chosen = Settings(int(env.get("TF_ENABLE_ONEDNN_OPTS", has_onednn)), workers, *threads)
     return chosen, sum(max(trial["runs"], 1) for trial in report["trials"])
 
 

@@ -6,9 +6,7 @@ From this folder, with the repository's .venv active:
     hf download microsoft/resnet-50 config.json model.safetensors --local-dir resnet
     gangline pack ../../.venv -o env.tar.gz
     gangline run --on yarn -n 2 --python env.tar.gz --files resnet \\
-        --env TF_ENABLE_ONEDNN_OPTS=0 -- python classify.py resnet hdfs:///photos hdfs:///labels
-
-oneDNN is off since the photographs go one at a time; docs/tuning.md has the reason.
+        -- python classify.py resnet hdfs:///photos hdfs:///labels
 
 The model is shipped, so the nodes need no way to the hub. Each photograph gets a JSON file of its
 top five labels. One that has it already is passed over, so a restart loses nothing.

@@ -127,8 +127,6 @@ char **gang_environment_create(const json_t *order, const char *desk)
 
     json_auto_t *defaults = json_object();
     add_thread_counts(defaults, order);
-    if (gang_host_favours_onednn())
-        json_object_set_new(defaults, "TF_ENABLE_ONEDNN_OPTS", json_string("1"));
     json_object_update(defaults, json_object_get(order, "defaults"));
     const char *name;
     json_t *value;

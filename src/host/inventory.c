@@ -82,15 +82,6 @@ static void take_node(json_t *nodes, cpu_set_t node, cpu_set_t *left)
     json_decref(cpus);
 }
 
-bool gang_host_favours_onednn(void)
-{
-#if defined(__x86_64__)
-    return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx2");
-#else
-    return false;
-#endif
-}
-
 json_t *gang_host_cpus(void)
 {
     json_t *nodes = json_array();

@@ -20,9 +20,6 @@ struct gang_label gang_host_network(void);
  * hardware threads of a core next to each other. */
 json_t *gang_host_cpus(void);
 
-/* Whether TensorFlow is quicker with oneDNN here, though it may not turn that on by itself. */
-bool gang_host_favours_onednn(void);
-
 /* An array of CPU numbers, as the kernel takes it. */
 cpu_set_t gang_host_cpu_set(const json_t *cpus);
 

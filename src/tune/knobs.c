@@ -44,7 +44,6 @@ void gang_knobs_survey(const struct gang_job *job, struct gang_search *search)
         users += gang_role_is(&job->roles[i], GANG_OBSERVES) ? 0 : job->roles[i].replicas;
     int share = is_local ? count_local_cpus() / GANG_MAX(users, 1) : 1;
     search->cpus = GANG_MAX(workers->cpus > 0 ? (int)ceil(workers->cpus) : share, 1);
-    search->has_onednn = is_local && gang_host_favours_onednn();
     for (int knob = 0; knob < GANG_KNOBS; knob++)
         search->is_fixed[knob] = variables[knob] && is_set(job, variables[knob]);
     search->is_fixed[GANG_KNOB_SPLIT] = workers->gpus > 0 || gang_role_is(workers, GANG_LEADS);

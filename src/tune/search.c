@@ -23,10 +23,6 @@ static int list_values(const struct gang_search *search, enum gang_knob knob, in
     int cpus = search->cpus / GANG_MAX(search->trials[search->best].knobs[GANG_KNOB_SPLIT], 1);
     int count = 0;
     switch (knob) {
-    case GANG_KNOB_ONEDNN:
-        for (int is_on = 0; is_on <= !search->has_onednn; is_on++)
-            values[count++] = is_on;
-        break;
     case GANG_KNOB_SPLIT:
         for (int split = 2; split <= GANG_MIN(cpus, MOST_SPLIT); split *= 2)
             values[count++] = split;
@@ -41,7 +37,7 @@ static int list_values(const struct gang_search *search, enum gang_knob knob, in
             if (threads != GANG_MIN(cpus, USUAL_INTER))
                 values[count++] = threads;
         break;
-    default:
+    default: /* off and on */
         values[count++] = 0;
         values[count++] = 1;
     }

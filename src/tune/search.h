@@ -29,7 +29,6 @@ struct gang_candidate {
 struct gang_search {
     int cpus;                  /* of a worker, before it is split */
     bool is_fixed[GANG_KNOBS]; /* by the user */
-    bool has_onednn;           /* for certain, when that knob is unset */
     /* Returns the speed; 0 if these settings do not work; or -1 to end the search. */
     double (*measure)(void *owner, const int knobs[GANG_KNOBS]);
     void *owner;

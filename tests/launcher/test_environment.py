@@ -150,14 +150,12 @@ def test_threads_follow_the_cgroup_quota(gl):
         assert environments(gl, before=enter)["worker:0"]["TF_NUM_INTRAOP_THREADS"] == "1"
 
 
-def test_onednn_is_on_by_default_where_plan_says_so(gl, monkeypatch):
+def test_onednn_is_left_to_tensorflow(gl, monkeypatch):
+    """Where TensorFlow leaves it off, it makes a convolution of one image far slower."""
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS", raising=False)
-    processor = Path("/proc/cpuinfo").read_text()
-    is_amd = "AuthenticAMD" in processor and " avx2 " in processor
-    assert ("TF_ENABLE_ONEDNN_OPTS=1" in gl("plan", "--", "true").stdout) == is_amd
-    assert environments(gl)["worker:0"].get("TF_ENABLE_ONEDNN_OPTS") == ("1" if is_amd else None)
-    own = environments(gl, env={"TF_ENABLE_ONEDNN_OPTS": "0"})
-    assert own["worker:0"]["TF_ENABLE_ONEDNN_OPTS"] == "0"
+    assert "TF_ENABLE_ONEDNN_OPTS" not in environments(gl)["worker:0"]
+    own = environments(gl, env={"TF_ENABLE_ONEDNN_OPTS": "1"})
+    assert own["worker:0"]["TF_ENABLE_ONEDNN_OPTS"] == "1"
 
 
 def test_what_the_user_set_wins(gl):

@@ -64,8 +64,7 @@ def test_photographs_are_labelled(gl, folder, environment):
     gl("fs", "put", *(DOWNLOADS / "skimage/data" / name for name in expected), f"{folder}/photos/")
     done = gl(
         *(*ON_YARN, "-n", 2, "--python", environment, "--files", DOWNLOADS / "resnet"),
-        *("--env", "TF_ENABLE_ONEDNN_OPTS=0", "--"),
-        *("python", "classify.py", "resnet", f"{folder}/photos", f"{folder}/labels"),
+        *("--", "python", "classify.py", "resnet", f"{folder}/photos", f"{folder}/labels"),
     )
     assert [len(lines) for lines in lines_by_task(done.stdout).values()] == [2, 2]
     for name, word in expected.items():
