@@ -35,6 +35,10 @@ _AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
 # Runs a command in a network of its own, and so with its own ports and claims on CPUs and GPUs.
 OWN_NETWORK = ["unshare", *_AS_ROOT, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
+# With these and -n, `gangline tune` has nothing to try, and runs one trial.
+NO_KNOBS = ["--env=TF_ENABLE_ONEDNN_OPTS=1", "--env=KMP_BLOCKTIME=0"]
+NO_KNOBS += ["--env=TF_NUM_INTRAOP_THREADS=1", "--env=TF_NUM_INTEROP_THREADS=1"]
+
 
 def in_network_of(pid):
     """The words that run a command beside a process that OWN_NETWORK started."""

@@ -11,6 +11,7 @@
 #include "base/socket.h"
 #include "base/text.h"
 #include "host/inventory.h"
+#include "host/overlay.h"
 #include "host/spawn.h"
 #include "host/tree.h"
 
@@ -77,6 +78,10 @@ static void start_task(struct agent *agent, json_t *order)
     gang_environment_join(json_object_get(order, "env"));
     if (agent->setup->pod)
         json_object_update_new(order, json_pack("{si sb}", "memory", 0, "in_pod", true));
+    /* The local engine's agents start in an overlay, and a pod's own files end with it. */
+    if (!agent->setup->local && !agent->setup->pod &&
+        json_object_get(json_object_get(order, "env"), GANG_DISCARD_WRITES_VARIABLE))
+        json_object_set(order, "needs_overlay", json_true());
     /* A program that takes {port} may be any server, and may not set SO_REUSEADDR. */
     if (gang_json_flag(order, "yield_port"))
         gang_close_at(&agent->ports[0].holder);

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "host/inventory.h"
+#include "host/overlay.h"
 #include "host/spawn.h"
 #include "host/tree.h"
 
@@ -263,6 +264,8 @@ static pid_t spawn_task(struct gang_process *process, const json_t *order, const
 static int launch(struct gang_process *process, const json_t *order, const struct gang_key *secret,
                   struct gang_error *error)
 {
+    if (gang_json_flag(order, "needs_overlay") && gang_overlay_enter(NULL, error) < 0)
+        return -1;
     int outputs[GANG_STREAMS] = {-1, -1};
     process->desk = gang_desk_create(process->tether, json_object_get(order, "welcome"), secret,
                                      check_drained, process, error);

@@ -9,6 +9,7 @@
 #include "remote/replica.h"
 #include "report/table.h"
 #include "tune/knobs.h"
+#include "tune/protect.h"
 #include "tune/speed.h"
 
 enum {
@@ -42,6 +43,8 @@ static int run_trial(const struct tuner *tuner, const int knobs[GANG_KNOBS],
         return -1;
     json_array_clear(job->warnings); /* they have been said */
     gang_knobs_apply(knobs, job);
+    if (!gang_option_value(tuner->arguments, "--keep-writes"))
+        gang_protect_files(job);
     job->restarts = 0;
     for (int i = 0; i < job->role_count; i++)
         json_object_set_new(job->roles[i].program.env, "GANGLINE_TUNE", json_string("1"));
@@ -60,6 +63,11 @@ static int give_up(struct tuner *tuner, const struct gang_speed *speed, bool has
         tuner->status = gang_fail(
             tuner->error, "in ten minutes the script took no step that could be counted, and did "
                           "not end; have it call gangline.log(samples_per_second=...)");
+    else if (speed->began > 0 && !gang_option_value(tuner->arguments, "--keep-writes"))
+        gang_say(
+            "a trial may not write to HDFS or to a pod's volumes, nor to a file that cannot be "
+            "overlaid; if that is the cause, have the script save nothing when GANGLINE_TUNE "
+            "is set, or point it at a scratch folder and pass --keep-writes");
     return -1;
 }
 
@@ -114,7 +122,24 @@ static json_t *describe(const struct tuner *tuner)
                      json_array_get(trials, search->best), "trials", trials);
 }
 
-static void print(const json_t *report)
+static void print_advice(const struct gang_job *job, const json_t *settings)
+{
+    const char *aside = json_object_get(settings, "roles")
+                            ? " (more workers also make a larger combined batch)"
+                            : "";
+    if (job->kubeflow || job->tony_framework) {
+        printf("\nFor `gangline run`%s:\n\n", aside);
+        gang_knobs_print_flags(settings);
+    } else {
+        printf("\nFor the job file%s:\n\n", aside);
+        gang_knobs_print(settings);
+    }
+    if (gang_text_is(gang_json_text_of(settings, "env.TF_ENABLE_ONEDNN_OPTS"), "1"))
+        printf("\n# oneDNN is for this job alone: it can make a convolution of one image far "
+               "slower.\n");
+}
+
+static void print(const struct gang_job *job, const json_t *report)
 {
     const json_t *trial, *trials = json_object_get(report, "trials"),
                          *best = json_object_get(report, "best");
@@ -137,10 +162,7 @@ static void print(const json_t *report)
         printf("\nNothing was clearly quicker, so the job file needs no change.\n");
         return;
     }
-    printf("\nFor the job file%s:\n\n", gang_json_at(best, "settings.roles")
-                                            ? " (more workers also make a larger combined batch)"
-                                            : "");
-    gang_knobs_print(json_object_get(best, "settings"));
+    print_advice(job, json_object_get(best, "settings"));
 }
 
 static int tune(const struct gang_arguments *arguments, struct gang_error *error)
@@ -154,6 +176,12 @@ static int tune(const struct gang_arguments *arguments, struct gang_error *error
     struct gang_job *job = gang_job_from_arguments(arguments, NULL, error);
     if (!job)
         return -1;
+    if (!gang_option_value(arguments, "--keep-writes") &&
+        !gang_option_value(arguments, "--allow-remote") &&
+        gang_protect_check_stores(job, error) < 0) {
+        gang_job_destroy(job);
+        return -1;
+    }
     gang_job_say_warnings(job);
     struct tuner tuner = {arguments,
                           job,
@@ -171,7 +199,10 @@ static int tune(const struct gang_arguments *arguments, struct gang_error *error
         tuner.status = 0;
     if (tuner.search.trials[0].runs) { /* even after Ctrl-C */
         json_auto_t *report = describe(&tuner);
-        (gang_option_value(arguments, "--json") ? gang_print_json : print)(report);
+        if (gang_option_value(arguments, "--json"))
+            gang_print_json(report);
+        else
+            print(job, report);
     }
     free(tuner.search.trials);
     gang_job_destroy(job);
@@ -182,6 +213,8 @@ static const struct gang_option options[] = {
     {"--time", .value = "TIME",
      .help = "how long each trial trains, after warming up; 10s by default"},
     {"--metric", .value = "NAME", .help = "a rate that the script logs, to go by"},
+    {"--allow-remote", .help = "run a job that names a remote store, such as hdfs:// or s3://"},
+    {"--keep-writes", .help = "let the trials write wherever the script does, over what is there"},
     GANG_JSON_OPTION,
     {0},
 };
@@ -193,7 +226,8 @@ const struct gang_subcommand gang_cli_tune = {
     .details =
         "It tries oneDNN, the number of workers, intra- and inter-op threads and KMP_BLOCKTIME,\n"
         "and leaves alone those that you set. It counts the batches of Keras's fit and of\n"
-        "optimizers in eager loops; for any other, log a rate with gangline.log.\n\n"
+        "optimizers in eager loops; for any other, log a rate with gangline.log.\n"
+        "What the trials write to files is thrown away.\n\n"
         "  gangline tune -- python train.py",
     .options = {options, gang_job_options},
     .most_operands = 1,

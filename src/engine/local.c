@@ -6,6 +6,7 @@
 #include "engine/child.h"
 #include "engine/local_fit.h"
 #include "engine/local_folder.h"
+#include "host/overlay.h"
 #include "host/spawn.h"
 #include "host/tree.h"
 #include "journal/folder.h"
@@ -26,6 +27,7 @@ struct local_engine {
     size_t count;
     json_t *cargo; /* that is yet to be laid out in a folder for the tasks, or NULL */
     char *folder;  /* that, or NULL */
+    bool discards_writes;
 };
 
 static struct child *find_child(const struct local_engine *local, pid_t pid)
@@ -77,6 +79,8 @@ static int local_fit(struct gang_engine *engine, struct gang_job *job, struct ga
 static void local_open(struct gang_engine *engine, const struct gang_job *job)
 {
     struct local_engine *local = (struct local_engine *)engine;
+    local->discards_writes =
+        json_object_get(job->roles[0].program.env, GANG_DISCARD_WRITES_VARIABLE);
     gang_local_reserve(job);
     gang_tree_adopt_orphans();
     local->reaper = gang_trap_create(SIGCHLD, on_child, local);
@@ -100,6 +104,9 @@ static int local_start(struct gang_engine *engine, const struct gang_slot *slot,
 {
     struct local_engine *local = (struct local_engine *)engine;
     if (lay_out(local, error) < 0)
+        return -1;
+    /* The agents inherit one view, so each task sees what the others write. */
+    if (local->discards_writes && gang_overlay_enter(engine->run_folder, error) < 0)
         return -1;
     pid_t pid =
         gang_child_start(slot->arguments, gang_key_format(slot->secret).hex, local->folder, error);

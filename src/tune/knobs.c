@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "host/cgroup.h"
-#include "host/inventory.h"
 
 #include <math.h>
+#include <sched.h>
 
 static const char *const variables[GANG_KNOBS] = {
     [GANG_KNOB_ONEDNN] = "TF_ENABLE_ONEDNN_OPTS",
@@ -107,4 +107,18 @@ void gang_knobs_print(const json_t *keys)
         printf("env:\n");
     json_object_foreach(json_object_get(keys, "env"), name, value)
         printf("  %s: \"%s\"\n", name, json_string_value(value));
+}
+
+void gang_knobs_print_flags(const json_t *keys)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(json_object_get(keys, "roles"), name, value) {
+        printf(" -n %d", gang_json_int_or(value, "replicas", 1));
+        if (json_object_get(value, "cpus"))
+            printf(" --cpus %d", gang_json_int_or(value, "cpus", 1));
+    }
+    json_object_foreach(json_object_get(keys, "env"), name, value)
+        printf(" --env %s=%s", name, json_string_value(value));
+    printf("\n");
 }

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support import need, python
+from support import NO_KNOBS, need, python
 
 MADE_UP = """
 import os, gangline
@@ -29,8 +29,7 @@ optimizer = torch.optim.SGD([torch.ones(1)])
 while True: optimizer.step()
 """,
 }
-ALL_SET = ["-n", 1, "--env=TF_ENABLE_ONEDNN_OPTS=1", "--env=KMP_BLOCKTIME=0"]
-ALL_SET += ["--env=TF_NUM_INTRAOP_THREADS=1", "--env=TF_NUM_INTEROP_THREADS=1"]
+ALL_SET = ["-n", 1, *NO_KNOBS]
 
 
 @pytest.fixture
@@ -53,6 +52,14 @@ def test_it_finds_the_best_and_its_lines_make_a_job_file(gl, two_cpus):
     assert gl.status()["tasks"][0]["metrics"]["rows_per_second"] == pytest.approx(254.6 / 2, 0.01)
 
 
+def test_a_file_of_another_format_gets_flags(gl, two_cpus):
+    job = gl.job("<configuration/>", "tony.xml")
+    advice = gl("tune", job, *python(MADE_UP), before=two_cpus).stdout.partition("run`:")[2]
+    assert advice.split() == ["--env", "TF_ENABLE_ONEDNN_OPTS=0"]
+    gl("run", job, *advice.split(), *python(MADE_UP), before=two_cpus)
+    assert gl.status()["tasks"][0]["metrics"]["rows_per_second"] == 150
+
+
 def test_workers_that_only_repeat_each_other_do_not_win(gl, two_cpus):
     report = gl.json("tune", "--env=ALONE=1", *python(MADE_UP), before=two_cpus)
     assert report["best"]["settings"] == {"env": {"TF_ENABLE_ONEDNN_OPTS": "0"}}
@@ -69,7 +76,9 @@ if is_lucky:
 speed = 150 if is_lucky else 100 if gangline.size() == 1 else 70
 gangline.log(**{"time/seconds_per_step": 1 / speed, "total_images_per_sec": speed})
 """
-    assert gl.json("tune", *python(code), before=two_cpus)["best"]["settings"] == {}
+    assert (
+        gl.json("tune", "--keep-writes", *python(code), before=two_cpus)["best"]["settings"] == {}
+    )
 
 
 @pytest.mark.parametrize("loop", LOOPS)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import lines_by_task, workload
+from support import NO_KNOBS, lines_by_task, workload
 
 CLUSTERS = {
     "SPARK_CLUSTER_STATE": "spark",
@@ -58,6 +58,21 @@ def test_a_sweep_keeps_going_after_a_trial_fails(gl):
     flags = ["--on", ENGINE, "--image", "test/busybox:1", "--memory", "256m", "--slots", 2]
     gl("sweep", *flags, "--grid", "code=0,7,00", "--", "sh", "-c", "exit {code}", expect=7)
     assert [task["exit_code"] for task in gl.status()["tasks"]] == [0, 7, 0]
+
+
+def test_tune_writes_over_no_file(gl):
+    """A pod has the folder as a volume, to which the write fails. Elsewhere it is discarded."""
+    model = gl.folder / gl.job("old", "model")
+    job = {"command": ["sh", "-c", 'echo >own && grep old "$0" && echo new >"$0"', str(model)]}
+    if ENGINE == "kubernetes":
+        volume = {"name": "own", "hostPath": {"path": str(gl.folder)}}
+        task = {"volumeMounts": [{"name": "own", "mountPath": str(gl.folder)}]}
+        template = {"spec": {"volumes": [volume], "containers": [task]}}
+        job |= {"image": "test/busybox:1", "kubernetes": {"context": "open", "template": template}}
+    flags = [gl.job(json.dumps(job)), "--on", ENGINE, "-n", 1, *NO_KNOBS]
+    done = gl("tune", *flags, expect=1 if ENGINE == "kubernetes" else 0)
+    assert ("Read-only file system" in done.stderr) == (ENGINE == "kubernetes")
+    assert model.read_text() == "old"
 
 
 def test_a_healthy_run_has_no_finding(gl):

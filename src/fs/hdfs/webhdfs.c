@@ -317,6 +317,10 @@ static void explain_user(const struct exchange *refused, struct gang_error *erro
 static json_t *ask(const struct gang_hdfs_path *path, const struct gang_webhdfs_call *call,
                    bool carries_data, struct gang_error *error)
 {
+    if (getenv("GANGLINE_DISCARD_WRITES") && !gang_text_is(call->method, "GET")) {
+        gang_fail_as(error, GANG_ERROR_DENIED, "a trial of `gangline tune` may not change HDFS");
+        return NULL;
+    }
     struct exchange exchange = {path, call, carries_data,
                                 gang_cluster_borrow(path->cluster, error)};
     if (!exchange.http)
