@@ -44,7 +44,7 @@ endif()
 
 # The archives are linked in, so that nothing has to be installed where a job runs.
 find_package(Threads REQUIRED)
-set(archives expat jansson sodium z zstd)
+set(archives bz2 expat jansson lz4 lzma snappy sodium z zstd)
 if(NOT GANGLINE_STATIC_FROM) # only the static executables use these
   list(APPEND archives archive event yaml)
   find_library(uv_ARCHIVE NAMES libuv_a.a libuv.a REQUIRED)
@@ -52,6 +52,17 @@ endif()
 foreach(name ${archives})
   find_library(${name}_ARCHIVE lib${name}.a REQUIRED)
 endforeach()
+
+# See gang_bzip2_stdout in src/data/codec.c. Snappy is C++, whose library is linked in too.
+set(renamed_bz2 ${CMAKE_BINARY_DIR}/libbz2-renamed.a)
+execute_process(COMMAND ${CMAKE_OBJCOPY} --redefine-sym stdout=gang_bzip2_stdout
+                        --redefine-sym stderr=gang_bzip2_stderr ${bz2_ARCHIVE} ${renamed_bz2}
+                RESULT_VARIABLE renaming_failed)
+if(renaming_failed)
+  message(FATAL_ERROR "objcopy could not copy ${bz2_ARCHIVE}: ${renaming_failed}")
+endif()
+set(codec_libraries ${renamed_bz2} ${lz4_ARCHIVE} ${lzma_ARCHIVE} ${snappy_ARCHIVE} ${zstd_ARCHIVE}
+    -l:libstdc++.a -static-libgcc)
 
 function(gang_sources variable)
   list(TRANSFORM ARGN PREPEND src/)
@@ -113,7 +124,7 @@ target_link_libraries(gang_fs PUBLIC gang_common ${z_ARCHIVE} dl)
 
 gang_sources(library_sources collective/*.c data/*.c host/launcher.c task/*.c)
 add_library(gang_library_objects OBJECT ${library_sources})
-target_link_libraries(gang_library_objects PUBLIC gang_fs ${zstd_ARCHIVE})
+target_link_libraries(gang_library_objects PUBLIC gang_fs ${codec_libraries})
 gang_sources(kernel_sources collective/kernels_*.c data/scan.c)
 set_source_files_properties(${kernel_sources} PROPERTIES
                             COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
@@ -182,7 +193,8 @@ function(gang_install_shared prefix)
   install(FILES share/completion.bash DESTINATION ${prefix}/share/bash-completion/completions RENAME gangline)
   install(FILES share/job.schema.json DESTINATION ${prefix}/share/gangline)
   # The licences of what is linked in, where the system keeps them as Debian does.
-  foreach(package libarchive libc6 libevent libexpat1 libjansson libsodium libuv1 libyaml libzstd zlib1g)
+  foreach(package libarchive libbz2 libc6 libevent libexpat1 libjansson liblz4 liblzma libsnappy libsodium
+                  libuv1 libyaml libzstd zlib1g)
     get_filename_component(licence /usr/share/doc/${package}-dev/copyright REALPATH)
     install(FILES ${licence} DESTINATION ${prefix}/share/gangline/licences RENAME ${package} OPTIONAL)
   endforeach()

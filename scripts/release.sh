@@ -39,12 +39,14 @@ install_tools() {
 install_the_toolchain() {
     local platform=linux-${machine/x86_64/64}
     CONDA_OVERRIDE_GLIBC=2.17 scripts/install-conda.sh "$toolchain" "gcc_impl_$platform=12" "sysroot_$platform=2.17" \
-        expat zlib libarchive libcurl libevent libuv yaml
+        "libstdcxx-devel_$platform=12" expat zlib libarchive libcurl libevent libuv yaml
     # Or all that it links would look for libraries in this folder.
     sed -i 's/%{!static:-rpath [^}]*}//' "$("$compiler" -print-file-name=specs)"
-    # The system's zstd is the one that the benchmarks measure, and it uses nothing new of glibc.
-    install -m 644 "$(cc -print-file-name=libzstd.a)" "$toolchain/lib"
-    install -m 644 /usr/include/zstd{,_errors}.h "$toolchain/include"
+    # The system's decompressors are those that the tests run, and they use nothing new of glibc.
+    for name in bz2 lz4 lzma snappy zstd; do
+        install -m 644 "$(cc -print-file-name="lib$name.a")" "$toolchain/lib"
+    done
+    cp -r /usr/include/{bzlib.h,lz4.h,lz4frame.h,lzma,lzma.h,snappy-c.h,zstd.h,zstd_errors.h} "$toolchain/include"
 }
 
 # conda-forge has no static builds of these. An apt with its own folders gets the distribution's sources,

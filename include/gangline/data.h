@@ -1,8 +1,8 @@
 /* Reading lines, CSV and TFRecord files, local or on HDFS, in typed batches. Link with -lgangline.
  *
- * A dataset is a set of files and what was learnt from the start of the first. It never changes, so
- * any number of threads may use it at once. A reader is one pass over one shard of it, with threads
- * of its own; call it from one thread at a time, and not in a child of fork.
+ * A dataset is a set of files and what was learnt from them when it was opened. It never changes,
+ * so any number of threads may use it at once. A reader is one pass over one shard of it, with
+ * threads of its own; call it from one thread at a time, and not in a child of fork.
  *
  * Between them, the shards hold every record exactly once. The order depends only on the files and
  * the options. docs/data.md says what is detected, and how.
@@ -52,7 +52,8 @@ struct gang_column {
     enum gang_column_type type;
     const char *fill; /* the value, as text, of one that is missing; or NULL */
 
-    /* A feature has any number of values in a row if it is ragged, and else `width`; 0 means 1. */
+    /* A feature has `width` values in a row, where 0 means 1. If it is ragged, a row has any number
+     * of steps, each of `width` values. */
     bool is_ragged;
     size_t width;
     uint64_t reserved[2];
@@ -72,8 +73,8 @@ struct gang_data_options {
     const char *const *paths; /* files, folders and patterns */
     size_t path_count;
 
-    /* Any that iconv knows, or "bytes" to pass text through unchecked. UTF-8 and UTF-16 are
-     * detected. */
+    /* Any that iconv knows, or "bytes" to pass text through unchecked. With none, it is the one
+     * that a file's byte-order mark names, or UTF-8. */
     const char *encoding;
 
     /* A table's columns to read, in this order; or an Example's features, with their types. With
@@ -97,11 +98,20 @@ struct gang_data_options {
     size_t record_limit; /* in bytes; 64 MiB */
     size_t buffer_size;  /* how many bytes a thread takes at once */
     int threads;
-    uint64_t reserved[8];
+
+    /* More for a table. */
+    enum gang_choice skip_empty_rows; /* those that have only separators */
+    const char *long_separator;       /* of up to 8 bytes, such as "::", in place of `separator` */
+    int escape;                       /* before a quote inside quotes; or GANG_NO_CHARACTER */
+    int thousands;                    /* the mark between groups of digits; never detected */
+    const char *const *missing;       /* more ways to write that a cell has no value */
+    size_t missing_count;
+    uint64_t reserved[4];
 };
 
 struct gang_dataset;
 
+/* For a table, this reads up to 256 MiB of the files to find the columns' types. */
 GANG_API struct gang_dataset *gang_dataset_open(const struct gang_data_options *options,
                                                 struct gang_error *error);
 
@@ -135,7 +145,11 @@ struct gang_pass {
     /* If `batches` is not 0, the shard's `records` are spread evenly over that many. Count the
      * shards first, and give each the batches that the largest needs. */
     uint64_t batches, records;
-    uint64_t reserved[4];
+
+    /* If this is not 0, a batch also ends before the row that would take it past so many bytes. It
+     * always has one row. It does not go with `batches`. */
+    uint64_t batch_bytes;
+    uint64_t reserved[3];
 };
 
 /* One column of a batch. */

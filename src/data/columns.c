@@ -1,23 +1,26 @@
-/* A table's columns: their names, which of them are read, and as what. */
-#include "data/layout.h"
+#include "data/columns.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/infer.h"
+#include "data/partitions.h"
+#include "data/type_scan.h"
+#include "data/types.h"
 
 struct table {
     struct gang_dataset *dataset;
     const struct gang_data_options *options;
-    json_t *names;     /* by position */
-    json_t *positions; /* by name */
+    json_t *names;           /* by position */
+    json_t *positions;       /* by name */
+    struct gang_column *all; /* by position, with what the options say of each */
     struct gang_error *error;
 };
 
 static int add_name(struct table *table, const char *written)
 {
     size_t position = json_array_size(table->names);
-    if (!gang_text_is_valid(written) && !table->dataset->keeps_bytes)
+    if (!gang_text_is_valid(written) && !table->dataset->keeps_bytes &&
+        !table->dataset->purpose.only_counts)
         return gang_fail_as(table->error, GANG_ERROR_DATA,
                             "the header's \"%s\" is not UTF-8; if the file is Latin-1 or from "
                             "Windows, give encoding=\"cp1252\"",
@@ -26,8 +29,9 @@ static int add_name(struct table *table, const char *written)
     while (name && json_object_get(table->positions, json_string_value(name))) {
         json_auto_t *taken = name;
         name = json_sprintf("%s_%zu", json_string_value(taken), position);
-        gang_dataset_warn(table->dataset, "a second column named \"%s\" is read as \"%s\"",
-                          json_string_value(taken), name ? json_string_value(name) : "");
+        if (!table->dataset->purpose.only_counts)
+            gang_dataset_warn(table->dataset, "a second column named \"%s\" is read as \"%s\"",
+                              json_string_value(taken), name ? json_string_value(name) : "");
     }
     return json_array_append_new(table->names, name) < 0 ||
                    json_object_set_new(table->positions, json_string_value(name),
@@ -48,6 +52,14 @@ static int name_columns(struct table *table)
     for (size_t i = 0; i < GANG_MAX(count, options->name_count); i++)
         if (add_name(table, options->name_count ? options->names[i] : header ? header[i] : "") < 0)
             return -1;
+    if (!count)
+        return 0;
+    if (gang_partitions_find(table->dataset, options->paths[0], table->names, table->error) < 0)
+        return -1;
+    for (size_t i = count; i < json_array_size(table->names); i++)
+        if (json_object_set_new(table->positions, gang_json_text_at(table->names, i),
+                                json_integer((json_int_t)i)) < 0)
+            return gang_fail_memory(table->error);
     return 0;
 }
 
@@ -75,64 +87,185 @@ static ssize_t find_column(struct table *table, const struct gang_column *reques
 }
 
 /* Lays a request over what is known of its column, and returns that. */
-static struct gang_column *apply(struct table *table, const struct gang_column *request,
-                                 struct gang_column *all)
+static struct gang_column *apply(struct table *table, const struct gang_column *request)
 {
     ssize_t position = find_column(table, request);
     if (position < 0)
         return NULL;
-    struct gang_column *column = &all[position];
+    struct gang_column *column = &table->all[position];
     column->type = request->type ? request->type : column->type;
     column->fill = request->fill ? request->fill : column->fill;
     return column;
 }
 
-static int add_column(struct table *table, struct gang_column column,
-                      const struct gang_sheet *sheet, size_t first)
+/* Fills in the columns that are read, in their order. Their types may still be unknown. */
+static int select_columns(struct table *table, struct gang_column *selected, size_t count)
+{
+    const struct gang_data_options *options = table->options;
+    for (size_t i = 0; i < count; i++) {
+        const struct gang_column *request = options->column_count ? &options->columns[i] : NULL;
+        struct gang_column *column = request ? apply(table, request) : &table->all[i];
+        if (!column)
+            return -1;
+        selected[i] = *column;
+        selected[i].position = (size_t)(column - table->all);
+        selected[i].type = column->type ? column->type : options->other_type;
+        selected[i].name = request && request->name
+                               ? request->name
+                               : gang_json_text_at(table->names, selected[i].position);
+    }
+    return 0;
+}
+
+static bool is_text(const struct table *table, size_t position)
+{
+    enum gang_column_type type = table->all[position].type;
+    type = type ? type : table->options->other_type;
+    return type ? gang_column_is_string(type) : !table->dataset->is_numeric[position];
+}
+
+/* Both would be values if the columns were text. Which of them are read makes no difference. */
+static void settle_comments_and_hollows(const struct table *table)
 {
     struct gang_dataset *dataset = table->dataset;
-    column.type = column.type ? column.type : table->options->other_type;
+    struct gang_dialect *dialect = &dataset->dialect;
+    enum gang_choice choice = table->options->skip_empty_rows;
+    dialect->skips_hollow_rows = choice == GANG_YES;
+    for (size_t i = 0; choice == GANG_DETECT && i < dialect->cell_count; i++)
+        dialect->skips_hollow_rows = dialect->skips_hollow_rows || !is_text(table, i);
+    dialect->starts_with_numbers = dataset->is_numeric[0] && !is_text(table, 0);
+}
+
+/* A row of only separators is a spreadsheet's padding if some column has a value in every other
+ * row. If all columns have gaps, it is a row in which they all happen to have one. */
+static bool all_have_gaps(const struct gang_census *censuses, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!censuses[i].missing)
+            return false;
+    return count > 1;
+}
+
+static void take_census_of_folders(const struct gang_dataset *dataset, struct gang_census *censuses)
+{
+    const struct gang_partitions *partitions = &dataset->partitions;
+    const struct gang_notation notation = gang_partitions_notation(dataset);
+    for (size_t i = 0; i < partitions->count; i++)
+        gang_census_add(&censuses[i], &notation, partitions->text.data, partitions->values + i,
+                        partitions->count, dataset->files.count);
+}
+
+/* Reads through the files, and settles what their start left open. */
+static int scan(const struct table *table, const struct gang_column *selected, size_t count,
+                struct gang_census *censuses, const char *path)
+{
+    struct gang_dataset *dataset = table->dataset;
+    struct gang_dialect *dialect = &dataset->dialect;
+    size_t cells = dialect->cell_count;
+    bool may_find_escape =
+        gang_may_find_escape(table->options) && dialect->escape == GANG_NO_CHARACTER;
+    if (gang_type_scan(dataset, may_find_escape, censuses, table->error) < 0)
+        return -1;
+    if (table->options->skip_empty_rows == GANG_DETECT && all_have_gaps(censuses, cells))
+        dialect->skips_hollow_rows = false;
+
+    GANG_AUTO_FREE bool *are_numbers = calloc(cells + 1, sizeof *are_numbers);
+    if (!are_numbers)
+        return gang_fail_memory(table->error);
+    for (size_t i = 0; i < count; i++)
+        if (selected[i].position < cells && !gang_column_is_string(selected[i].type))
+            are_numbers[selected[i].position] = true;
+    if (gang_types_find_decimal(dataset, censuses, are_numbers, cells, table->error) < 0)
+        return gang_fail_in(table->error, "%s", path);
+    for (size_t i = 0; i < cells; i++)
+        gang_census_settle(&censuses[i], dataset->notation.decimal);
+    take_census_of_folders(dataset, censuses + cells);
+    return 0;
+}
+
+static int add_column(struct gang_dataset *dataset, struct gang_column column,
+                      enum gang_column_type detected, bool has_long_integers,
+                      struct gang_error *error)
+{
     bool is_detected = !column.type;
-    if (is_detected) {
-        struct gang_census census =
-            gang_census_take(&dataset->dialect, sheet, column.position, first, sheet->count);
-        column.type = gang_census_type(&census, &column, dataset);
-    }
+    column.type = is_detected ? detected : column.type;
     if (column.type == GANG_COLUMN_TEXT && dataset->keeps_bytes)
         column.type = GANG_COLUMN_BYTES;
-    if (gang_dataset_add_column(dataset, &column, table->error) < 0)
+    if (gang_dataset_add_column(dataset, &column, error) < 0)
         return -1;
-    dataset->extras[dataset->column_count - 1].type_was_detected = is_detected;
+    struct gang_column_extra *extra = &dataset->extras[dataset->column_count - 1];
+    extra->type_was_detected = is_detected;
+    extra->has_long_integers = has_long_integers;
+    return 0;
+}
+
+static int add_as_scanned(const struct table *table, const struct gang_column *selected,
+                          size_t count, const char *path)
+{
+    struct gang_dataset *dataset = table->dataset;
+    GANG_AUTO_FREE struct gang_census *censuses =
+        calloc(json_array_size(table->names) + 1, sizeof *censuses);
+    if (!censuses)
+        return gang_fail_memory(table->error);
+    if (scan(table, selected, count, censuses, path) < 0)
+        return -1;
+    size_t warned = dataset->warnings.size;
+    for (const struct gang_column *column = selected; column < selected + count; column++) {
+        const struct gang_census *census = &censuses[column->position];
+        enum gang_column_type type = column->type ?: gang_types_choose(dataset, column, census);
+        if (add_column(dataset, *column, type, census->long_integers, table->error) < 0)
+            return gang_fail_in(table->error, "%s", path);
+    }
+    if (dataset->purpose.only_counts) /* so the types are of no interest */
+        dataset->warnings.size = warned;
+    return 0;
+}
+
+/* If the files have changed since, convert.c refuses the values that these types would alter. */
+static int add_as_found(struct gang_dataset *dataset, const struct gang_column *selected,
+                        const struct gang_findings *findings, struct gang_error *error)
+{
+    dataset->notation.decimal = findings->decimal;
+    dataset->dialect.escape = findings->escape;
+    dataset->dialect.skips_hollow_rows = findings->skips_hollow_rows;
+    for (size_t i = 0; i < findings->column_count; i++)
+        if (add_column(dataset, selected[i], findings->columns[i].type,
+                       findings->have_long_integers[i], error) < 0)
+            return -1;
+    return 0;
+}
+
+static int apply_types(struct table *table)
+{
+    const struct gang_data_options *options = table->options;
+    for (size_t i = 0; i < options->type_count; i++)
+        if (!apply(table, &options->types[i]))
+            return -1;
     return 0;
 }
 
 int gang_columns_choose(struct gang_dataset *dataset, const struct gang_data_options *options,
-                        const struct gang_sheet *sheet, size_t first, struct gang_error *error)
+                        const char *path, struct gang_error *error)
 {
     json_auto_t *names = json_array();
     json_auto_t *positions = json_object();
-    struct table table = {dataset, options, names, positions, error};
+    struct table table = {dataset, options, names, positions, .error = error};
     if (name_columns(&table) < 0)
-        return -1;
+        return gang_fail_in(error, "%s", path);
     size_t most = json_array_size(names) + options->type_count + options->column_count;
-    GANG_AUTO_FREE struct gang_column *all = calloc(most + 1, sizeof *all);
-    if (!all)
+    GANG_AUTO_FREE struct gang_column *all = table.all = calloc(most + 1, sizeof *all);
+    GANG_AUTO_FREE struct gang_column *selected = calloc(most + 1, sizeof *selected);
+    if (!all || !selected)
         return gang_fail_memory(error);
-    for (size_t i = 0; i < options->type_count; i++)
-        if (!apply(&table, &options->types[i], all))
-            return -1;
-
+    if (apply_types(&table) < 0)
+        return gang_fail_in(error, "%s", path);
     size_t count = options->column_count ? options->column_count : json_array_size(names);
-    for (size_t i = 0; i < count; i++) {
-        const struct gang_column *request = options->column_count ? &options->columns[i] : NULL;
-        struct gang_column *column = request ? apply(&table, request, all) : &all[i];
-        if (!column)
-            return -1;
-        column->position = (size_t)(column - all);
-        column->name =
-            request && request->name ? request->name : gang_json_text_at(names, column->position);
-        if (add_column(&table, *column, sheet, first) < 0)
-            return -1;
-    }
-    return 0;
+    if (select_columns(&table, selected, count) < 0)
+        return gang_fail_in(error, "%s", path);
+
+    settle_comments_and_hollows(&table);
+    const struct gang_findings *findings = dataset->purpose.findings;
+    if (findings && findings->column_count == count)
+        return add_as_found(dataset, selected, findings, error);
+    return add_as_scanned(&table, selected, count, path);
 }

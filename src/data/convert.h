@@ -11,5 +11,5 @@ struct gang_tile {
     size_t rows;
 };
 
-/* Adds the rows to parse->rows, but for any bad ones that are skipped. */
+/* Adds the rows to parse->rows, but for any bad ones that are skipped; or to parse->censuses. */
 int gang_tile_convert(struct gang_parse *parse, struct gang_tile tile);

@@ -1,4 +1,6 @@
 /* Counting needs no order, so each thread streams through a long piece of its own. */
+#include "data/count.h"
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "data/crew.h"
@@ -10,6 +12,7 @@ enum {
     LARGEST_PIECE = 128 << 20, /* HDFS's usual block, of which the smaller sizes are parts */
     PIECES_FOR_A_THREAD = 8,
     MAPPED_AT_ONCE = 4 << 20,
+    WAIT_MS = 1000,
 };
 
 struct gang_count {
@@ -19,6 +22,7 @@ struct gang_count {
     size_t next_span;
     int busy;
     struct gang_tally tally;
+    struct gang_census_count *census; /* or NULL */
 
     /* A wrong guess shows as a flaw after it, too. So pieces before one that has failed go on, and
      * the earliest failure stands. */
@@ -84,6 +88,8 @@ static int count_span(struct gang_count *count, size_t span, struct gang_source 
             return -1;
         walk->tally.bytes = source->stored_bytes;
         more = report(count, span, &walk->tally) && more;
+        if (stretch.is_stream && count->census && walk->offset > count->census->stream_limit)
+            break;
     }
     return 0;
 }
@@ -94,35 +100,59 @@ static bool has_work(const struct gang_count *count)
            count->next_span < GANG_MIN(count->plan.count, count->failed_span);
 }
 
+/* Takes in what came of a piece. The caller holds the lock. */
+static void finish_span(struct gang_count *count, size_t span, const struct gang_walk *walk,
+                        const struct gang_error *failure)
+{
+    struct gang_census_count *census = count->census;
+    if (!failure) {
+        for (size_t i = 0; census && i < count->dataset->dialect.cell_count; i++)
+            gang_census_merge(&census->censuses[i], &walk->censuses[i]);
+    } else if (census && census->forgives_pieces && failure->code == GANG_ERROR_DATA) {
+        census->flaws++;
+    } else if (span < count->failed_span) {
+        count->failed_span = span;
+        count->failure = *failure;
+    }
+}
+
 static void *work(void *context)
 {
     struct gang_count *count = context;
     const struct gang_dataset *dataset = count->dataset;
     GANG_AUTO_SOURCE struct gang_source source = {dataset};
     GANG_AUTO_WALK struct gang_walk walk = {dataset};
+    size_t census_size = (dataset->dialect.cell_count + 1) * sizeof(struct gang_census);
+    GANG_AUTO_FREE struct gang_census *censuses = count->census ? malloc(census_size) : NULL;
     struct gang_rows rows;
     gang_rows_init(&rows, dataset->columns, dataset->column_count);
+    bool has_memory = gang_rows_are_whole(&rows) && (censuses || !count->census);
+    bool converts = dataset->skips_bad_rows && !count->census;
     pthread_mutex_lock(&count->crew.lock);
     while (has_work(count)) {
         size_t span = count->next_span++;
         count->busy++;
         pthread_mutex_unlock(&count->crew.lock);
+        walk.tally = (struct gang_tally){0};
+        walk.censuses = censuses ? memset(censuses, 0, census_size) : NULL;
         struct gang_error error;
-        int result = gang_rows_are_whole(&rows)
-                         ? count_span(count, span, &source, &walk,
-                                      dataset->skips_bad_rows ? &rows : NULL, &error)
+        int result = has_memory
+                         ? count_span(count, span, &source, &walk, converts ? &rows : NULL, &error)
                          : gang_fail_memory(&error);
         pthread_mutex_lock(&count->crew.lock);
         count->busy--;
-        if (result < 0 && span < count->failed_span) {
-            count->failed_span = span;
-            count->failure = error;
-        }
+        finish_span(count, span, &walk, result < 0 ? &error : NULL);
     }
     pthread_cond_broadcast(&count->crew.changed);
     pthread_mutex_unlock(&count->crew.lock);
     gang_rows_free(&rows);
     return NULL;
+}
+
+static int start_threads(struct gang_count *count, struct gang_error *error)
+{
+    int threads = (int)GANG_MIN((size_t)count->dataset->threads, count->plan.count + 1);
+    return gang_crew_start(&count->crew, threads, work, count, error);
 }
 
 static int set_up(struct gang_count *count, const struct gang_shard *shard,
@@ -140,8 +170,7 @@ static int set_up(struct gang_count *count, const struct gang_shard *shard,
     if ((dataset->splits_by_scan ? gang_plan_scan(plan, dataset, error)
                                  : gang_plan_cut(plan, piece, error)) < 0)
         return -1;
-    int threads = (int)GANG_MIN((size_t)dataset->threads, plan->count + 1);
-    return gang_crew_start(&count->crew, threads, work, count, error);
+    return start_threads(count, error);
 }
 
 struct gang_count *gang_count_start(const struct gang_dataset *dataset,
@@ -189,4 +218,21 @@ void gang_count_close(struct gang_count *count)
     gang_plan_free(&count->plan);
     gang_dataset_close(count->dataset);
     free(count);
+}
+
+int gang_count_census(const struct gang_dataset *dataset, struct gang_plan plan,
+                      struct gang_census_count *census, struct gang_error *error)
+{
+    struct gang_count count = {(struct gang_dataset *)dataset, plan, .census = census,
+                               .failed_span = SIZE_MAX};
+    struct gang_tally tally = {0};
+    memset(census->censuses, 0, dataset->dialect.cell_count * sizeof *census->censuses);
+    census->flaws = 0;
+    int result = start_threads(&count, error);
+    while (result == 0)
+        result = gang_count_wait(&count, WAIT_MS, &tally, error);
+    gang_crew_stop(&count.crew);
+    gang_plan_free(&count.plan);
+    census->flaws += tally.bad_rows;
+    return GANG_MIN(result, 0);
 }

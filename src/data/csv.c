@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "data/convert.h"
 #include "data/layout.h"
+#include "data/number.h"
 
 enum {
     TILE_CELLS = 2048
@@ -14,6 +15,43 @@ static size_t valid_size(const struct gang_parse *parse)
         if (parse->dataset->columns[i].type == GANG_COLUMN_TEXT)
             return gang_scan_utf8(parse->bytes.data, parse->bytes.size);
     return 0;
+}
+
+static bool may_need_escape(const struct gang_dialect *dialect, struct gang_slice line)
+{
+    const char escaped_quote[] = {'\\', (char)dialect->quote};
+    return dialect->escape == GANG_NO_CHARACTER &&
+           memmem(line.data, line.size, escaped_quote, sizeof escaped_quote);
+}
+
+/* `line` is all the text of a row that is garbled, unfinished, or of the wrong shape. */
+static int fail_row(struct gang_parse *parse, struct gang_slice line, struct gang_cut cut)
+{
+    const struct gang_dataset *dataset = parse->dataset;
+    size_t start = (size_t)(line.data - parse->bytes.data);
+    if (may_need_escape(&dataset->dialect, line))
+        return gang_parse_fail(parse, start,
+                               "the row's quotes do not pair up; if a backslash stands before each "
+                               "quote inside a cell, as Spark writes them, give %s",
+                               gang_advise(dataset, "escape", "\\").text);
+    if (cut.outcome == GANG_CUT_UNFINISHED)
+        return gang_parse_fail(parse, start,
+                               "a quote in this row is never closed; the file may be cut off, or "
+                               "need %s",
+                               gang_advise(dataset, "quote", "None").text);
+    if (cut.outcome == GANG_CUT_GARBLED)
+        return gang_parse_fail(parse, start,
+                               "text follows a cell's closing quote; double any quote inside a "
+                               "quoted cell, or give %s if the file has no quoted cells",
+                               gang_advise(dataset, "quote", "None").text);
+    const char *advice =
+        dataset->purpose.advises_flags
+            ? "; mend it, or if it is above the table, give --skip-lines"
+            : "; mend it, or give skip_bad_rows=True; or if it is above the table, "
+              "give skip_lines";
+    return gang_parse_fail(parse, start, "the row has %s, and the table has %zu: \"%s\"%s",
+                           gang_count_label((int64_t)cut.count, "cell").text,
+                           dataset->dialect.cell_count, gang_excerpt(line).text, advice);
 }
 
 enum verdict {
@@ -45,15 +83,7 @@ static enum verdict judge(struct gang_parse *parse, struct gang_slice line, stru
             1 + (may_be_many ? gang_scanner()->count_breaks(line.data, line.size) : 0);
         return PASS;
     }
-    if (cut.outcome == GANG_CUT_GARBLED)
-        gang_parse_fail(parse, start,
-                        "text follows a cell's closing quote; double any quote inside a quoted "
-                        "cell, or give quote=None if the file has no quoted cells");
-    else
-        gang_parse_fail(parse, start, "the row has %s, and the table has %zu: \"%s\"%s",
-                        gang_count_label((int64_t)cut.count, "cell").text, dialect->cell_count,
-                        gang_excerpt(line).text,
-                        parse->tally.records ? "" : "; if it is above the table, give skip_lines");
+    fail_row(parse, line, cut);
     return FAIL;
 }
 
@@ -63,8 +93,9 @@ __attribute__((noinline)) static size_t cut_plain_rows(struct gang_cutter *cutte
                                                        struct gang_cell *cells, size_t most)
 {
     const uint8_t *data = (const uint8_t *)cutter->data;
-    const size_t size = cutter->size, count = dialect->cell_count;
-    const int separator = dialect->separator, quote = dialect->quote, comment = dialect->comment;
+    const size_t size = cutter->size, count = dialect->cell_count, step = cutter->separator_size;
+    const int separator = (uint8_t)dialect->separator[0];
+    const int quote = dialect->quote, comment = dialect->comment;
     struct gang_marks marks = cutter->marks;
     size_t rows = 0, start = cutter->at;
     for (; rows < most && start < size; rows++) {
@@ -75,7 +106,7 @@ __attribute__((noinline)) static size_t cut_plain_rows(struct gang_cutter *cutte
         while ((end = gang_marks_take(&marks)) < size && data[at] != quote &&
                data[end] == separator && cells != last) {
             *cells++ = (struct gang_cell){(uint32_t)at, (uint32_t)(end - at)};
-            at = end + 1;
+            at = end + step;
         }
         if (end == size || cells != last || data[at] == quote || data[end] == separator)
             break;
@@ -95,7 +126,7 @@ static int cut_tile(struct gang_parse *parse, struct gang_cutter *shared, struct
 {
     const struct gang_dialect dialect = parse->dataset->dialect;
     const size_t limit = parse->dataset->record_limit;
-    bool may_be_plain = dialect.separator != ' ' && dialect.cell_count && shared->size <= limit;
+    bool may_be_plain = !shared->is_spaced && dialect.cell_count && shared->size <= limit;
     size_t count = may_be_plain ? cut_plain_rows(shared, &dialect, cells, most) : 0;
     cells += count * dialect.cell_count;
     struct gang_cutter cutter = *shared; /* so that it can live in registers */
@@ -120,7 +151,7 @@ static int cut_tile(struct gang_parse *parse, struct gang_cutter *shared, struct
             break;
         }
         if (cut.outcome != GANG_CUT_ROW || cut.count != dialect.cell_count || first <= ' ' ||
-            first == dialect.separator || cutter.at - start > limit)
+            first == (uint8_t)dialect.separator[0] || cutter.at - start > limit)
             verdict =
                 judge(parse, (struct gang_slice){cutter.data + start, cutter.at - 1 - start}, cut);
         count += verdict == KEEP;
@@ -130,6 +161,38 @@ static int cut_tile(struct gang_parse *parse, struct gang_cutter *shared, struct
     *shared = cutter;
     *rows = count;
     return result;
+}
+
+static bool is_header_again(const struct gang_dataset *dataset, const char *data,
+                            const struct gang_cell *cells)
+{
+    for (size_t i = 0; i < dataset->dialect.cell_count; i++) {
+        struct gang_slice text = gang_cell_trim(gang_cell_text(data, cells[i]));
+        if (!gang_slice_equals(gang_skip_byte_order_mark(text), gang_slice_of(dataset->header[i])))
+            return false;
+    }
+    return true;
+}
+
+/* Files that were joined end to end have their header again and again. Returns how many of the
+ * rows are left without those. */
+static size_t drop_headers(const struct gang_dataset *dataset, const char *data,
+                           struct gang_cell *cells, size_t rows)
+{
+    const size_t count = dataset->dialect.cell_count;
+    size_t kept = 0;
+    for (size_t row = 0; row < rows; row++) {
+        const struct gang_cell *own = cells + row * count;
+        struct gang_slice telling = gang_cell_text(data, own[dataset->telling_cell]);
+        bool is_plain_number = telling.size && (unsigned)(telling.data[0] - '0') < 10 &&
+                               telling.data[0] != dataset->header[dataset->telling_cell][0];
+        if (!is_plain_number && is_header_again(dataset, data, own))
+            continue;
+        if (kept < row)
+            memcpy(cells + kept * count, own, count * sizeof *cells);
+        kept++;
+    }
+    return kept;
 }
 
 static int parse_table(struct gang_parse *parse)
@@ -146,15 +209,17 @@ static int parse_table(struct gang_parse *parse)
     struct gang_tile tile = {parse->bytes.data, valid_size(parse), cells};
     for (int more = 1; more;) {
         more = cut_tile(parse, &cutter, cells, most, &tile.rows);
+        if (parse->dataset->telling_cell != SIZE_MAX)
+            tile.rows = drop_headers(parse->dataset, tile.data, cells, tile.rows);
         /* A bad value in the tile comes before the row that stopped the cutting. */
         if (gang_tile_convert(parse, tile) < 0 || more < 0)
             return -1;
     }
     parse->used = GANG_MIN(cutter.at, cutter.size);
     if (ends_file && parse->used < cutter.size)
-        return gang_parse_fail(parse, parse->used,
-                               "a quote in this row is never closed; the file may be cut off, or "
-                               "need quote=None");
+        return fail_row(parse,
+                        (struct gang_slice){cutter.data + parse->used, cutter.size - parse->used},
+                        (struct gang_cut){GANG_CUT_UNFINISHED});
     return 0;
 }
 

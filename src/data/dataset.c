@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/notation.h"
 #include "data/number.h"
 
 #include <sched.h>
@@ -102,20 +103,39 @@ static int choose_threads(const struct gang_dataset *dataset)
                          USUAL_MOST_THREADS);
 }
 
+static const char *find_bad_separator(const struct gang_data_options *options)
+{
+    const char single[] = {(char)options->separator, '\0'};
+    const char *separator = options->long_separator ? options->long_separator : single;
+    if (options->long_separator &&
+        (options->separator || !*separator || strlen(separator) > GANG_LONGEST_SEPARATOR))
+        return "a separator has 1 to 8 bytes, and is given once";
+    if (strpbrk(separator, "\r\n"))
+        return "a separator has no line break";
+    const int others[] = {options->quote ?: '"', options->comment, options->escape};
+    for (size_t i = 0; i < GANG_COUNT(others); i++)
+        if (others[i] > 0 && strchr(separator, others[i]))
+            return "the separator cannot also be the quote, the escape or the comment mark";
+    return NULL;
+}
+
 static const char *find_bad_character(const struct gang_data_options *options)
 {
-    const int characters[] = {options->separator, options->decimal, options->quote ?: '"',
+    const int characters[] = {options->separator, options->quote, options->escape,
                               options->comment};
     for (size_t i = 0; i < GANG_COUNT(characters); i++) {
         int one = characters[i];
-        if (one == '\n' || one == '\r' || one > INT8_MAX || one < (i < 2 ? 0 : GANG_NO_CHARACTER))
-            return "separator, decimal, quote and comment are each one ASCII character";
-        if (one > 0 && (i >= 2 && one == options->separator))
-            return "the separator cannot also be the quote or the comment mark";
+        if (one == '\n' || one == '\r' || one > INT8_MAX || one < (i ? GANG_NO_CHARACTER : 0))
+            return "separator, quote, escape and comment are each one ASCII character";
     }
-    return options->decimal && options->decimal != '.' && options->decimal != ','
-               ? "decimal is \".\" or \",\""
-               : NULL;
+    if (options->decimal && options->decimal != '.' && options->decimal != ',')
+        return "decimal is \".\" or \",\"";
+    if (options->thousands &&
+        (options->thousands < 0 || options->thousands > INT8_MAX ||
+         !strchr(".,' _", options->thousands) || options->thousands == options->decimal))
+        return "thousands is a point, a comma, an apostrophe, a space or an underscore, and not "
+               "the decimal mark";
+    return find_bad_separator(options);
 }
 
 static bool are_sound(const struct gang_column *columns, size_t count)
@@ -132,6 +152,7 @@ static const char *find_bad_option(const struct gang_data_options *options)
     if (!options->path_count)
         return "there is no path to read";
     if ((unsigned)options->format > GANG_DATA_TFRECORD || !GANG_IS_ZERO(options->reserved) ||
+        (unsigned)options->skip_empty_rows > GANG_NO ||
         (unsigned)options->other_type >= GANG_COLUMN_TYPES ||
         !are_sound(options->columns, options->column_count) ||
         !are_sound(options->types, options->type_count))
@@ -144,7 +165,7 @@ static const char *find_bad_option(const struct gang_data_options *options)
 }
 
 static int set_up(struct gang_dataset *dataset, const struct gang_data_options *options,
-                  struct gang_error *error)
+                  struct gang_purpose purpose, struct gang_error *error)
 {
     static const struct gang_format *const formats[] = {[GANG_DATA_LINES] = &gang_lines_format,
                                                         [GANG_DATA_CSV] = &gang_csv_format,
@@ -155,6 +176,8 @@ static int set_up(struct gang_dataset *dataset, const struct gang_data_options *
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "%s", problem);
     const char *encoding = options->encoding ? options->encoding : "utf-8";
     *dataset = (struct gang_dataset){.format = formats[options->format],
+                                     .encoding_was_given = options->encoding != NULL,
+                                     .purpose = purpose,
                                      .keeps_bytes = strcasecmp(encoding, "bytes") == 0,
                                      .skips_bad_rows = options->skip_bad_rows,
                                      .splits_by_scan = options->split_by_scan,
@@ -165,9 +188,13 @@ static int set_up(struct gang_dataset *dataset, const struct gang_data_options *
                     strcasecmp(encoding, "utf8") == 0;
     if (!is_plain && !(dataset->encoding = strdup(encoding)))
         return gang_fail_memory(error);
-    if (find_files(dataset, options, error) < 0 || gang_dataset_learn(dataset, options, error) < 0)
+    if (gang_notation_init(&dataset->notation, options, error) < 0 ||
+        find_files(dataset, options, error) < 0)
         return -1;
     dataset->threads = options->threads ? options->threads : choose_threads(dataset);
+    if (gang_dataset_learn(dataset, options, error) < 0)
+        return -1;
+    dataset->purpose.findings = NULL;
     gang_buffer_text(&dataset->warnings);
     return dataset->warnings.failed ? gang_fail_memory(error) : 0;
 }
@@ -175,8 +202,14 @@ static int set_up(struct gang_dataset *dataset, const struct gang_data_options *
 struct gang_dataset *gang_dataset_open(const struct gang_data_options *options,
                                        struct gang_error *error)
 {
+    return gang_dataset_open_for(options, (struct gang_purpose){0}, error);
+}
+
+struct gang_dataset *gang_dataset_open_for(const struct gang_data_options *options,
+                                           struct gang_purpose purpose, struct gang_error *error)
+{
     struct gang_dataset *dataset = calloc(1, sizeof *dataset);
-    if ((dataset ? set_up(dataset, options, error) : gang_fail_memory(error)) == 0)
+    if ((dataset ? set_up(dataset, options, purpose, error) : gang_fail_memory(error)) == 0)
         return dataset;
     gang_dataset_close(dataset);
     return NULL;
@@ -211,6 +244,9 @@ void gang_dataset_close(struct gang_dataset *dataset)
         free(*name);
     gang_fs_listing_free(&dataset->files);
     gang_buffer_free(&dataset->warnings);
+    gang_notation_free(&dataset->notation);
+    gang_buffer_free(&dataset->partitions.text);
+    free(dataset->partitions.values);
     free(dataset->encoding);
     free(dataset->columns);
     free(dataset->extras);

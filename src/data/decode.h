@@ -1,9 +1,9 @@
-/* The stages that a stream goes through: gzip or zstd, and then iconv. */
+/* The stages that a stream goes through: a decompressor, and then iconv. */
 #pragma once
 
 #include "data/source.h"
 
-/* Sets source->stream by the file's first bytes, and refuses what we know that we cannot read. */
+/* Sets source->stream by the file's first bytes. Where text is wanted, it refuses binary data. */
 int gang_stages_create(struct gang_source *source, struct gang_error *error);
 
 /* Gives fewer bytes than `size` only at the end. */

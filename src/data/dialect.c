@@ -1,20 +1,22 @@
 #include "data/dialect.h"
 
 #include "base/memory.h"
-#include "data/number.h"
+#include "base/text.h"
+#include "data/census.h"
 
 enum {
     ROWS_STUDIED = 200,
     MOST_TITLE_ROWS = 16,
+    ONE_MISFIT_IN = 10, /* at most, in a table under a title */
 };
 
-size_t gang_dialect_skip(struct gang_sample sample, size_t lines, int *named)
+size_t gang_dialect_skip(struct gang_sample sample, size_t lines, char *named)
 {
     struct gang_slice rest = sample.bytes;
     size_t length = gang_lines_next(rest, sample.is_whole);
     if (!lines && length <= sizeof "sep=;\r" && length >= sizeof "sep=;" &&
         strncasecmp(rest.data, "sep=", 4) == 0 && strchr("\r\n", rest.data[5])) {
-        *named = (uint8_t)rest.data[4];
+        *named = rest.data[4];
         lines = 1;
     }
     for (; lines; lines--) {
@@ -25,112 +27,185 @@ size_t gang_dialect_skip(struct gang_sample sample, size_t lines, int *named)
     return sample.bytes.size - rest.size;
 }
 
-static bool is_number(struct gang_slice text, char decimal)
-{
-    double unused;
-    return gang_float_parse(text, false, decimal, &unused) != GANG_NOT_A_NUMBER;
-}
-
-/* The number of cells that most rows have, and how many have it. */
-struct shape {
-    size_t cells, rows;
+/* How well one dialect cuts the first rows. */
+struct fit {
+    struct gang_dialect dialect; /* its cell_count is what most rows have */
+    size_t titles;               /* the rows of one cell at the top */
+    size_t rows, misfits;        /* below those: the rows that have that many cells, and the rest */
+    size_t numeric_columns;
+    bool ends_in_numbers; /* the last row has nothing else */
+    bool is_aligned;      /* some cells have several spaces between them */
 };
 
-static struct shape usual_shape(const struct gang_sheet *sheet)
+static size_t count_fitting(const struct gang_sheet *sheet, size_t first, size_t cells)
 {
-    size_t titles = 0;
+    size_t rows = 0;
+    for (size_t i = first; i < sheet->count; i++)
+        rows += gang_sheet_row(sheet, i)->count == cells && !gang_sheet_row(sheet, i)->is_garbled;
+    return rows;
+}
+
+/* Whether the rows have one cell more than the header does, which is always empty. */
+static bool has_trailing_separator(const struct gang_sheet *sheet, size_t first, size_t cells)
+{
+    size_t short_rows = 0, long_rows = 0;
+    for (size_t i = first; i < sheet->count; i++) {
+        const struct gang_sheet_row *row = gang_sheet_row(sheet, i);
+        if (row->count == cells + 1 && (!row->ends_empty || !short_rows))
+            return false;
+        long_rows += row->count == cells + 1;
+        short_rows += row->count == cells;
+    }
+    return long_rows && long_rows >= short_rows;
+}
+
+static void find_shape(struct fit *fit, const struct gang_sheet *sheet)
+{
+    size_t titles = 0, cells = sheet->count > 0;
     while (titles < sheet->count && gang_sheet_row(sheet, titles)->count == 1)
         titles++;
-    size_t first = titles <= MOST_TITLE_ROWS && titles + 2 <= sheet->count ? titles : 0;
-    struct shape best = {sheet->count > 0, 0};
-    for (size_t i = first; i < sheet->count; i++) {
-        struct shape shape = {gang_sheet_row(sheet, i)->count};
-        for (size_t j = first; j < sheet->count; j++)
-            shape.rows += gang_sheet_row(sheet, j)->count == shape.cells &&
-                          !gang_sheet_row(sheet, j)->is_garbled;
-        best = shape.rows > best.rows ? shape : best;
+    fit->titles = titles <= MOST_TITLE_ROWS && titles + 2 <= sheet->count ? titles : 0;
+    for (size_t i = fit->titles; i < sheet->count; i++) {
+        size_t rows = count_fitting(sheet, fit->titles, gang_sheet_row(sheet, i)->count);
+        if (rows > fit->rows) {
+            fit->rows = rows;
+            cells = gang_sheet_row(sheet, i)->count;
+        }
     }
-    return best;
+    for (size_t fewer = 0; fewer <= 1 && cells > fewer + 1; fewer++) {
+        if (has_trailing_separator(sheet, fit->titles, cells - fewer)) {
+            cells -= fewer;
+            fit->dialect.has_trailing_separator = true;
+            fit->rows = count_fitting(sheet, fit->titles, cells) +
+                        count_fitting(sheet, fit->titles, cells + 1);
+            break;
+        }
+    }
+    fit->dialect.cell_count = cells;
+    fit->misfits = sheet->count - fit->titles - fit->rows + sheet->has_open_quote;
 }
 
-/* Spaces separate numbers, but are part of a text. */
-static bool ends_in_numbers(const struct gang_sheet *sheet)
+/* Spaces are part of a text as often as they separate cells, so it takes more to tell. */
+static void study_values(struct fit *fit, struct gang_sheet *sheet)
 {
-    size_t last = sheet->count - 1;
-    for (size_t i = 0; i < gang_sheet_row(sheet, last)->count; i++)
-        if (!is_number(gang_sheet_text(sheet, last, i), '.'))
-            return false;
-    return true;
+    const struct gang_notation plain = {0};
+    size_t cells = sheet->dialect.cell_count = fit->dialect.cell_count;
+    fit->ends_in_numbers = true;
+    for (size_t i = 0; i < cells; i++) {
+        struct gang_census all = gang_census_take(&plain, sheet, i, 1, sheet->count);
+        struct gang_census last =
+            gang_census_take(&plain, sheet, i, sheet->count - 1, sheet->count);
+        fit->numeric_columns += gang_census_numbers(&all) && !all.texts;
+        fit->ends_in_numbers = fit->ends_in_numbers && gang_census_numbers(&last) + last.nans;
+    }
+    for (size_t row = 0; row < sheet->count && !fit->is_aligned; row++) {
+        for (size_t i = 1; i < gang_sheet_row(sheet, row)->count; i++) {
+            const char *cell = sheet->data + gang_sheet_cell(sheet, row, i).begin;
+            fit->is_aligned = fit->is_aligned || (cell[-1] == ' ' && cell[-2] == ' ');
+        }
+    }
+    /* A header that leaves the first column without a name; see sheet.c. */
+    const struct gang_sheet_row *top = gang_sheet_row(sheet, 0);
+    if (top->count + 1 == cells && sheet->data[top->start] == ' ' &&
+        fit->titles + fit->misfits == 1)
+        fit->titles = fit->misfits = 0;
 }
 
-int gang_dialect_find_separator(struct gang_dialect *dialect, struct gang_sample sample,
-                                size_t start, struct gang_error *error)
+static int try_dialect(struct fit *fit, const struct gang_dialect *dialect,
+                       struct gang_sample sample, size_t start, struct gang_error *error)
 {
-    /* On a tie the earlier wins, since a comma is the likeliest to be inside a cell. */
-    static const char usual[] = "\t;|, ";
     GANG_AUTO_SHEET struct gang_sheet sheet = {0};
-    const char given[] = {(char)dialect->separator, '\0'};
-    struct gang_dialect trial = *dialect;
-    size_t most_rows = 0;
-    dialect->separator = *given ? dialect->separator : dialect->decimal == ',' ? ';' : ',';
-    for (const char *one = *given ? given : usual; *one; one++) {
-        trial.separator = (uint8_t)*one;
-        if (*one == dialect->decimal && !*given)
-            continue;
-        if (gang_sheet_cut(&sheet, &trial, sample, start, ROWS_STUDIED, error) < 0)
-            return -1;
-        struct shape shape = usual_shape(&sheet);
-        if (!most_rows)
-            dialect->cell_count = GANG_MIN(shape.cells, 1);
-        /* Bars also join the items of a list in one cell. */
-        bool wins_tie = dialect->separator == '|' && shape.cells > dialect->cell_count;
-        if (shape.cells < 2 || shape.rows + wins_tie <= most_rows ||
-            (*one == ' ' && !*given && (most_rows || !ends_in_numbers(&sheet))))
-            continue;
-        most_rows = shape.rows;
-        dialect->separator = trial.separator;
-        dialect->cell_count = shape.cells;
-    }
+    *fit = (struct fit){*dialect};
+    if (gang_sheet_cut(&sheet, dialect, sample, start, ROWS_STUDIED, error) < 0)
+        return -1;
+    find_shape(fit, &sheet);
+    if (fit->dialect.cell_count > 1 && strchr(" \t", dialect->separator[0]))
+        study_values(fit, &sheet);
     return 0;
 }
 
-/* As "1,234" may be. */
-static bool may_be_thousands(struct gang_slice text)
+static int try_separator(struct fit *fit, struct gang_dialect dialect, const char *separator,
+                         bool tries_escape, struct gang_sample sample, size_t start,
+                         struct gang_error *error)
 {
-    gang_slice_take(&text, text.data[0] == '-');
-    return text.size >= 5 && text.size <= 7 && text.data[text.size - 4] == ',' &&
-           text.data[0] != '0';
+    struct fit escaped;
+    memcpy(dialect.separator, separator, strlen(separator) + 1);
+    if (try_dialect(fit, &dialect, sample, start, error) < 0)
+        return -1;
+    if (!tries_escape || !fit->misfits)
+        return 0;
+    dialect.escape = '\\';
+    if (try_dialect(&escaped, &dialect, sample, start, error) < 0)
+        return -1;
+    if (escaped.misfits < fit->misfits)
+        *fit = escaped;
+    return 0;
 }
 
-int gang_dialect_find_decimal(struct gang_dataset *dataset, const struct gang_sheet *sheet,
-                              struct gang_error *error)
+static bool is_flawless(const struct fit *fit)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
-    size_t points = 0, commas = 0, sure_commas = 0;
-    struct gang_slice example = {0};
-    if (dialect->decimal)
-        return 0;
-    for (size_t row = 0; row < sheet->count && dialect->separator != ','; row++) {
-        for (size_t i = 0; i < gang_sheet_row(sheet, row)->count; i++) {
-            struct gang_slice text = gang_sheet_text(sheet, row, i);
-            points += memchr(text.data, '.', text.size) && is_number(text, '.');
-            if (!memchr(text.data, ',', text.size) || !is_number(text, ','))
-                continue;
-            example = commas++ ? example : text;
-            sure_commas += !may_be_thousands(text);
-        }
+    return !fit->titles && !fit->misfits;
+}
+
+static bool spaces_win(const struct fit *fit, const struct fit *best)
+{
+    bool has_columns = is_flawless(fit) && fit->is_aligned;
+    if (best->dialect.cell_count > 1) /* aligned columns may have a tab among their spaces */
+        return has_columns && best->dialect.separator[0] == '\t' &&
+               fit->numeric_columns > best->numeric_columns;
+    return fit->ends_in_numbers || (is_flawless(fit) && fit->numeric_columns > 1) ||
+           (has_columns && (fit->numeric_columns || fit->rows > 2));
+}
+
+/* On a tie the earlier stands, since the later separators are likelier to be inside a cell. */
+static bool wins(const struct fit *fit, const struct fit *best)
+{
+    const char *separator = fit->dialect.separator;
+    if (fit->dialect.cell_count < 2)
+        return false;
+    if (gang_dialect_is_spaced(&fit->dialect))
+        return spaces_win(fit, best);
+    /* That is a column of text under its name, and no table under a title. */
+    if (fit->titles && fit->misfits * ONE_MISFIT_IN > fit->rows && !gang_text_is(separator, ","))
+        return false;
+    if (best->dialect.cell_count < 2)
+        return true;
+    if (is_flawless(fit) != is_flawless(best))
+        return is_flawless(fit);
+    if (fit->rows != best->rows && !is_flawless(fit))
+        return fit->rows > best->rows;
+    /* Bars also join the items of a list in one cell. */
+    return fit->dialect.cell_count > best->dialect.cell_count &&
+           (gang_text_is(best->dialect.separator, "|") || gang_text_is(separator, "::"));
+}
+
+int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct gang_sample sample,
+                      size_t start, struct gang_error *error)
+{
+    static const char *const usual[] = {"\x01", "\t", ";", "|", ",", "::", " "};
+    const struct gang_dialect given = dataset->dialect;
+    const struct gang_notation *notation = &dataset->notation;
+    const char escaped_quote[] = {'\\', (char)given.quote};
+    bool tries_escape = may_find_escape && memmem(sample.bytes.data, sample.bytes.size,
+                                                  escaped_quote, sizeof escaped_quote);
+    const char *plainest = notation->decimal == ',' ? ";" : ",";
+    struct fit best, fit;
+    if (try_separator(&best, given, *given.separator ? given.separator : plainest, tries_escape,
+                      sample, start, error) < 0)
+        return -1;
+    if (!*given.separator) { /* unless one wins, the table has one column */
+        best.dialect.cell_count = GANG_MIN(best.dialect.cell_count, 1);
+        best.dialect.has_trailing_separator = false;
     }
-    dialect->decimal = commas > points ? ',' : '.';
-    if (dialect->decimal == '.' || sure_commas)
-        return 0;
-    if (dialect->separator != ';')
-        return gang_fail_as(
-            error, GANG_ERROR_DATA,
-            "the comma in \"%s\" may mark decimals or thousands; give decimal=\",\" "
-            "for the first, or decimal=\".\" to read such cells as text",
-            gang_excerpt(example).text);
-    gang_dataset_warn(dataset, "the comma in \"%s\" is taken to mark decimals, not thousands",
-                      gang_excerpt(example).text);
+    for (size_t i = 0; !*given.separator && i < GANG_COUNT(usual); i++) {
+        if (usual[i][0] == notation->decimal || (usual[i][0] == ' ' && notation->thousands == ' '))
+            continue;
+        if (try_separator(&fit, given, usual[i], tries_escape, sample, start, error) < 0)
+            return -1;
+        if (wins(&fit, &best))
+            best = fit;
+    }
+    dataset->dialect = best.dialect;
     return 0;
 }
 
@@ -142,7 +217,7 @@ void gang_dialect_study_quotes(struct gang_dataset *dataset, const struct gang_s
         for (size_t i = 0; i < gang_sheet_row(sheet, row)->count; i++) {
             struct gang_cell cell = gang_sheet_cell(sheet, row, i);
             struct gang_slice text = gang_cell_text(sheet->data, cell);
-            has_strays = has_strays || (!(cell.size & GANG_HAS_DOUBLED_QUOTES) &&
+            has_strays = has_strays || (!(cell.size & GANG_HAS_ESCAPES) &&
                                         memchr(text.data, dialect->quote, text.size));
             if (gang_lines_next(text, true) != SIZE_MAX)
                 dataset->misleading_size = GANG_MAX(dataset->misleading_size, text.size);

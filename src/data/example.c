@@ -1,6 +1,9 @@
 /* An Example is {1: Features}, which repeats {1: entry}. An entry is {1: name, 2: Feature}, and a
  * Feature has one list, in the field of its kind. A list repeats {1: value}, and numbers are
- * usually packed. */
+ * usually packed.
+ *
+ * A SequenceExample is an Example with {2: FeatureLists} too. Their entries have a FeatureList in
+ * place of the Feature, which repeats {1: Feature}, one for each step. */
 #include "data/example.h"
 
 #include "base/proto.h"
@@ -23,6 +26,18 @@ static const char *const kind_names[KINDS] = {"nothing", "bytes", "float32", "in
 struct list {
     enum kind kind;
     struct gang_slice bytes;
+};
+
+/* What a record has under a column's name. */
+struct found {
+    struct list list;        /* among its features */
+    struct gang_slice steps; /* among its feature lists */
+    bool has_steps;
+};
+
+enum {
+    FEATURES = 1,
+    FEATURE_LISTS = 2,
 };
 
 static enum kind kind_for(enum gang_column_type type)
@@ -71,40 +86,50 @@ static inline bool take_short(struct gang_slice *from, int number, struct gang_s
     return true;
 }
 
-/* Writers mostly keep one order, so the search starts after the last that was found. */
-static bool note_entry(const struct gang_dataset *dataset, struct gang_slice entry,
-                       struct list *lists, size_t *next)
+/* Returns whether the feature is well formed. */
+static bool read_feature(struct gang_slice feature, struct list *list)
 {
-    struct gang_slice name = {0}, feature = {0};
-    struct gang_proto_field field;
-    while (gang_proto_take(&entry, &field))
+    *list = (struct list){NO_LIST};
+    for (struct gang_proto_field field; gang_proto_take(&feature, &field);)
+        if (field.number < KINDS && field.wire == GANG_PROTO_BYTES)
+            *list = (struct list){(enum kind)field.number, field.bytes};
+    return !feature.size;
+}
+
+/* Writers mostly keep one order, so the search starts after the last that was found. */
+static bool note_entry(const struct gang_dataset *dataset, struct gang_slice entry, bool has_steps,
+                       struct found *found, size_t *next)
+{
+    struct gang_slice name = {0}, value = {0};
+    for (struct gang_proto_field field; gang_proto_take(&entry, &field);)
         if (field.number <= 2 && field.wire == GANG_PROTO_BYTES)
-            *(field.number == 1 ? &name : &feature) = field.bytes;
+            *(field.number == 1 ? &name : &value) = field.bytes;
     for (size_t tried = 0, i = *next; tried < dataset->column_count; tried++, i++) {
         i = i < dataset->column_count ? i : 0;
         if (!gang_slice_equals(name, dataset->extras[i].name))
             continue;
-        lists[i] = (struct list){NO_LIST};
-        while (gang_proto_take(&feature, &field))
-            if (field.number < KINDS && field.wire == GANG_PROTO_BYTES)
-                lists[i] = (struct list){(enum kind)field.number, field.bytes};
         *next = i + 1;
-        return !entry.size && !feature.size;
+        if (!has_steps)
+            return read_feature(value, &found[i].list) && !entry.size;
+        found[i].steps = value;
+        found[i].has_steps = true;
+        break;
     }
     return !entry.size;
 }
 
-static bool find_lists(const struct gang_dataset *dataset, struct gang_slice record,
-                       struct list *lists)
+static bool find_features(const struct gang_dataset *dataset, struct gang_slice record,
+                          struct found *found)
 {
     size_t next = 0;
-    for (struct gang_proto_field features, entry; gang_proto_take(&record, &features);) {
-        if (features.number != 1)
+    for (struct gang_proto_field part, entry; gang_proto_take(&record, &part);) {
+        if (part.number != FEATURES && part.number != FEATURE_LISTS)
             continue;
-        while (gang_proto_take(&features.bytes, &entry))
-            if (entry.number == 1 && !note_entry(dataset, entry.bytes, lists, &next))
+        while (gang_proto_take(&part.bytes, &entry))
+            if (entry.number == 1 &&
+                !note_entry(dataset, entry.bytes, part.number == FEATURE_LISTS, found, &next))
                 return false;
-        if (features.wire != GANG_PROTO_BYTES || features.bytes.size)
+        if (part.wire != GANG_PROTO_BYTES || part.bytes.size)
             return false;
     }
     return !record.size;
@@ -162,11 +187,68 @@ static void add_fill(struct gang_lane *lane, const struct gang_column *column,
     }
 }
 
-static int add_feature(struct gang_parse *parse, size_t number, struct list list)
+/* Adds a list's values to a column's lane, and returns how many there were. */
+static ssize_t add_list(struct gang_parse *parse, size_t number, struct list list)
 {
     const struct gang_column *column = &parse->dataset->columns[number];
     struct gang_lane *lane = &parse->rows->lanes[number];
-    if (list.kind == NO_LIST && lane->width) {
+    if (list.kind != NO_LIST && list.kind != kind_for(column->type))
+        return gang_parse_fail(parse, parse->used, "the feature \"%s\" holds %s, and not %s",
+                               column->name, kind_names[list.kind],
+                               kind_names[kind_for(column->type)]);
+    size_t before = gang_lane_value_count(lane);
+    const char *problem = NULL;
+    for (struct gang_proto_field field; !problem && gang_proto_take(&list.bytes, &field);)
+        problem = field.number == 1 ? add_field(lane, column->type, field) : NULL;
+    if (problem || list.bytes.size)
+        return gang_parse_fail(parse, parse->used, "the feature \"%s\" %s", column->name,
+                               problem ? problem : malformed);
+    if (lane->data.failed || lane->offsets.failed)
+        return gang_fail_memory(&parse->error);
+    return (ssize_t)(gang_lane_value_count(lane) - before);
+}
+
+/* The same for a feature list. A ragged column keeps no mark between steps, so each must have the
+ * column's width. */
+static ssize_t add_steps(struct gang_parse *parse, size_t number, struct gang_slice steps)
+{
+    const struct gang_column *column = &parse->dataset->columns[number];
+    ssize_t total = 0;
+    struct list list;
+    for (struct gang_proto_field step; gang_proto_take(&steps, &step);) {
+        if (step.number != 1)
+            continue;
+        if (!read_feature(step.bytes, &list))
+            return gang_parse_fail(parse, parse->used, "the feature \"%s\" %s", column->name,
+                                   malformed);
+        ssize_t count = add_list(parse, number, list);
+        if (count < 0)
+            return -1;
+        if (column->is_ragged && (size_t)count != column->width)
+            return gang_parse_fail(
+                parse, parse->used,
+                "a step of the feature list \"%s\" has %s, and not %zu; if every step has as many, "
+                "give tf.io.FixedLenSequenceFeature([%zd], ...), and else read whole records for "
+                "tf.io.parse_sequence_example",
+                column->name, gang_count_label(count, "value").text, column->width, count);
+        total += count;
+    }
+    if (steps.size)
+        return gang_parse_fail(parse, parse->used, "the feature \"%s\" %s", column->name,
+                               malformed);
+    return total;
+}
+
+static int add_feature(struct gang_parse *parse, size_t number, struct found found)
+{
+    const struct gang_column *column = &parse->dataset->columns[number];
+    struct gang_lane *lane = &parse->rows->lanes[number];
+    if (found.list.kind != NO_LIST && found.has_steps)
+        return gang_parse_fail(parse, parse->used,
+                               "\"%s\" names both a feature and a feature list; read whole records "
+                               "for tf.io.parse_sequence_example",
+                               column->name);
+    if (found.list.kind == NO_LIST && !found.has_steps && !column->is_ragged) {
         if (!column->fill)
             return gang_parse_fail(parse, parse->used,
                                    "the record has no feature \"%s\", which has no default",
@@ -174,25 +256,16 @@ static int add_feature(struct gang_parse *parse, size_t number, struct list list
         add_fill(lane, column, &parse->dataset->extras[number]);
         return 0;
     }
-    if (list.kind != NO_LIST && list.kind != kind_for(column->type))
-        return gang_parse_fail(parse, parse->used, "the feature \"%s\" holds %s, and not %s",
-                               column->name, kind_names[list.kind],
-                               kind_names[kind_for(column->type)]);
-
-    const struct gang_buffer *grown = lane->size ? &lane->data : &lane->offsets;
-    size_t before = grown->size, size = lane->size ? lane->size : sizeof(int64_t);
-    const char *problem = NULL;
-    for (struct gang_proto_field field; !problem && gang_proto_take(&list.bytes, &field);)
-        problem = field.number == 1 ? add_field(lane, column->type, field) : NULL;
-    if (problem || list.bytes.size)
-        return gang_parse_fail(parse, parse->used, "the feature \"%s\" %s", column->name,
-                               problem ? problem : malformed);
-    if (!lane->width)
+    ssize_t count = found.has_steps ? add_steps(parse, number, found.steps)
+                                    : add_list(parse, number, found.list);
+    if (count < 0)
+        return -1;
+    if (column->is_ragged ? (size_t)count % column->width != 0 : (size_t)count != column->width)
+        return gang_parse_fail(parse, parse->used, "the feature \"%s\" has %s, and not %s%zu",
+                               column->name, gang_count_label(count, "value").text,
+                               column->is_ragged ? "a multiple of " : "", column->width);
+    if (column->is_ragged)
         gang_lane_add_index(&lane->splits, gang_lane_value_count(lane));
-    else if (grown->size - before != lane->width * size && !grown->failed)
-        return gang_parse_fail(
-            parse, parse->used, "the feature \"%s\" has %s, and not %zu", column->name,
-            gang_count_label((int64_t)((grown->size - before) / size), "value").text, lane->width);
     return 0;
 }
 
@@ -250,14 +323,14 @@ int gang_example_parse(struct gang_parse *parse, struct gang_slice record)
         gang_rows_truncate(parse->rows, parse->rows->count);
     }
     size_t count = parse->dataset->column_count;
-    struct list *lists = (void *)gang_buffer_reserve(parse->scratch, count * sizeof *lists);
-    if (!lists)
+    struct found *found = (void *)gang_buffer_reserve(parse->scratch, count * sizeof *found);
+    if (!found)
         return gang_fail_memory(&parse->error);
-    memset(lists, 0, count * sizeof *lists);
-    if (!find_lists(parse->dataset, record, lists))
+    memset(found, 0, count * sizeof *found);
+    if (!find_features(parse->dataset, record, found))
         return gang_parse_fail(parse, parse->used, "the record is not a tf.train.Example");
     for (size_t i = 0; i < count; i++)
-        if (add_feature(parse, i, lists[i]) < 0)
+        if (add_feature(parse, i, found[i]) < 0)
             return -1;
     return 0;
 }

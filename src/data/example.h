@@ -1,4 +1,4 @@
-/* Reading chosen features of a tf.train.Example. */
+/* Reading chosen features of a tf.train.Example or a tf.train.SequenceExample. */
 #pragma once
 
 #include "data/dataset.h"

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/scan.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -28,10 +29,11 @@ int gang_parse_fail(struct gang_parse *parse, size_t offset, const char *format,
 
 int gang_parse_fail_too_long(struct gang_parse *parse, size_t offset)
 {
-    return gang_parse_fail(parse, offset, "a record is longer than record_limit, which is %s%s",
-                           gang_size_label((int64_t)parse->dataset->record_limit).text,
-                           parse->dataset->format == &gang_csv_format ? "; is a quote left open?"
-                                                                      : "");
+    const struct gang_dataset *dataset = parse->dataset;
+    return gang_parse_fail(parse, offset, "a record is longer than %s, which is %s%s",
+                           dataset->purpose.advises_flags ? "--record-limit" : "record_limit",
+                           gang_size_label((int64_t)dataset->record_limit).text,
+                           dataset->format == &gang_csv_format ? "; is a quote left open?" : "");
 }
 
 int gang_parse_fail_encoding(struct gang_parse *parse, size_t offset, char byte)
@@ -40,6 +42,29 @@ int gang_parse_fail_encoding(struct gang_parse *parse, size_t offset, char byte)
                            "the byte 0x%02x is not UTF-8; if the file is Latin-1 or from Windows, "
                            "give encoding=\"cp1252\", or else encoding=\"bytes\"",
                            (uint8_t)byte);
+}
+
+struct gang_label gang_advise(const struct gang_dataset *dataset, const char *name,
+                              const char *value)
+{
+    static const struct {
+        const char *python, *flag;
+    } constants[] = {{"True", "yes"}, {"False", "no"}, {"None", "none"}, {"\\", "'\\'"}};
+    struct gang_label label;
+    if (!dataset->purpose.advises_flags) {
+        bool is_bare = gang_text_is_among(value, "True False None") || isdigit((uint8_t)*value);
+        snprintf(label.text, sizeof label.text, is_bare ? "%s=%s" : "%s=\"%s\"", name,
+                 gang_text_is(value, "\\") ? "\\\\" : value);
+        return label;
+    }
+    for (size_t i = 0; i < GANG_COUNT(constants); i++)
+        if (gang_text_is(value, constants[i].python))
+            value = constants[i].flag;
+    snprintf(label.text, sizeof label.text, "--%s %s", name, value);
+    for (char *at = label.text; *at != ' '; at++)
+        if (*at == '_')
+            *at = '-';
+    return label;
 }
 
 struct gang_label gang_excerpt(struct gang_slice text)
@@ -96,6 +121,7 @@ int gang_flaw_wrong_guess(const struct gang_dataset *dataset, size_t file, uint6
 {
     return gang_fail_as(error, GANG_ERROR_DATA,
                         "%s was split at byte %" PRIu64 ", where a record seemed to start but does "
-                        "not; give split=\"scan\", which reads from the start and is always right",
-                        dataset->files.entries[file].path, offset);
+                        "not; give %s, which reads from the start and is always right",
+                        dataset->files.entries[file].path, offset,
+                        gang_advise(dataset, "split", "scan").text);
 }

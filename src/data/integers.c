@@ -33,6 +33,18 @@ AVX2 static inline __m256i load_digits(const char *data, struct gang_cell one,
     return _mm256_and_si256(_mm256_xor_si256(bytes, _mm256_set1_epi8('0')), kept);
 }
 
+/* Has a byte that is not 0 for each of two cells that has a zero in front of other digits. */
+AVX2 static inline __m256i find_padding(__m256i digits, struct gang_cell one,
+                                        struct gang_cell other)
+{
+    /* The 16 bytes from n on have a 1 where the first of n digits is, unless that is the last. */
+    static const char firsts[2 * DIGITS] = {[DIGITS] = 1};
+    const __m256i all_but_last = _mm256_srli_si256(_mm256_set1_epi8(-1), 1);
+    __m256i first =
+        _mm256_loadu2_m128i((const void *)(firsts + other.size), (const void *)(firsts + one.size));
+    return _mm256_subs_epu8(_mm256_and_si256(first, all_but_last), digits);
+}
+
 AVX2 static inline __m256i join_in_fours(__m256i digits)
 {
     __m256i pairs = _mm256_maddubs_epi16(digits, _mm256_set1_epi16(1 << 8 | 10));
@@ -51,6 +63,8 @@ AVX2 static size_t parse_unsigned(const char *data, const struct gang_cell *cell
             break;
         __m256i even = load_digits(data, a, c), odd = load_digits(data, b, d);
         __m256i excess = _mm256_subs_epu8(_mm256_max_epu8(even, odd), _mm256_set1_epi8(9));
+        excess = _mm256_or_si256(
+            excess, _mm256_or_si256(find_padding(even, a, c), find_padding(odd, b, d)));
         if (!_mm256_testz_si256(excess, excess))
             break;
         __m256i fours = _mm256_packus_epi32(join_in_fours(even), join_in_fours(odd));

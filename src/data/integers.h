@@ -1,4 +1,4 @@
-/* Converting a column of the usual integers: up to 16 digits, perhaps behind a minus. */
+/* Converting a column of the usual integers: those of gang_integer_parse_quickly. */
 #pragma once
 
 #include "data/cells.h"

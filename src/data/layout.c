@@ -1,11 +1,12 @@
 #include "data/layout.h"
 
 #include "base/memory.h"
+#include "data/columns.h"
 #include "data/dialect.h"
-#include "data/infer.h"
-#include "data/number.h"
+#include "data/header.h"
+#include "data/sample.h"
 
-#include <ctype.h>
+#include <stdio.h>
 
 enum {
     MOST_TITLE_ROWS = 32,
@@ -15,73 +16,19 @@ enum {
 
 /* A row of another shape than the table's; or a text in the first cell alone, as a spreadsheet
  * pads a title. */
-static bool may_be_title(const struct gang_dialect *dialect, const struct gang_sheet *sheet,
+static bool may_be_title(const struct gang_dataset *dataset, const struct gang_sheet *sheet,
                          size_t row)
 {
     size_t count = gang_sheet_row(sheet, row)->count;
     size_t filled = 0;
-    double unused;
-    if (gang_float_parse(gang_sheet_text(sheet, row, 0), false, (char)dialect->decimal, &unused) ==
-        GANG_NUMBER)
+    struct gang_census first = {0};
+    struct gang_cell cell = gang_sheet_cell(sheet, row, 0);
+    gang_census_add(&first, &dataset->notation, sheet->data, &cell, 1, 1);
+    if (gang_census_numbers(&first) || first.nans)
         return false;
     for (size_t i = 1; i < count; i++)
         filled += gang_sheet_text(sheet, row, i).size > 0;
-    return count != dialect->cell_count || (count > 1 && !filled);
-}
-
-static bool recurs(const struct gang_sheet *sheet, size_t row, size_t end)
-{
-    size_t count = gang_sheet_row(sheet, row)->count;
-    for (size_t later = row + 1; later < end; later++) {
-        size_t same = 0;
-        for (size_t i = 0; i < count && gang_sheet_row(sheet, later)->count == count; i++)
-            same +=
-                gang_sheet_text(sheet, row, i).size &&
-                gang_slice_equals(gang_sheet_text(sheet, row, i), gang_sheet_text(sheet, later, i));
-        if (same && same < count) /* all would be the header again, in files that were joined */
-            return true;
-    }
-    return false;
-}
-
-/* Such as dates or addresses, above more of them. */
-static bool has_figures(const struct gang_sheet *sheet, size_t row, size_t end)
-{
-    size_t count = gang_sheet_row(sheet, row)->count;
-    for (size_t i = 0; row + 1 < end && i < GANG_MIN(count, gang_sheet_row(sheet, row + 1)->count);
-         i++) {
-        struct gang_slice own = gang_sheet_text(sheet, row, i),
-                          below = gang_sheet_text(sheet, row + 1, i);
-        if (own.size && below.size && isdigit((uint8_t)*own.data) && isdigit((uint8_t)*below.data))
-            return true;
-    }
-    return false;
-}
-
-/* What a row has where the rows below it have numbers. */
-struct evidence {
-    size_t texts, numbers;
-    bool may_be_header; /* if that says nothing */
-};
-
-static struct evidence weigh(const struct gang_dialect *dialect, const struct gang_sheet *sheet,
-                             size_t row)
-{
-    size_t end = GANG_MIN(sheet->count, row + ROWS_FOR_HEADER);
-    struct evidence evidence = {0};
-    if (row >= end || gang_sheet_row(sheet, row)->count != dialect->cell_count)
-        return evidence;
-    for (size_t i = 0; i < dialect->cell_count; i++) {
-        struct gang_census own = gang_census_take(dialect, sheet, i, row, row + 1);
-        struct gang_census below = gang_census_take(dialect, sheet, i, row + 1, end);
-        if (gang_census_is_numeric(&own) && (row + 1 == end || gang_census_is_numeric(&below)))
-            evidence.numbers++;
-        else if (own.texts && gang_census_is_numeric(&below))
-            evidence.texts++;
-    }
-    evidence.may_be_header =
-        !evidence.numbers && !recurs(sheet, row, end) && !has_figures(sheet, row, end);
-    return evidence;
+    return count != dataset->dialect.cell_count || (count > 1 && !filled);
 }
 
 static bool has_names(const struct gang_sheet *sheet, size_t row, const char *const *names,
@@ -97,43 +44,119 @@ static bool has_names(const struct gang_sheet *sheet, size_t row, const char *co
     return true;
 }
 
-static bool is_header(const struct gang_dataset *dataset, const struct gang_data_options *options,
-                      const struct gang_sheet *sheet, size_t row)
+/* Holds a verdict that is not sure against the start of another file. */
+static int ask_another_file(const struct gang_dataset *dataset, struct gang_sample sample,
+                            const struct gang_sheet *sheet, size_t row,
+                            enum gang_header_verdict *verdict, struct gang_error *error)
 {
-    if (row >= sheet->count || gang_sheet_row(sheet, row)->count != dataset->dialect.cell_count)
-        return false;
-    if (options->header != GANG_DETECT)
-        return options->header == GANG_YES;
-    struct evidence evidence = weigh(&dataset->dialect, sheet, row);
-    if (evidence.texts || !options->name_count)
-        return evidence.texts || evidence.may_be_header;
-    return has_names(sheet, row, options->names, options->name_count, &(size_t){0});
+    if (dataset->files.count < 2 || *verdict == GANG_IS_DATA || *verdict == GANG_IS_HEADER)
+        return 0;
+    GANG_AUTO_SAMPLING struct gang_sampling sampling = {{dataset}};
+    GANG_AUTO_SHEET struct gang_sheet other = {0};
+    size_t enough =
+        2 * gang_sheet_row(sheet, GANG_MIN(row + 1, sheet->count - 1))->end + (16 << 10);
+    for (size_t i = 1; i < GANG_MIN(dataset->files.count, MOST_TITLE_ROWS) && !other.count; i++) {
+        size_t file = (sample.file + i) % dataset->files.count;
+        if (gang_sampling_read(&sampling, file, enough, error) < 0)
+            return -1;
+        size_t start = gang_dialect_skip(sampling.sample, dataset->skip_lines, &(char){0});
+        if (start != SIZE_MAX &&
+            gang_sheet_cut(&other, &dataset->dialect, sampling.sample, start, row + 2, error) < 0)
+            return -1;
+    }
+    *verdict = gang_header_compare(*verdict, sheet, &other, row);
+    return 0;
+}
+
+/* What the options say of a row comes before what it looks like. */
+static struct gang_header_evidence weigh(const struct gang_dataset *dataset,
+                                         const struct gang_data_options *options,
+                                         const struct gang_sheet *sheet, size_t row)
+{
+    if (row >= sheet->count || gang_sheet_row(sheet, row)->count != dataset->dialect.cell_count ||
+        options->header == GANG_NO)
+        return (struct gang_header_evidence){GANG_IS_DATA, SIZE_MAX};
+    struct gang_header_evidence evidence = gang_header_weigh(&dataset->notation, sheet, row);
+    if (options->header == GANG_YES ||
+        has_names(sheet, row, options->names, options->name_count, &(size_t){0}))
+        evidence.verdict = GANG_IS_HEADER;
+    return evidence;
+}
+
+/* Finds the row below any titles that may be the header, and weighs it. */
+static size_t find_top(const struct gang_dataset *dataset, const struct gang_data_options *options,
+                       struct gang_sheet *sheet, struct gang_header_evidence *evidence)
+{
+    size_t row = 0;
+    while (row < GANG_MIN(sheet->count, MOST_TITLE_ROWS) && may_be_title(dataset, sheet, row))
+        row++;
+    if (dataset->dialect.cell_count > 1 && options->header != GANG_NO)
+        gang_sheet_drop_copies(sheet, row);
+    *evidence = weigh(dataset, options, sheet, row);
+    /* A padded title cannot be told from a short header, unless a sure header follows. */
+    bool first_fits = row && gang_sheet_row(sheet, 0)->count == dataset->dialect.cell_count;
+    if (!row || (evidence->verdict >= GANG_IS_LIKELY_HEADER &&
+                 (!first_fits || evidence->telling_cell != SIZE_MAX)))
+        return row;
+    *evidence = weigh(dataset, options, sheet, 0);
+    return 0;
+}
+
+static void warn_of_doubt(struct gang_dataset *dataset, const struct gang_sheet *sheet, size_t row,
+                          bool is_header)
+{
+    struct gang_slice line = {sheet->data + gang_sheet_row(sheet, row)->start};
+    line.size = gang_sheet_row(sheet, row)->end - gang_sheet_row(sheet, row)->start;
+    line.size -=
+        line.size && (line.data[line.size - 1] == '\n' || line.data[line.size - 1] == '\r');
+    gang_dataset_warn(
+        dataset,
+        "the first row, \"%s\", could be the header or data, and is taken as %s; give "
+        "%s or %s",
+        gang_excerpt(line).text, is_header ? "the header" : "data",
+        gang_advise(dataset, "header", "True").text, gang_advise(dataset, "header", "False").text);
+}
+
+/* A header that ends with a separator, as its rows do, has no column there. */
+static void drop_unnamed_last(struct gang_dialect *dialect, const struct gang_sheet *sheet,
+                              size_t header)
+{
+    for (size_t row = header; row < sheet->count; row++)
+        if (gang_sheet_row(sheet, row)->count == dialect->cell_count &&
+            !gang_sheet_row(sheet, row)->ends_empty)
+            return;
+    if (dialect->cell_count > 1 && !dialect->has_trailing_separator) {
+        dialect->cell_count--;
+        dialect->has_trailing_separator = true;
+    }
 }
 
 /* Returns how many rows the header and what is above it take. */
 static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_options *options,
-                           const struct gang_sheet *sheet, struct gang_error *error)
+                           struct gang_sample sample, struct gang_sheet *sheet,
+                           struct gang_error *error)
 {
-    const struct gang_dialect *dialect = &dataset->dialect;
-    size_t row = 0;
-    while (row < GANG_MIN(sheet->count, MOST_TITLE_ROWS) && may_be_title(dialect, sheet, row))
-        row++;
-    /* A padded title cannot be told from a short header, unless a sure header follows. */
-    bool first_fits = row && gang_sheet_row(sheet, 0)->count == dialect->cell_count;
-    if (!is_header(dataset, options, sheet, row) ||
-        (first_fits && !weigh(dialect, sheet, row).texts))
-        row = 0;
-    if (!is_header(dataset, options, sheet, row))
+    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_header_evidence evidence;
+    size_t row = find_top(dataset, options, sheet, &evidence);
+    enum gang_header_verdict verdict = evidence.verdict;
+    if (ask_another_file(dataset, sample, sheet, row, &verdict, error) < 0)
+        return -1;
+    if (options->name_count && verdict == GANG_IS_HEADER_BY_CUSTOM)
+        verdict = GANG_IS_DATA; /* names are given more often for a file that has none */
+    bool is_header = verdict >= GANG_IS_LIKELY_HEADER;
+    if (verdict == GANG_IS_LIKELY_DATA || verdict == GANG_IS_LIKELY_HEADER)
+        warn_of_doubt(dataset, sheet, row, is_header);
+    if (options->name_count ? options->name_count + 1 == dialect->cell_count : is_header)
+        drop_unnamed_last(dialect, sheet, row);
+    if (!is_header)
         return 0;
 
     if (row)
         gang_dataset_warn(dataset, "%s above the header, from \"%s\" on, passed over as a title",
                           gang_count_label((int64_t)row, "row").text,
                           gang_excerpt(gang_sheet_text(sheet, 0, 0)).text);
-    if (options->header == GANG_DETECT && weigh(dialect, sheet, row).numbers)
-        gang_dataset_warn(dataset, "the first row is taken as the header, though it has numbers; "
-                                   "give header=True or header=False");
-    dataset->header_is_sure = options->header == GANG_YES;
+    dataset->telling_cell = evidence.telling_cell;
     if (!(dataset->header = calloc(dialect->cell_count + 1, sizeof *dataset->header)))
         return gang_fail_memory(error);
     for (size_t i = 0; i < dialect->cell_count; i++)
@@ -150,92 +173,128 @@ static int find_numeric_cells(struct gang_dataset *dataset, const struct gang_sh
     if (!(dataset->is_numeric = calloc(dialect->cell_count + 1, sizeof *dataset->is_numeric)))
         return gang_fail_memory(error);
     for (size_t i = 0; i < dialect->cell_count; i++) {
-        struct gang_census census = gang_census_take(dialect, sheet, i, first, end);
-        dataset->is_numeric[i] = gang_census_is_numeric(&census);
+        struct gang_census census = gang_census_take(&dataset->notation, sheet, i, first, end);
+        dataset->is_numeric[i] = gang_census_is_mostly_numeric(&census);
     }
+    if (sheet->starts_in_doubt && !dataset->is_numeric[0])
+        gang_dataset_warn(dataset,
+                          "the lines at the top that start with # are taken as comments, though "
+                          "one could be a row; give %s or %s",
+                          gang_advise(dataset, "comment", "#").text,
+                          gang_advise(dataset, "comment", "None").text);
     return 0;
 }
 
-static bool is_text(const struct gang_dataset *dataset, const struct gang_data_options *options,
-                    size_t position)
+/* Whether the text starts with an object or an array that has a line, or all the rest, to itself.
+ */
+static bool is_json(struct gang_sample sample)
 {
-    for (size_t i = 0; i < dataset->column_count; i++)
-        if (dataset->columns[i].position == position)
-            return gang_column_is_string(dataset->columns[i].type);
-    return !dataset->is_numeric[position] || gang_column_is_string(options->other_type);
+    json_error_t outcome;
+    json_auto_t *value =
+        json_loadb(sample.bytes.data, sample.bytes.size,
+                   JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &outcome);
+    struct gang_slice rest = sample.bytes;
+    gang_slice_take(&rest, (size_t)outcome.position);
+    if (value) {
+        rest.size = GANG_MIN(rest.size, gang_lines_next(rest, true));
+        return gang_line_is_hollow(rest, " ");
+    }
+    /* Python writes NaN into JSON, so an object that has come to its first value will do. */
+    const char *start = sample.bytes.data;
+    size_t read = (size_t)outcome.position;
+    return (read > 2 && start[0] == '{' && start[1] == '"' && memmem(start, read, "\":", 2)) ||
+           (!rest.size && !sample.is_whole && outcome.position > 0 &&
+            json_error_code(&outcome) == json_error_premature_end_of_input);
 }
 
-/* Both would be values if the columns were text. Which of them are read makes no difference. */
-static void settle_comments_and_hollows(struct gang_dataset *dataset,
-                                        const struct gang_data_options *options,
-                                        const struct gang_sheet *sheet)
+static struct gang_dialect dialect_from(const struct gang_data_options *options, char named)
+{
+    struct gang_dialect dialect = {
+        .separator = {(char)(options->separator ? options->separator : named)},
+        .quote = options->quote ? options->quote : '"',
+        .escape = options->escape ? options->escape : GANG_NO_CHARACTER,
+        .comment = options->comment ? options->comment : '#',
+        .comment_was_given = options->comment != 0,
+    };
+    if (options->long_separator)
+        snprintf(dialect.separator, sizeof dialect.separator, "%s", options->long_separator);
+    if (dialect.escape == dialect.quote) /* which is how Spark is told to double its quotes */
+        dialect.escape = GANG_NO_CHARACTER;
+    return dialect;
+}
+
+/* Learns all that one file's start can tell. Returns 1 to ask for a longer sample. */
+static int learn_from_start(struct gang_dataset *dataset, const struct gang_data_options *options,
+                            struct gang_sample sample, struct gang_error *error)
 {
     struct gang_dialect *dialect = &dataset->dialect;
-    for (size_t i = 0; i < dialect->cell_count && !dialect->skips_hollow_rows; i++)
-        dialect->skips_hollow_rows = !is_text(dataset, options, i);
-    dialect->starts_with_numbers = dataset->is_numeric[0] && !is_text(dataset, options, 0);
-    if (sheet->starts_in_doubt && !dataset->is_numeric[0])
-        gang_dataset_warn(dataset, "the lines at the top that start with # are taken as comments, "
-                                   "though one could be a row; give comment=\"#\" or comment=None");
-}
-
-static int check_is_text(struct gang_slice bytes, struct gang_error *error)
-{
-    if (gang_tfrecord_starts(bytes))
-        return gang_fail_as(error, GANG_ERROR_DATA, "it is a TFRecord file, and not a table");
-    size_t line = GANG_MIN(gang_lines_next(bytes, true), bytes.size);
-    return memchr(bytes.data, '\0', line)
-               ? gang_fail_as(error, GANG_ERROR_DATA,
-                              "it is not text: its first line has NUL bytes")
-               : 0;
-}
-
-int gang_layout_learn(struct gang_dataset *dataset, const struct gang_data_options *options,
-                      struct gang_sample sample, struct gang_error *error)
-{
-    struct gang_dialect *dialect = &dataset->dialect;
-    *dialect = (struct gang_dialect){.separator = options->separator,
-                                     .quote = options->quote ? options->quote : '"',
-                                     .comment = options->comment ? options->comment : '#',
-                                     .comment_was_given = options->comment != 0,
-                                     .decimal = options->decimal};
-    int named = 0;
+    char named = 0;
     size_t start = gang_dialect_skip(sample, dataset->skip_lines = options->skip_lines, &named);
     if (start == SIZE_MAX)
         return 1;
-    dialect->separator = dialect->separator ? dialect->separator : named;
+    *dialect = dialect_from(options, named);
+    if (!*dialect->separator && is_json(sample))
+        return gang_fail_as(error, GANG_ERROR_DATA,
+                            "it is JSON or JSON lines, and not a table; read it as lines, or give "
+                            "its separator if it is one");
     GANG_AUTO_SHEET struct gang_sheet sheet = {0};
-    if (check_is_text(sample.bytes, error) < 0 ||
-        gang_dialect_find_separator(dialect, sample, start, error) < 0 ||
+    if (gang_dialect_find(dataset, gang_may_find_escape(options), sample, start, error) < 0 ||
         gang_sheet_cut(&sheet, dialect, sample, start, SIZE_MAX, error) < 0)
         return -1;
     if (sheet.is_short && sheet.count < 3)
         return 1;
     if (dialect->cell_count > MOST_COLUMNS)
         return gang_fail_as(error, GANG_ERROR_DATA, "a table has at most %d columns", MOST_COLUMNS);
+    if (!dataset->notation.decimal && strchr(dialect->separator, ','))
+        dataset->notation.decimal = '.';
 
     gang_dialect_study_quotes(dataset, &sheet);
-    ssize_t first = gang_dialect_find_decimal(dataset, &sheet, error) < 0
-                        ? -1
-                        : find_header(dataset, options, &sheet, error);
-    if (first < 0 || find_numeric_cells(dataset, &sheet, (size_t)first, error) < 0 ||
-        gang_columns_choose(dataset, options, &sheet, (size_t)first, error) < 0)
-        return -1;
-    settle_comments_and_hollows(dataset, options, &sheet);
-    return 0;
+    dataset->header_choice = options->header;
+    dataset->telling_cell = SIZE_MAX;
+    ssize_t first = find_header(dataset, options, sample, &sheet, error);
+    return first < 0 ? -1 : find_numeric_cells(dataset, &sheet, (size_t)first, error);
 }
 
-/* As the later parts of a file that was split have no header. */
-static bool starts_with_data(const struct gang_dataset *dataset, const struct gang_sheet *sheet)
+int gang_layout_learn(struct gang_dataset *dataset, const struct gang_data_options *options,
+                      struct gang_sample sample, struct gang_error *error)
 {
-    size_t numbers = 0;
+    const char *path =
+        dataset->files.count ? dataset->files.entries[sample.file].path : options->paths[0];
+    int more = learn_from_start(dataset, options, sample, error);
+    if (more < 0)
+        return gang_fail_in(error, "%s", path);
+    return more ? more : gang_columns_choose(dataset, options, path, error);
+}
+
+/* What a file's first row has, in the cells where the table has numbers. */
+struct first_row {
+    size_t texts, numbers;
+};
+
+static struct first_row look_at_first_row(const struct gang_dataset *dataset,
+                                          const struct gang_sheet *sheet)
+{
+    struct gang_notation notation = dataset->notation;
+    struct first_row first = {0};
+    notation.decimal = 0; /* so that the answer is the same before that is found, and after */
     for (size_t i = 0; i < dataset->dialect.cell_count; i++) {
-        struct gang_census own = gang_census_take(&dataset->dialect, sheet, i, 0, 1);
-        if (dataset->is_numeric[i] && own.texts)
-            return false;
-        numbers += dataset->is_numeric[i] && gang_census_is_numeric(&own);
+        if (dataset->is_numeric[i]) {
+            struct gang_census own = gang_census_take(&notation, sheet, i, 0, 1);
+            first.texts += own.texts;
+            first.numbers += gang_census_is_mostly_numeric(&own);
+        }
     }
-    return numbers > 0;
+    return first;
+}
+
+/* As "region,2023" does with "region,2022", though the rest of it would pass for data. */
+static bool shares_a_name(const struct gang_dataset *dataset, const struct gang_sheet *sheet)
+{
+    for (size_t i = 0; i < dataset->dialect.cell_count; i++)
+        if (!dataset->is_numeric[i] && *dataset->header[i] &&
+            gang_slice_equals(gang_sheet_text(sheet, 0, i), gang_slice_of(dataset->header[i])))
+            return true;
+    return false;
 }
 
 static int fail_other_header(const struct gang_dataset *dataset, const struct gang_sheet *sheet,
@@ -261,7 +320,7 @@ int gang_layout_find_start(const struct gang_dataset *dataset, struct gang_sampl
 {
     const struct gang_dialect *dialect = &dataset->dialect;
     GANG_AUTO_SHEET struct gang_sheet sheet = {0};
-    if ((*start = gang_dialect_skip(sample, dataset->skip_lines, &(int){0})) == SIZE_MAX)
+    if ((*start = gang_dialect_skip(sample, dataset->skip_lines, &(char){0})) == SIZE_MAX)
         return 1;
     if (gang_sheet_cut(&sheet, dialect, sample, *start, MOST_TITLE_ROWS + 1, error) < 0)
         return -1;
@@ -272,14 +331,23 @@ int gang_layout_find_start(const struct gang_dataset *dataset, struct gang_sampl
             *start = gang_sheet_row(&sheet, row)->end;
             return 0;
         }
-        if (!may_be_title(dialect, &sheet, row))
+        if (!may_be_title(dataset, &sheet, row))
             break;
     }
     if (sheet.is_short && row == sheet.count)
         return 1;
     *start = sheet.count ? gang_sheet_row(&sheet, 0)->start : sheet.rest;
-    if (!dataset->header || !sheet.count ||
-        (!dataset->header_is_sure && starts_with_data(dataset, &sheet)))
+    if (!sheet.count || dataset->header_choice == GANG_NO)
+        return 0;
+    struct first_row first = look_at_first_row(dataset, &sheet);
+    if (!dataset->header && first.texts && !first.numbers)
+        return gang_fail_as(error, GANG_ERROR_DATA,
+                            "it starts with text where the table has numbers, but the first file "
+                            "has no header; put a file with the header first, or give %s",
+                            gang_advise(dataset, "header", "False").text);
+    /* The later parts of a file that was split have no header. */
+    if (!dataset->header || (dataset->header_choice == GANG_DETECT && first.numbers &&
+                             !first.texts && !shares_a_name(dataset, &sheet)))
         return 0;
     return fail_other_header(dataset, &sheet, error);
 }

@@ -15,22 +15,20 @@ size_t gang_lines_next(struct gang_slice bytes, bool ends_file)
     return SIZE_MAX;
 }
 
+struct gang_slice gang_skip_byte_order_mark(struct gang_slice text)
+{
+    const struct gang_slice mark = gang_slice_of("\xef\xbb\xbf");
+    if (text.size >= mark.size && memcmp(text.data, mark.data, mark.size) == 0)
+        gang_slice_take(&text, mark.size);
+    return text;
+}
+
 static int learn(struct gang_dataset *dataset, const struct gang_data_options *options,
                  struct gang_sample sample, struct gang_error *error)
 {
     const struct gang_column line = {"line", .type = dataset->keeps_bytes ? GANG_COLUMN_BYTES
                                                                           : GANG_COLUMN_TEXT};
     return gang_dataset_add_column(dataset, &line, error);
-}
-
-static int find_start(const struct gang_dataset *dataset, struct gang_sample sample, size_t *start,
-                      struct gang_error *error)
-{
-    return gang_tfrecord_starts(sample.bytes)
-               ? gang_fail_as(error, GANG_ERROR_DATA,
-                              "it is a TFRecord file, and not lines of text; if its folder holds "
-                              "both, give a pattern")
-               : 0;
 }
 
 static struct gang_guess_result guess(const struct gang_dataset *dataset, struct gang_slice bytes,
@@ -60,7 +58,7 @@ static int take_lines(struct gang_parse *parse)
     size_t size = parse->used;
     size_t valid = dataset->keeps_bytes || !parse->rows ? size : gang_scan_utf8(data, size);
     struct gang_marks marks;
-    if (!gang_marks_make(&marks, parse->scratch, data, size, '\n'))
+    if (!gang_marks_make(&marks, parse->scratch, data, size, "\n"))
         return gang_fail_memory(&parse->error);
     for (size_t start = 0, end; start < size; start = end + 1) {
         end = gang_marks_take(&marks);
@@ -94,8 +92,5 @@ static int parse_lines(struct gang_parse *parse)
     return 0;
 }
 
-const struct gang_format gang_lines_format = {.is_text = true,
-                                              .learn = learn,
-                                              .find_start = find_start,
-                                              .guess = guess,
-                                              .parse = parse_lines};
+const struct gang_format gang_lines_format = {
+    .is_text = true, .learn = learn, .guess = guess, .parse = parse_lines};

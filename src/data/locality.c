@@ -3,9 +3,10 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "data/same_files.h"
 #include "task/agree.h"
 
-#include <sodium.h>
+#include <string.h>
 
 enum {
     MOST_FILES = 1000, /* each takes a call to the NameNode */
@@ -116,20 +117,6 @@ static json_t *deal(const struct gang_dataset *dataset, const json_t *ranks,
     return dealing.spans ? dealing.spans : json_false();
 }
 
-static void name_dealing(const struct gang_fs_listing *files, char *hex, size_t room)
-{
-    unsigned char digest[crypto_generichash_BYTES_MIN];
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof digest);
-    for (const struct gang_fs_entry *file = files->entries; file < files->entries + files->count;
-         file++) {
-        crypto_generichash_update(&state, (const void *)file->name, strlen(file->name) + 1);
-        crypto_generichash_update(&state, (const void *)&file->status.size, sizeof(uint64_t));
-    }
-    crypto_generichash_final(&state, digest, sizeof digest);
-    sodium_bin2hex(hex, room, digest, sizeof digest);
-}
-
 static int by_place(const void *one, const void *other)
 {
     const struct gang_span *a = one, *b = other;
@@ -163,8 +150,8 @@ int gang_locality_deal(struct gang_plan *plan, const struct gang_dataset *datase
 {
     if (!gang_task_can_agree() || dataset->files.count > MOST_FILES)
         return 0;
-    char key[2 * crypto_generichash_BYTES_MIN + 1];
-    name_dealing(&dataset->files, key, sizeof key);
+    const struct gang_files_digest digest = gang_files_digest(&dataset->files, gang_slice_of(""));
+    const char *key = digest.hex;
     json_auto_t *answer = gang_task_agree(key, NULL, error);
     if (!answer)
         return -1;

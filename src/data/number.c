@@ -11,6 +11,7 @@ enum {
     LARGEST_POWER = 27, /* of five, that 64 bits hold */
     EXACT_POWER = 22,   /* of ten, that a double holds */
     EXACT_SINGLE_POWER = 10,
+    LONGEST_MISSING = 8,
     HUGE_EXPONENT = 100000,
 };
 
@@ -46,8 +47,10 @@ struct gang_slice gang_cell_trim(struct gang_slice cell)
 
 bool gang_cell_is_missing(struct gang_slice cell)
 {
-    static const char *const words[] = {"", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"};
-    for (size_t i = 0; i < GANG_COUNT(words); i++)
+    static const char *const words[] = {
+        "",  "na", "n/a", "#n/a",   "#na",     "<na>",    "null",     "none",    "\\n",
+        "?", "-",  "--",  "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan", "#n/a n/a"};
+    for (size_t i = 0; cell.size <= LONGEST_MISSING && i < GANG_COUNT(words); i++)
         if (is_word(cell, words[i]))
             return true;
     return false;

@@ -42,10 +42,10 @@ static inline bool gang_digits_parse(const char *end, size_t count, uint64_t *va
     return !bad;
 }
 
-/* The usual integer: up to 16 digits, perhaps behind a minus. */
+/* The usual integer: up to 16 digits, perhaps behind a minus, and with no zero in front. */
 static inline bool gang_integer_parse_quickly(struct gang_slice cell, int64_t *value)
 {
-    if (!cell.size)
+    if (!cell.size || (cell.data[0] == '0' && cell.size > 1))
         return false;
     size_t is_negative = cell.data[0] == '-';
     size_t count = cell.size - is_negative;

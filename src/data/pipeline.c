@@ -128,7 +128,8 @@ static void fill(struct chunk *chunk, struct gang_source *source, struct gang_bu
         return;
     gang_slice_take(&bytes, chunk->start);
     gang_rows_truncate(&chunk->rows, 0);
-    chunk->parse = (struct gang_parse){dataset, bytes, GANG_ENDS_ANYWHERE, &chunk->rows, scratch};
+    chunk->parse = (struct gang_parse){dataset,      bytes,   GANG_ENDS_ANYWHERE,
+                                       &chunk->rows, scratch, chunk->stretch.file};
     chunk->parse_result =
         gang_rows_are_whole(&chunk->rows) ? dataset->format->parse(&chunk->parse) : 0;
 }

@@ -85,6 +85,8 @@ static int set_up(struct gang_reader *reader, const struct gang_dataset *dataset
     reader->values = calloc(dataset->column_count + 1, sizeof *reader->values);
     if (!pass->batch_size)
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "batch_size must be 1 or more");
+    if (pass->batch_bytes && pass->batches)
+        return gang_fail_as(error, GANG_ERROR_ARGUMENT, "batch_bytes does not go with batches");
     if (!GANG_IS_ZERO(pass->reserved))
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "the pass's reserved field is not zero");
     if (!reader->values || !gang_rows_are_whole(&reader->batch))
@@ -176,16 +178,32 @@ static int supply_shuffled(struct gang_reader *reader, struct gang_error *error)
     return pool->count > 0;
 }
 
+/* How many more of the supply's rows the batch can take, of the `wanted`. */
+static size_t count_fitting(const struct gang_reader *reader, size_t wanted)
+{
+    size_t most = reader->pass.batch_bytes, bytes = gang_rows_bytes(&reader->batch);
+    wanted = GANG_MIN(wanted, reader->count - reader->used);
+    if (!most)
+        return wanted;
+    const uint32_t *order = reader->is_ordered ? (const void *)reader->order.data : NULL;
+    size_t fitting = gang_rows_fitting(reader->supply, order, reader->used, wanted,
+                                       most - GANG_MIN(most, bytes));
+    return reader->batch.count ? fitting : GANG_MAX(fitting, 1);
+}
+
 static int fill_batch(struct gang_reader *reader, size_t size, struct gang_error *error)
 {
     struct gang_rows *batch = &reader->batch;
     gang_rows_truncate(batch, 0);
     for (int more = 1; more && batch->count < size;) {
-        if (reader->used < reader->count)
-            draw(reader, batch, size - batch->count);
-        else if ((more = (reader->pass.shuffle ? supply_shuffled : supply_in_order)(reader,
-                                                                                    error)) < 0)
+        if (reader->used < reader->count) {
+            size_t fitting = count_fitting(reader, size - batch->count);
+            draw(reader, batch, fitting);
+            more = fitting > 0;
+        } else if ((more = (reader->pass.shuffle ? supply_shuffled : supply_in_order)(reader,
+                                                                                      error)) < 0) {
             return -1;
+        }
     }
     reader->records += batch->count;
     return gang_rows_are_whole(batch) ? batch->count > 0 : gang_fail_memory(error);

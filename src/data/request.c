@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "data/dataset.h"
 
 #include <string.h>
 
@@ -57,6 +58,53 @@ static bool has_columns(const struct gang_dataset *dataset, const json_t *expect
     return are_same || !expected;
 }
 
+char *gang_request_findings(const struct gang_dataset *dataset, struct gang_error *error)
+{
+    json_t *columns = json_array();
+    for (size_t i = 0; i < dataset->column_count; i++) {
+        const struct gang_column *column = &dataset->columns[i];
+        json_array_append_new(columns,
+                              json_pack("{ss si sb}", "name", column->name, "type", column->type,
+                                        "has_long_integers", dataset->extras[i].has_long_integers));
+    }
+    json_auto_t *findings = json_pack(
+        "{so si si sb sI}", "found_columns", columns, "found_decimal", dataset->notation.decimal,
+        "found_escape", dataset->dialect.escape, "found_skips_hollow_rows",
+        dataset->dialect.skips_hollow_rows, "row_size", (json_int_t)dataset->row_size);
+    char *text = json_dumps(findings, JSON_COMPACT);
+    if (!text)
+        gang_fail_memory(error);
+    return text;
+}
+
+void gang_request_free(char *text)
+{
+    free(text);
+}
+
+static struct gang_dataset *open_with_findings(const struct gang_data_options *options,
+                                               const json_t *all, struct gang_error *error)
+{
+    const json_t *found = json_object_get(all, "found_columns");
+    struct gang_findings findings = {
+        .decimal = gang_json_int_or(all, "found_decimal", 0),
+        .escape = gang_json_int_or(all, "found_escape", 0),
+        .skips_hollow_rows = gang_json_flag(all, "found_skips_hollow_rows"),
+    };
+    GANG_AUTO_FREE struct gang_column *columns = read_columns(found, &findings.column_count);
+    GANG_AUTO_FREE bool *have_long_integers = calloc(findings.column_count + 1, sizeof(bool));
+    if (!(findings.columns = columns) || !(findings.have_long_integers = have_long_integers)) {
+        gang_fail_memory(error);
+        return NULL;
+    }
+    for (size_t i = 0; i < findings.column_count; i++)
+        have_long_integers[i] = gang_json_flag(json_array_get(found, i), "has_long_integers");
+    const struct gang_purpose purpose = {.only_counts = gang_json_flag(all, "only_counts"),
+                                         .advises_flags = gang_json_flag(all, "advises_flags"),
+                                         .findings = findings.decimal ? &findings : NULL};
+    return gang_dataset_open_for(options, purpose, error);
+}
+
 struct gang_dataset *gang_request_open(const char *request, struct gang_error *error)
 {
     json_auto_t *all = load(request, error);
@@ -68,7 +116,11 @@ struct gang_dataset *gang_request_open(const char *request, struct gang_error *e
         .other_type = (enum gang_column_type)size_at(all, "other_type"),
         .header = (enum gang_choice)size_at(all, "header"),
         .separator = gang_json_int_or(all, "separator", 0),
+        .long_separator = json_string_value(json_object_get(all, "long_separator")),
         .decimal = gang_json_int_or(all, "decimal", 0),
+        .thousands = gang_json_int_or(all, "thousands", 0),
+        .escape = gang_json_int_or(all, "escape", 0),
+        .skip_empty_rows = (enum gang_choice)size_at(all, "skip_empty_rows"),
         .quote = gang_json_int_or(all, "quote", 0),
         .comment = gang_json_int_or(all, "comment", 0),
         .skip_lines = size_at(all, "skip_lines"),
@@ -81,16 +133,18 @@ struct gang_dataset *gang_request_open(const char *request, struct gang_error *e
         read_texts(json_object_get(all, "paths"), &options.path_count);
     GANG_AUTO_FREE const char **names =
         read_texts(json_object_get(all, "names"), &options.name_count);
+    GANG_AUTO_FREE const char **missing =
+        read_texts(json_object_get(all, "missing"), &options.missing_count);
     GANG_AUTO_FREE struct gang_column *columns =
         read_columns(json_object_get(all, "columns"), &options.column_count);
     GANG_AUTO_FREE struct gang_column *types =
         read_columns(json_object_get(all, "types"), &options.type_count);
     if (!(options.paths = paths) || !(options.names = names) || !(options.columns = columns) ||
-        !(options.types = types)) {
+        !(options.types = types) || !(options.missing = missing)) {
         gang_fail_memory(error);
         return NULL;
     }
-    struct gang_dataset *dataset = gang_dataset_open(&options, error);
+    struct gang_dataset *dataset = open_with_findings(&options, all, error);
     if (!dataset || has_columns(dataset, json_object_get(all, "found_columns")))
         return dataset;
     gang_dataset_close(dataset);
@@ -107,6 +161,7 @@ int gang_request_pass(const char *request, struct gang_pass *pass, struct gang_e
     *pass = (struct gang_pass){.shard = {size_at(shard, "index"), size_at(shard, "count"),
                                          gang_json_flag(shard, "by_rank")},
                                .batch_size = size_at(all, "batch_size"),
+                               .batch_bytes = size_at(all, "batch_bytes"),
                                .shuffle = gang_json_flag(all, "shuffle"),
                                .seed = size_at(all, "seed"),
                                .epoch = size_at(all, "epoch"),

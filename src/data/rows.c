@@ -132,6 +132,44 @@ void gang_rows_truncate(struct gang_rows *rows, size_t count)
     }
 }
 
+static size_t bytes_of_row(const struct gang_lane *lane, size_t row)
+{
+    size_t begin = row * lane->width, end = begin + lane->width, bytes = 0;
+    if (!lane->width) {
+        begin = (size_t)indices_of(&lane->splits)[row];
+        end = (size_t)indices_of(&lane->splits)[row + 1];
+        bytes = sizeof(int64_t);
+    }
+    if (lane->size)
+        return bytes + (end - begin) * lane->size;
+    const int64_t *offsets = indices_of(&lane->offsets);
+    return bytes + (end - begin) * sizeof *offsets + (size_t)(offsets[end] - offsets[begin]);
+}
+
+size_t gang_rows_fitting(const struct gang_rows *rows, const uint32_t *which, size_t first,
+                         size_t count, size_t room)
+{
+    size_t fixed = 0;
+    bool are_alike = true;
+    for (size_t i = 0; i < rows->lane_count; i++) {
+        fixed += rows->lanes[i].size * rows->lanes[i].width;
+        are_alike = are_alike && rows->lanes[i].size && rows->lanes[i].width;
+    }
+    if (are_alike)
+        return fixed && room / fixed < count ? room / fixed : count;
+    if (gang_rows_bytes(rows) <= room)
+        return count;
+    for (size_t done = 0; done < count; done++) {
+        size_t bytes = 0;
+        for (size_t i = 0; i < rows->lane_count; i++)
+            bytes += bytes_of_row(&rows->lanes[i], which ? which[first + done] : first + done);
+        if (bytes > room)
+            return done;
+        room -= bytes;
+    }
+    return count;
+}
+
 size_t gang_rows_bytes(const struct gang_rows *rows)
 {
     size_t bytes = 0;

@@ -65,6 +65,11 @@ bool gang_rows_are_whole(const struct gang_rows *rows);
 /* Keeps the first `count` rows, and drops what any lane has past them. */
 void gang_rows_truncate(struct gang_rows *rows, size_t count);
 
+/* How many of `count` rows fit in `room` bytes. They are those from `first` on: in `which`, or if
+ * that is NULL in their own order. */
+size_t gang_rows_fitting(const struct gang_rows *rows, const uint32_t *which, size_t first,
+                         size_t count, size_t room);
+
 size_t gang_rows_bytes(const struct gang_rows *rows);
 void gang_rows_free(struct gang_rows *rows);
 

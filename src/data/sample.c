@@ -1,5 +1,5 @@
 /* Reading the starts of files: of one to learn from, and of each to find its first record. */
-#include "data/source.h"
+#include "data/sample.h"
 
 #include "base/memory.h"
 #include "data/cells.h"
@@ -10,45 +10,34 @@ enum {
     MOST_FILES_SAMPLED = 16,
 };
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-/* A file's start, which grows until it is enough. */
-struct sampling {
-    struct gang_source source;
-    struct gang_window window;
-    struct gang_sample sample;
-    size_t skipped; /* its byte-order mark */
-};
-
-static void sampling_free(struct sampling *sampling)
+void gang_sampling_free(struct gang_sampling *sampling)
 {
     gang_source_close(&sampling->source);
     gang_window_free(&sampling->window);
 }
 
-#define AUTO_SAMPLING __attribute__((cleanup(sampling_free)))
-
-static int sample_more(struct sampling *sampling, size_t least, struct gang_error *error)
+static int sample_more(struct gang_sampling *sampling, size_t least, struct gang_error *error)
 {
     const struct gang_dataset *dataset = sampling->source.dataset;
     size_t size = gang_window_bytes(&sampling->window).size;
     size_t more = GANG_MAX(least, size);
     if (size > GANG_MIN(dataset->record_limit + LEARNING_SAMPLE, GANG_LARGEST_RECORD_LIMIT - 1))
         return gang_fail_as(error, GANG_ERROR_DATA,
-                            "%s has a row near its start that is longer than record_limit, which "
-                            "is %s; is a quote left open?",
+                            "%s has a row near its start that is longer than %s, which is %s; is a "
+                            "quote left open?",
                             dataset->files.entries[sampling->source.file].path,
+                            dataset->purpose.advises_flags ? "--record-limit" : "record_limit",
                             gang_size_label((int64_t)dataset->record_limit).text);
     ssize_t got = gang_window_read(&sampling->window, &sampling->source, size, more, 0, error);
     struct gang_slice bytes = gang_window_bytes(&sampling->window);
-    bool is_marked = bytes.size >= strlen(BYTE_ORDER_MARK) && !gang_tfrecord_starts(bytes) &&
-                     memcmp(bytes.data, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0;
-    gang_slice_take(&bytes, sampling->skipped = is_marked ? strlen(BYTE_ORDER_MARK) : 0);
-    sampling->sample = (struct gang_sample){bytes, (size_t)got < more};
+    if (!gang_tfrecord_starts(bytes))
+        bytes = gang_skip_byte_order_mark(bytes);
+    sampling->skipped = gang_window_bytes(&sampling->window).size - bytes.size;
+    sampling->sample = (struct gang_sample){bytes, (size_t)got < more, sampling->source.file};
     return got < 0 ? -1 : 0;
 }
 
-static int sample_file(struct sampling *sampling, size_t file, size_t size,
+int gang_sampling_read(struct gang_sampling *sampling, size_t file, size_t size,
                        struct gang_error *error)
 {
     gang_window_clear(&sampling->window);
@@ -60,9 +49,9 @@ static int sample_file(struct sampling *sampling, size_t file, size_t size,
 static int read_head(const struct gang_dataset *dataset, size_t file, struct gang_head *head,
                      struct gang_error *error)
 {
-    AUTO_SAMPLING struct sampling sampling = {{dataset}};
+    GANG_AUTO_SAMPLING struct gang_sampling sampling = {{dataset}};
     size_t start = 0;
-    int result = sample_file(&sampling, file, HEAD_SAMPLE, error);
+    int result = gang_sampling_read(&sampling, file, HEAD_SAMPLE, error);
     while (result == 0 && dataset->format->find_start) {
         result = dataset->format->find_start(dataset, sampling.sample, &start, error);
         if (result < 0)
@@ -90,50 +79,59 @@ int gang_dataset_head(const struct gang_dataset *dataset, size_t file, struct ga
 }
 
 /* Spark writes parts that have only a header, or nothing, and those have little to teach. */
-static int sample_best_file(struct gang_dataset *dataset, struct sampling *sampling,
+static int sample_best_file(struct gang_dataset *dataset, struct gang_sampling *sampling,
                             struct gang_error *error)
 {
     size_t fallback = SIZE_MAX;
     sampling->sample = (struct gang_sample){gang_window_bytes(&sampling->window), true};
     for (size_t file = 0, tried = 0; file < dataset->files.count && tried < MOST_FILES_SAMPLED;
          file++) {
-        if (sample_file(sampling, file, LEARNING_SAMPLE, error) < 0)
+        if (gang_sampling_read(sampling, file, LEARNING_SAMPLE, error) < 0)
             return -1;
         struct gang_slice bytes = sampling->sample.bytes;
-        if (gang_line_is_hollow(bytes, ' '))
+        if (gang_line_is_hollow(bytes, " "))
             continue;
         if (dataset->format != &gang_csv_format || !sampling->sample.is_whole ||
             gang_lines_next(bytes, true) < bytes.size)
             return 0;
         fallback = tried++ ? fallback : file;
     }
-    return fallback == SIZE_MAX ? 0 : sample_file(sampling, fallback, LEARNING_SAMPLE, error);
+    return fallback == SIZE_MAX ? 0
+                                : gang_sampling_read(sampling, fallback, LEARNING_SAMPLE, error);
 }
 
-/* How much memory rows take for each byte of the file decides how many threads fit. */
+/* How much memory rows take decides how many threads fit, and how many rows a batch can have. */
 static void measure_growth(struct gang_dataset *dataset, struct gang_sample sample)
 {
-    size_t row = 0;
-    for (size_t i = 0; i < dataset->column_count; i++)
-        row += gang_column_facts[dataset->columns[i].type].size ?: sizeof(int64_t);
-    size_t lines = gang_scanner()->count_breaks(sample.bytes.data, sample.bytes.size);
-    dataset->growth =
-        dataset->format->is_text ? 1 + (double)(row * lines) / (double)(sample.bytes.size + 1) : 4;
+    size_t fixed = 0;
+    bool has_varying = false;
+    for (size_t i = 0; i < dataset->column_count; i++) {
+        const struct gang_column *column = &dataset->columns[i];
+        size_t size = gang_column_facts[column->type].size;
+        fixed += (size ? size : sizeof(int64_t)) * column->width;
+        has_varying = has_varying || !size || column->is_ragged;
+    }
+    dataset->growth = 4;
+    if (dataset->format->is_text) {
+        size_t lines = gang_scanner()->count_breaks(sample.bytes.data, sample.bytes.size);
+        dataset->growth = 1 + (double)(fixed * lines) / (double)(sample.bytes.size + 1);
+        dataset->record_size = sample.bytes.size / GANG_MAX(lines, 1);
+    }
+    dataset->row_size = fixed + (has_varying ? dataset->record_size : 0);
 }
 
 int gang_dataset_learn(struct gang_dataset *dataset, const struct gang_data_options *options,
                        struct gang_error *error)
 {
-    AUTO_SAMPLING struct sampling sampling = {{dataset}};
+    GANG_AUTO_SAMPLING struct gang_sampling sampling = {{dataset}};
     if (sample_best_file(dataset, &sampling, error) < 0)
         return -1;
     if (!dataset->format)
         dataset->format = gang_tfrecord_starts(sampling.sample.bytes) ? &gang_tfrecord_format
                                                                       : &gang_lines_format;
-    const char *path = sampling.source.reader ? sampling.source.reader->path : options->paths[0];
     for (int more; (more = dataset->format->learn(dataset, options, sampling.sample, error));) {
         if (more < 0)
-            return gang_fail_in(error, "%s", path);
+            return -1;
         if (sample_more(&sampling, 0, error) < 0)
             return -1;
     }

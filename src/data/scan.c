@@ -126,13 +126,43 @@ const struct gang_scanner *gang_scanner(void)
     return &gang_portable_scanner;
 }
 
+/* Of the marks on a long separator's first byte, keeps those where all of it stands. */
+static void keep_whole_separators(uint64_t *words, const char *data, size_t size,
+                                  const char *separator)
+{
+    size_t length = strlen(separator), free_from = 0;
+    for (size_t word = 0; word <= size / BLOCK; word++) {
+        for (uint64_t bits = words[word]; bits; bits &= bits - 1) {
+            size_t at = word * BLOCK + (size_t)__builtin_ctzll(bits);
+            if (data[at] != separator[0])
+                continue;
+            if (at >= free_from && at + length <= size && memcmp(data + at, separator, length) == 0)
+                free_from = at + length;
+            else
+                words[word] &= ~((uint64_t)1 << at % BLOCK);
+        }
+    }
+}
+
+static void mark_tabs(uint64_t *words, const char *data, size_t size)
+{
+    for (const char *tab = data; (tab = memchr(tab, '\t', size - (size_t)(tab - data))); tab++) {
+        size_t at = (size_t)(tab - data);
+        words[at / BLOCK] |= (uint64_t)1 << at % BLOCK;
+    }
+}
+
 bool gang_marks_make(struct gang_marks *marks, struct gang_buffer *room, const char *data,
-                     size_t size, char separator)
+                     size_t size, const char *separator)
 {
     uint64_t *words = (void *)gang_buffer_reserve(room, (size / BLOCK + 1) * sizeof *words);
     if (!words)
         return false;
-    gang_scanner()->mark(data, size, separator, words);
+    gang_scanner()->mark(data, size, separator[0], words);
+    if (separator[1])
+        keep_whole_separators(words, data, size, separator);
+    else if (separator[0] == ' ')
+        mark_tabs(words, data, size);
     words[size / BLOCK] |= (uint64_t)1 << size % BLOCK;
     *marks = (struct gang_marks){words, 0, words[0]};
     return true;

@@ -46,9 +46,10 @@ static inline size_t gang_marks_take(struct gang_marks *marks)
 
 struct gang_buffer;
 
-/* Marks a text, in `room`. False if memory has run out. */
+/* Marks a text's line breaks, and the first byte of each separator, in `room`. A separator of one
+ * space stands for tabs too. False if memory has run out. */
 bool gang_marks_make(struct gang_marks *marks, struct gang_buffer *room, const char *data,
-                     size_t size, char separator);
+                     size_t size, const char *separator);
 
 /* How many bytes at the start are UTF-8. */
 size_t gang_scan_utf8(const char *data, size_t size);

@@ -7,14 +7,16 @@ struct gang_sheet_row {
     size_t start, end; /* in the sample; `end` is past the line break */
     size_t first_cell, count;
     bool is_garbled;
+    bool ends_empty; /* as struct gang_cut has it */
 };
 
 /* It leaves out blank rows and comments. */
 struct gang_sheet {
     const char *data;
-    int quote;
+    struct gang_dialect dialect;
     size_t count;
     size_t rest;          /* where the cutting stopped */
+    bool has_open_quote;  /* which the file never closes, so the cutting stopped there */
     bool is_short;        /* the sample ended first, and the file goes on */
     bool starts_in_doubt; /* a comment above its first row has the table's shape */
     struct gang_buffer rows, cells;
@@ -24,6 +26,10 @@ struct gang_sheet {
  * comment is one; else it is kept if it has that many cells and does not start as prose. */
 int gang_sheet_cut(struct gang_sheet *sheet, const struct gang_dialect *dialect,
                    struct gang_sample sample, size_t start, size_t most, struct gang_error *error);
+
+/* Leaves out the later rows that are copies of one, as the header's are in files that were joined.
+ */
+void gang_sheet_drop_copies(struct gang_sheet *sheet, size_t row);
 
 void gang_sheet_free(struct gang_sheet *sheet);
 
@@ -42,7 +48,7 @@ static inline struct gang_cell gang_sheet_cell(const struct gang_sheet *sheet, s
     return cells[gang_sheet_row(sheet, row)->first_cell + column];
 }
 
-/* Trimmed, with its quotes still doubled. */
+/* Trimmed, with its quotes still doubled or escaped. */
 struct gang_slice gang_sheet_text(const struct gang_sheet *sheet, size_t row, size_t column);
 
 /* Trimmed and unquoted, as a new string; or NULL. */

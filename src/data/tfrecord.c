@@ -50,9 +50,11 @@ static int learn(struct gang_dataset *dataset, const struct gang_data_options *o
                  struct gang_sample sample, struct gang_error *error)
 {
     struct gang_slice bytes = sample.bytes;
+    size_t records = 0;
     for (size_t at = 0, size; at + HEAD_SIZE <= bytes.size && seems_to_start(bytes, at);
          at += size) {
         size = FRAME_SIZE + gang_load_le64(bytes.data + at);
+        dataset->record_size = (at + size) / ++records;
         struct gang_slice payload = {bytes.data + at + HEAD_SIZE,
                                      GANG_MIN(size, bytes.size - at) - HEAD_SIZE};
         if (size > LARGE_RECORD && guess(dataset, payload, false).position != SIZE_MAX)

@@ -53,8 +53,8 @@ int gang_walk_accept(struct gang_walk *walk, const struct gang_parse *parse, int
     bool may_be_misled = walk->stretch.begins_at_guess && dataset->format != &gang_lines_format &&
                          (dataset->misleading_size || !dataset->format->is_text);
     if (may_be_misled && error->code == GANG_ERROR_DATA)
-        gang_fail_as(error, GANG_ERROR_DATA, "%s; if the file is sound, give split=\"scan\"",
-                     error->text);
+        gang_fail_as(error, GANG_ERROR_DATA, "%s; if the file is sound, give %s", error->text,
+                     gang_advise(dataset, "split", "scan").text);
     return gang_flaw_place(dataset, walk->stretch.file, walk->offset, error);
 }
 
@@ -62,8 +62,10 @@ int gang_walk_parse(struct gang_walk *walk, enum gang_ending ending, struct gang
                     struct gang_error *error)
 {
     const struct gang_dataset *dataset = walk->dataset;
-    struct gang_parse parse = {dataset, gang_window_bytes(&walk->window), ending, rows,
-                               walk->scratch};
+    struct gang_parse parse = {dataset,       gang_window_bytes(&walk->window),
+                               ending,        rows,
+                               walk->scratch, walk->stretch.file,
+                               walk->censuses};
     if (!parse.bytes.size || (ending == GANG_ENDS_ANYWHERE && parse.bytes.size < walk->wanted))
         return 0;
     int result = dataset->format->parse(&parse);

@@ -71,7 +71,7 @@ static void integers_agree_with_strtoll(void **state)
             fill(cell, size, random_below(&seed, 40) ? "0123456789" : "0189-/:\xb5", &seed);
             cells[i] = (struct gang_cell){(uint32_t)(cell - text), size};
             expected[i] = strtoll(cell, &end, 10);
-            usual += usual == i && !*end;
+            usual += usual == i && !*end && (cell[0] != '0' || size == 1);
         }
         assert_int_equal(gang_integers_parse(text, cells, 1, GANG_COUNT(cells), quick), usual);
         assert_int_equal(gang_integers_parse_portable(text, cells, 1, GANG_COUNT(cells), plain),
@@ -207,9 +207,9 @@ static void a_reserved_field_must_be_zero(void **state)
     for (int fault = 0; fault < 3; fault++) {
         const struct gang_column id = {"id", .type = GANG_COLUMN_INT64, .reserved[1] = fault == 0};
         const struct gang_data_options options = {GANG_DATA_CSV, .columns = &id, .column_count = 1,
-                                                  .reserved[7] = fault == 1};
+                                                  .reserved[3] = fault == 1};
         const struct gang_pass pass = {
-            .shard.count = 1, .batch_size = 1, .reserved[3] = fault == 2};
+            .shard.count = 1, .batch_size = 1, .reserved[2] = fault == 2};
         struct gang_error error;
         assert_int_equal(sum_shards(&table, options, pass, &error), -1);
         assert_contains(error.text, "reserved field is not zero");

@@ -7,7 +7,7 @@ import pytest
 from gangline import DataError, DataWarning, StorageError, data
 from tables import frame, gather, rows_of
 
-GOOD_ROWS = 150_000  # more than the types are detected from
+GOOD_ROWS = 150_000
 
 
 @pytest.fixture(scope="module")
@@ -15,8 +15,9 @@ def good():
     return "n,x\n" + "".join(f"{i},{i}.5\n" for i in range(GOOD_ROWS))
 
 
+TYPES = {"n": "int64", "x": "float64"}
 FLAWS = {
-    "7x,1": 'the column "n" has "7x", which is not int64, as the first rows are',
+    "7x,1": 'the column "n" has "7x", which is not int64',
     "7.5,1": 'types={"n": "float64"}',
     ",1": 'the column "n" has no value',
     "9223372036854775808,1": "which overflows int64",
@@ -35,11 +36,11 @@ FLAWS = {
 def test_a_bad_row_names_its_line_or_is_counted(save, good, row, packing):
     path = save(packing(f"{good}\n{row}\n8,8\n".encode()))
     with pytest.raises(DataError) as caught:
-        list(data.csv(path, shard=(2, 3)))
+        list(data.csv(path, shard=(2, 3), types=TYPES))
     assert str(caught.value).startswith(f"{path}, line {GOOD_ROWS + 3}: ")
     assert FLAWS[row] in str(caught.value)
 
-    reader = data.csv(path, skip_bad_rows=True)
+    reader = data.csv(path, skip_bad_rows=True, types=TYPES)
     with pytest.warns(DataWarning, match=f"skipped 1 bad row.s. of {GOOD_ROWS + 2}"):
         numbers = gather(reader)["n"]
     assert (numbers, reader.skipped) == ([*range(GOOD_ROWS), 8], 1)
@@ -49,13 +50,14 @@ def test_a_bad_row_names_its_line_or_is_counted(save, good, row, packing):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n3,oops\n5,6\n", 'line 3: the column "b" has "oops"'),
-        ("a,b\n1,2\n3,99999999999999999999\n", "line 3: .* overflows int64"),
         ('a,b\r\n1,x\r\n2,"y\r\nz"\r\n3\r\n', "line 5: the row has 1 cell"),
         ("1,2\n1,2,3\n4,5,6\n", "line 1: the row has 2 cells"),
         ("a,b\n1,2,3\n4,5,6\n", "line 1: .*give skip_lines"),
         ('a,b\n1,x\n2,"cut', "line 3: a quote in this row is never closed"),
-        ("a,b\n1,2\nx,2\n3,4\n5\n6,7\n", 'line 3: the column "a"'),
+        ('{"a": 1, "b": 2}\n{"a": 2, "b": 3}\n', "it is JSON or JSON lines"),
+        ('{"a": NaN, "b": 2}\n{"a": 2, "b": 3}\n', "it is JSON or JSON lines"),
+        ('[\n  {"a": 1, "b": 2},\n  {"a": 2, "b": 3}\n]\n', "it is JSON or JSON lines"),
+        pytest.param("[" + '{"a": 1, "b": 2},' * 99_999 + "{}]", "it is JSON", id="long JSON"),
         (b"PAR1\x15\x04rest", "is a Parquet file"),
         (b"PK\x03\x04rest", "is a zip or Excel file"),
         (frame(b"abc"), "is a TFRecord file"),
@@ -68,6 +70,17 @@ def test_a_bad_row_names_its_line_or_is_counted(save, good, row, packing):
 def test_a_small_bad_table(save, text, message):
     with pytest.raises(DataError, match=f"table.csv.*{message}"):
         list(data.csv(save(text)))
+
+
+def test_the_first_bad_row_is_named_whatever_is_wrong_with_it(save):
+    with pytest.raises(DataError, match='line 3: the column "a"'):
+        list(data.csv(save("a,b\n1,2\nx,2\n3,4\n5,y\n6,7\n"), types=int))
+
+
+def test_text_among_numbers_is_a_bad_row_if_those_are_to_be_skipped(save):
+    reader = data.csv(save("n,x\n" + "1,2\n" * 20 + "oops,2\n3,2.5\n"), skip_bad_rows=True)
+    with pytest.warns(DataWarning, match="skipped 1 bad row"):
+        assert rows_of(reader) == [[1, 2]] * 20 + [[3, 2.5]]
 
 
 RECORDS = b"".join(frame(b"%10d" % i) for i in range(100))  # 26 bytes each
@@ -173,7 +186,10 @@ def test_a_bad_path(path, kind, message):
         ({"shard": 1}, "it takes (index, count)"),
         ({"batch_size": 0}, "batch_size is 0"),
         ({"split": "exact"}, "it takes one of: guess, scan"),
-        ({"separator": "::"}, "one ASCII character"),
+        ({"separator": "123456789"}, "a separator has 1 to 8 bytes"),
+        ({"quote": "''"}, "one ASCII character"),
+        ({"thousands": ",", "decimal": ","}, "and not the decimal mark"),
+        ({"missing": {"a": "?"}}, "it takes a list"),
         ({"separator": '"'}, "cannot also be the quote"),
         ({"types": {"a": "complex64"}}, "the type of 'a' is 'complex64'"),
         ({"fill": {"a": "x"}}, '"a" is int64, so "x" cannot fill it'),

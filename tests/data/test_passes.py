@@ -2,7 +2,6 @@
 
 import gc
 import gzip
-import os
 import pickle
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import gangline
 import numpy as np
 import pytest
 from gangline import data
+from support import lines_by_task
 from tables import edge_list, gather, lines_of
 
 EDGES = 400_000
@@ -77,21 +77,62 @@ def test_in_a_job_each_rank_reads_its_own_shard(save, tmp_path):
     assert totals == (1000,) * 3
 
 
+@pytest.mark.parametrize("names", [("a.csv", "b.csv"), ("a/part-0.csv", "b/part-0.csv")])
+def test_ranks_that_name_their_own_files_are_stopped_and_told_what_to_give(save, tmp_path, names):
+    paths = [save(f"n\n{i}1\n{i}2\n{i}3\n{i}4\n", name) for i, name in enumerate(names, 1)]
+    shared = save("n\n1\n2\n", "shared.csv")
+
+    def read(**options):
+        return (
+            gather(data.csv(shared))["n"] + gather(data.csv(paths[gangline.rank()], **options))["n"]
+        )
+
+    with pytest.raises(gangline.MismatchError, match=r"would lose rows.* give shard=\(0, 1\)"):
+        gangline.run(read, workers=2, home=tmp_path)
+    parts = gangline.run(read, kwargs={"shard": (0, 1)}, workers=2, home=tmp_path)
+    assert sorted(parts[0] + parts[1]) == [1, 2, 11, 12, 13, 14, 21, 22, 23, 24]
+
+
+def test_ranks_may_list_the_files_in_any_order_and_have_copies_of_their_own(save, tmp_path):
+    for rank in range(2):
+        for part in range(3):
+            save("".join(f"{part}{i}\n" for i in range(5 + part)), f"copy{rank}/part-{part}")
+
+    def read():
+        rank = gangline.rank()
+        data.lines(tmp_path / f"copy0/part-{rank}")  # one that is never read takes no part
+        return lines_of(sorted((tmp_path / f"copy{rank}").iterdir(), reverse=rank == 1))
+
+    one, other = gangline.run(read, workers=2, home=tmp_path)
+    assert one + other == lines_of(tmp_path / "copy0")
+
+
+def test_a_task_may_run_programs_that_read_different_files(gl, save):
+    save("a\nb\n", "one"), save("c\nd\n", "two")
+    code = "import sys, gangline; print(gangline.data.lines(sys.argv[1]).count())"
+    script = 'for name in one two one; do "$0" -c "$1" $name || exit; done'
+    done = gl("run", "-n", 2, "--", "sh", "-c", script, sys.executable, code)
+    assert sum(int(n) for lines in lines_by_task(done.stdout).values() for n in lines) == 6
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_default_batch_is_capped_in_bytes(save, shuffle):
+    def sizes(reader):
+        return [len(batch["column_0"] if isinstance(batch, dict) else batch) for batch in reader]
+
+    wide = save(("1," * 511 + "1\n") * 9000)  # a row takes 4 KiB
+    assert sizes(data.csv(wide, shuffle=shuffle)) == [8192, 808]
+    assert sizes(data.csv(wide, shuffle=shuffle, equal_batches=True)) == [4500, 4500]
+    assert sizes(data.csv(wide, 65536, shuffle=shuffle)) == [9000]
+    long = save(("x" * 1_000_000 + "\n") * 40)
+    for buffer_size in (100_000, 5_000_000):
+        assert sizes(data.lines(long, shuffle=shuffle, buffer_size=buffer_size)) == [33, 7]
+    assert sizes(data.lines(save("a\n" + "x" * 40_000_000 + "\nb\n"))) == [1, 1, 1]
+
+
 def test_a_reader_can_be_pickled(graph):
     reader = data.csv(graph, shard=(3, 4))
     assert np.array_equal(ids(pickle.loads(pickle.dumps(reader))), ids(reader))
-
-
-def test_a_pass_that_is_dropped_leaves_no_thread_or_file(graph):
-    def held():
-        return len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
-
-    before = held()
-    batches = iter(data.csv(graph, 10, threads=2, buffer_size=4096))
-    next(batches)
-    assert held()[0] == before[0] + 2
-    del batches
-    assert held() == before
 
 
 def run_python(code, *arguments):
@@ -100,6 +141,26 @@ def run_python(code, *arguments):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
+
+
+def test_a_pass_that_is_dropped_leaves_no_thread_or_file(graph):
+    """In a process of its own, where no other test's threads and files come and go. A thread that
+    has been joined stays in /proc for a moment, marked as exiting."""
+    code = """if True:
+        import contextlib, os, sys, gangline.data
+        def is_live(thread):
+            with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/stat") as stat:
+                return not int(stat.read().rpartition(")")[2].split()[6]) & 4  # PF_EXITING
+        def held():
+            threads = list(filter(is_live, os.listdir("/proc/self/task")))
+            return len(threads), len(os.listdir("/proc/self/fd"))
+        before = held()
+        batches = iter(gangline.data.csv(sys.argv[1], 10, threads=2, buffer_size=4096))
+        next(batches)
+        print(held()[0] - before[0])
+        del batches
+        print(held() == before)"""
+    assert run_python(code, graph) == ["2", "True"]
 
 
 def test_a_child_of_fork_begins_its_own_pass(graph):
@@ -179,8 +240,9 @@ def test_a_quoted_line_break_does_not_multiply_the_reading(save):
         return int(Path("/proc/self/io").read_text().split()[1])
 
     path = save('a,b\n1,"two\nlines"\n' + "1,a cell of plain text\n" * 500_000)
+    reader = data.csv(path, shuffle=True)
     before = bytes_read()
-    assert sum(len(batch["a"]) for batch in data.csv(path, shuffle=True)) == 500_001
+    assert sum(len(batch["a"]) for batch in reader) == 500_001
     assert bytes_read() - before < 2 * path.stat().st_size
 
 

@@ -161,6 +161,54 @@ def test_a_feature_that_does_not_fit(tmp_path, features, message):
         list(reader.to_tf())
 
 
+def write_sequences(path, lengths):
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for length in lengths:
+            record = tf.train.SequenceExample()
+            record.context.feature["label"].int64_list.value.append(length)
+            lists = record.feature_lists.feature_list
+            for step in range(length):
+                lists["token"].feature.add().int64_list.value.append(step + 1)
+                lists["word"].feature.add().bytes_list.value.append(b"w%d" % step)
+                lists["point"].feature.add().float_list.value.extend([step, step / 2])
+            writer.write(record.SerializeToString())
+    return path
+
+
+def test_sequence_examples_are_tensorflows(tmp_path):
+    path = write_sequences(tmp_path / "part", [2, 0, 3])
+    context = {"label": tf.io.FixedLenFeature([], tf.int64)}
+    lists = {
+        "token": tf.io.FixedLenSequenceFeature([], tf.int64, allow_missing=True),
+        "point": tf.io.FixedLenSequenceFeature([2], tf.float32, allow_missing=True),
+    }
+    labels, padded, _ = tf.io.parse_sequence_example(
+        list(tf.data.TFRecordDataset(path)), context, lists
+    )
+    reader = data.tfrecord(path, {**context, **lists})
+    [tensors], [arrays] = reader.to_tf(), reader
+    assert {name: as_lists(value) for name, value in tensors.items()} == {
+        name: as_lists(value) for name, value in {**labels, **padded}.items()
+    }
+    assert as_lists(arrays["point"]) == [[[0, 0], [1, 0.5]], [], [[0, 0], [1, 0.5], [2, 1]]]
+
+    [batch] = data.tfrecord(path, {"token": tf.io.VarLenFeature(tf.int64), "word": (str, None)})
+    assert as_lists(batch["token"]) == [[1, 2], [], [1, 2, 3]]
+    assert as_lists(batch["word"]) == [["w0", "w1"], [], ["w0", "w1", "w2"]]
+    with pytest.raises(
+        DataError, match=r"has 2 values, and not 1; .*FixedLenSequenceFeature\(\[2\]"
+    ):
+        list(data.tfrecord(path, {"point": tf.io.VarLenFeature(tf.float32)}))
+
+
+def test_a_dataset_has_what_the_reader_found_late_in_its_file(save):
+    path = save("n;s\n" + "1;a\n" * 300_000 + '2,5;"a \\"b\\""\n', "day=7/part-0")
+    *_, last = data.csv(path.parents[1]).to_tf()
+    assert {name: as_lists(value)[-1] for name, value in last.items()} == {
+        "n": 2.5, "s": b'a "b"', "day": 7,
+    }  # fmt: skip
+
+
 def test_a_table_is_decode_csvs(save):
     path = save('n,x,s,b\n1,0.1,"a,""b""",true\n-2,1e-3,,false\n')
     expected = tf.io.decode_csv(

@@ -1,9 +1,11 @@
 """Reading lines, CSV and TFRecord files, local or on HDFS, in typed batches.
 
-A path is a file, a folder, a pattern, or a list of those. Gzip and zstd are known by their content.
+A path is a file, a folder, a pattern, or a list of those. Compression is known by its content.
 Every reader takes these options:
 
-- `shard=(index, count)`: which part to read. In a job, the default is this rank's.
+- `batch_size`: by default 65,536 rows, or 1,024 of TFRecord, and no more than fit in 32 MiB.
+- `shard=(index, count)`: which part to read. In a job, the default is this rank's, and every rank
+  must name the same files. If each names its own, give `shard=(0, 1)`.
 - `shuffle=True`, `seed=`: a new order for each pass, which the seed repeats.
 - `equal_batches=True`: every shard gives the same number of batches, and no record is dropped.
   In a job, every rank must make the reader.
@@ -14,6 +16,7 @@ Every reader takes these options:
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,14 +26,15 @@ from gangline.data._reader import Reader, count_records, warn
 
 __all__ = ["Ragged", "Reader", "count", "csv", "lines", "tfrecord"]
 
-_LAYOUT = ("header", "separator", "decimal", "quote", "comment", "skip_lines")
+_LAYOUT = tuple(inspect.signature(_options.layout).parameters)
+_BATCH_ROWS, _BATCH_RECORDS, _BATCH_BYTES = 65536, 1024, 32 << 20
 
 
 def _request(
     kind: str,
     path: Any,
     shard: Any,
-    batch_size: int = 1,
+    batch_size: int | None = 1,
     *,
     shuffle: bool = False,
     seed: int | None = None,
@@ -48,6 +52,9 @@ def _request(
     if not isinstance(shuffle, bool):
         raise TypeError(f"shuffle is {shuffle!r}; give shuffle=True, and a number as seed")
     sizes = {"record_limit": record_limit, "buffer_size": buffer_size, "threads": threads}
+    if batch_size is None:
+        batch_size = _BATCH_RECORDS if kind == "tfrecord" else _BATCH_ROWS
+        sizes["batch_bytes"] = _BATCH_BYTES
     return {
         "format": _options.choose("format", kind, FORMATS),
         "paths": _options.paths(path),
@@ -84,17 +91,17 @@ def count(
         **_request(format, path, shard, **options),
         **_options.layout(**layout),
         "encoding": _options.encoding(encoding),
+        "only_counts": True,
     }
     dataset = Dataset(request)
     for line in dataset.warnings.splitlines():
-        if not line.startswith("the column"):  # which a count does not read
-            warn(line)
+        warn(line)
     return count_records(dataset, request, progress)
 
 
 def lines(
     path: Any,
-    batch_size: int = 65536,
+    batch_size: int | None = None,
     shard: tuple[int, int] | None = None,
     *,
     encoding: str | None = None,
@@ -108,7 +115,7 @@ def lines(
 
 def csv(
     path: Any,
-    batch_size: int = 65536,
+    batch_size: int | None = None,
     shard: tuple[int, int] | None = None,
     *,
     columns: Sequence[str | int] | None = None,
@@ -118,9 +125,13 @@ def csv(
     names: Sequence[str] | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    thousands: str | None = None,
+    missing: Any = (),
     quote: str | None = '"',
+    escape: str | None = "detect",
     comment: str | None = "detect",
     skip_lines: int = 0,
+    skip_empty_rows: bool | None = None,
     encoding: str | None = None,
     equal_batches: bool = False,
     **options: Any,
@@ -129,7 +140,11 @@ def csv(
 
     `columns` selects, by name or position. `types` is one type for all, a list by position, or a
     dict; `fill` gives the values of cells that have none. `names` replaces the header's names;
-    with no header they are "column_0" and so on.
+    with no header they are "column_0" and so on. `missing` lists more ways to write that a cell
+    has no value, and `escape` is what stands before a quote inside quotes. Folders named
+    key=value give columns too.
+
+    Making the reader reads up to 256 MiB of the files, to find the types.
     """
     for name, listed in (("columns", columns), ("names", names)):
         if isinstance(listed, str) or (listed is not None and len(listed) == 0):
@@ -139,7 +154,18 @@ def csv(
         **_options.column_types(types, fill),
         "columns": [] if columns is None else list(map(_options.column, columns)),
         "names": [] if names is None else list(map(str, names)),
-        **_options.layout(header, separator, decimal, quote, comment, skip_lines),
+        **_options.layout(
+            header=header,
+            separator=separator,
+            decimal=decimal,
+            thousands=thousands,
+            missing=missing,
+            quote=quote,
+            escape=escape,
+            comment=comment,
+            skip_lines=skip_lines,
+            skip_empty_rows=skip_empty_rows,
+        ),
         "encoding": _options.encoding(encoding),
     }
     return Reader(request, (), equal_batches)
@@ -148,7 +174,7 @@ def csv(
 def tfrecord(
     path: Any,
     features: Mapping[str, Any] | None = None,
-    batch_size: int = 1024,
+    batch_size: int | None = None,
     shard: tuple[int, int] | None = None,
     *,
     equal_batches: bool = False,
@@ -156,8 +182,9 @@ def tfrecord(
 ) -> Reader:
     """Batches of `tf.train.Example`s as {feature's name: array}, with their checksums verified.
 
-    A feature is a `tf.io.FixedLenFeature`, `VarLenFeature` or `RaggedFeature`; or, with no need of
-    TensorFlow, a type, (type, shape) or (type, shape, default), where a shape of None is ragged.
+    A feature is a `tf.io.FixedLenFeature`, `FixedLenSequenceFeature`, `VarLenFeature` or
+    `RaggedFeature`; or, with no need of TensorFlow, a type, (type, shape) or (type, shape,
+    default), where a shape of None is ragged. It may name a feature list of a `SequenceExample`.
     With no `features`, a batch is an array of whole records.
     """
     if features is not None and not (isinstance(features, Mapping) and features):

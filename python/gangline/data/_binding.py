@@ -35,6 +35,7 @@ class Column(NamedTuple):
     name: str
     type: str
     is_ragged: bool
+    width: int
 
 
 class _Column(ctypes.Structure):
@@ -95,7 +96,9 @@ def _to_array(column: Column, values: _Values, rows: int) -> Any:
         )
     else:
         array = _copy(values.data, values.count, column.type)
-    return Ragged(array, _copy(values.splits, rows + 1, "int64")) if column.is_ragged else array
+    if not column.is_ragged:
+        return array
+    return Ragged(array, _copy(values.splits, rows + 1, "int64") // column.width)
 
 
 class Dataset:
@@ -110,10 +113,22 @@ class Dataset:
             library.gang_dataset_columns(self._handle, byref(count)), POINTER(_Column)
         )
         self.columns = [
-            Column(one.name.decode(), TYPES[one.type], one.is_ragged)
+            Column(one.name.decode(), TYPES[one.type], one.is_ragged, one.width)
             for one in first[: count.value]
         ]
         self.warnings = library.gang_dataset_warnings(self._handle).decode(errors="replace")
+
+    def findings(self) -> Request:
+        """What to add to the request, so that opening it again need not read through the files."""
+        text = _native.call("gang_request_findings", self._handle)
+        try:
+            return dict(json.loads(ctypes.string_at(text)))
+        finally:
+            _native.library().gang_request_free(text)
+
+    def check_shared(self, rank: int) -> None:
+        """Raise an error if another rank has named other files in this one's place."""
+        _native.call("gang_dataset_check_shared", self._handle, rank)
 
     def read(self, request: Request, tally: Tally) -> Iterator[list[Any]]:
         """Yield each batch's columns, and keep `tally` up to date."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 import codecs
 import contextlib
 import glob
+import math
 import operator
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,14 @@ _ENCODINGS = {
     "utf-16-be": "utf-16be",
     "mac-roman": "macintosh",
 }
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The shape of a feature whose rows have any number of steps."""
+
+    shape: tuple[int, ...]  # of one step
+    padding: Any  # what fills a short row of a dense tensor; None for zero
 
 
 def whole(name: str, value: Any, least: int) -> int:
@@ -92,23 +102,50 @@ def character(name: str, given: str | None, if_none: int = 0) -> int:
     return ord(given)
 
 
+def _choice(name: str, given: bool | None) -> int:
+    if given is not None and not isinstance(given, bool):
+        raise TypeError(f"{name} is {given!r}; it takes True, False, or None to detect it")
+    return (None, True, False).index(given)
+
+
+def _separator(given: str | None) -> str | None:
+    if given is None or given == "detect":
+        return None
+    if not isinstance(given, str):
+        raise TypeError(f"separator is {given!r}; it takes a text")
+    return " " if given == r"\s+" else given  # as pandas is told of aligned columns
+
+
+def _missing(given: Any) -> list[str]:
+    if isinstance(given, Mapping):
+        raise TypeError(f"missing is {given!r}; it takes a list, which holds for every column")
+    is_one = isinstance(given, (str, bytes)) or not isinstance(given, Iterable)
+    return [fill_text(one) for one in ([given] if is_one else given)]
+
+
 def layout(
     header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
+    thousands: str | None = None,
+    missing: Any = (),
     quote: str | None = '"',
+    escape: str | None = "detect",
     comment: str | None = "detect",
     skip_lines: int = 0,
+    skip_empty_rows: bool | None = None,
 ) -> Request:
-    if header is not None and not isinstance(header, bool):
-        raise TypeError(f"header is {header!r}; it takes True, False, or None to detect it")
     return {
-        "header": (None, True, False).index(header),
-        "separator": character("separator", separator),
+        "header": _choice("header", header),
+        "long_separator": _separator(separator),
         "decimal": character("decimal", decimal),
+        "thousands": character("thousands", thousands),
+        "missing": [] if missing is None else _missing(missing),
         "quote": character("quote", quote, NO_CHARACTER),
+        "escape": character("escape", escape, NO_CHARACTER),
         "comment": character("comment", comment, NO_CHARACTER),
         "skip_lines": whole("skip_lines", skip_lines, 0),
+        "skip_empty_rows": _choice("skip_empty_rows", skip_empty_rows),
     }
 
 
@@ -147,12 +184,22 @@ def column_types(types: Any, fill: Mapping[Any, Any] | None) -> Request:
     }
 
 
+def _shape(name: str, given: Any) -> tuple[int, ...]:
+    sizes = given if isinstance(given, Iterable) else [given]
+    return tuple(whole(f"a size of {name!r}", size, 1) for size in sizes)
+
+
 def feature(name: str, spec: Any) -> tuple[Request, Any]:
-    """Return it for the request, and its shape: a tuple, "sparse", or its row splits' type."""
+    """Return it for the request, and its shape: a tuple, Steps, "sparse", or its splits' type."""
     kind = type(spec).__name__
     default = None
     if kind == "FixedLenFeature":
         dtype, shape, default = spec.dtype, spec.shape, spec.default_value
+    elif kind == "FixedLenSequenceFeature":
+        steps = Steps(_shape(name, spec.shape), spec.default_value)
+        number = type_number(repr(name), spec.dtype, strings="bytes")
+        width = math.prod(steps.shape)
+        return {"name": name, "type": number, "is_ragged": True, "width": width}, steps
     elif kind == "VarLenFeature":
         dtype, shape = spec.dtype, "sparse"
     elif kind == "RaggedFeature" and not spec.partitions and spec.value_key in (None, name):
@@ -167,10 +214,9 @@ def feature(name: str, spec: Any) -> tuple[Request, Any]:
     if shape is None or isinstance(shape, str):
         return {"name": name, "type": number, "is_ragged": True}, shape or "int64"
 
-    sizes = shape if isinstance(shape, Iterable) else [shape]
-    shape = tuple(whole(f"a size of {name!r}", size, 1) for size in sizes)
+    shape = _shape(name, shape)
     fills = set() if default is None else set(map(fill_text, np.asarray(default, object).flat))
     if len(fills) > 1:
         raise ValueError(f"the default of {name!r} must be one value, or the same value throughout")
-    width = int(np.prod(shape, dtype=np.int64))
+    width = math.prod(shape)
     return {"name": name, "type": number, "width": width, "fill": next(iter(fills), None)}, shape

@@ -12,7 +12,7 @@ import numpy as np
 
 from gangline._errors import DataWarning
 from gangline.data import _options
-from gangline.data._binding import TYPES, Dataset, Request, Tally
+from gangline.data._binding import Dataset, Request, Tally
 
 
 def warn(text: str) -> None:
@@ -27,7 +27,10 @@ def _warn_of_skipped(tally: Tally) -> None:
     if tally.bad_rows:
         warn(f"skipped {tally.bad_rows} bad row(s) of {tally.records + tally.bad_rows}")
     if tally.hollow_rows:
-        warn(f"passed over {tally.hollow_rows} row(s) of only separators, as blank")
+        warn(
+            f"passed over {tally.hollow_rows} row(s) of only separators, as blank; "
+            "skip_empty_rows=False keeps them"
+        )
 
 
 def _count_quietly(dataset: Dataset, request: Request) -> int:
@@ -63,26 +66,42 @@ class Reader:
     def __init__(self, request: Request, shapes: Sequence[Any] | None, equal_batches: bool) -> None:
         """`shapes` is None where a batch is one array, and may be empty where all are scalars."""
         self._request, self._shapes = request, shapes
-        self._dataset = Dataset(request)
+        self._open()
         self._epoch = 0
         self.skipped = 0
         if not request["shard"]["by_rank"] or request["shard"]["index"] == 0:
             for line in self._dataset.warnings.splitlines():
                 warn(line)
-        request["found_columns"] = [
-            {"name": name, "type": TYPES.index(kind)} for name, kind, _ in self._dataset.columns
-        ]
+        request.update(self._dataset.findings())
         if equal_batches:
             self._even_out()
 
+    def _is_divided_by_rank(self) -> bool:
+        shard = self._request["shard"]
+        return bool(shard["by_rank"] and shard["count"] > 1)
+
+    def _open(self) -> None:
+        if self._is_divided_by_rank():  # each rank may have listed the files in another order
+            self._request["paths"].sort()
+        self._dataset = Dataset(self._request)
+        self._is_checked = False
+
+    def _check_shared(self) -> None:
+        if self._is_divided_by_rank() and not self._is_checked:
+            self._dataset.check_shared(self._request["shard"]["index"])
+            self._is_checked = True
+
     def _even_out(self) -> None:
         request, counts = self._request, self._count_all_shards()
+        if most_bytes := request.pop("batch_bytes", 0):  # these batches are sized ahead
+            fitting = most_bytes // max(request["row_size"], 1)
+            request["batch_size"] = max(1, min(request["batch_size"], fitting))
         request["records"] = counts[request["shard"]["index"]]
         request["batches"] = -(-max(counts) // request["batch_size"])
 
     def _count_all_shards(self) -> list[int]:
         own = self._request["shard"]
-        if own["by_rank"] and own["count"] > 1:
+        if self._is_divided_by_rank():
             from gangline import _collectives
 
             return [int(count) for count in _collectives.allgather(self.count())]
@@ -93,12 +112,13 @@ class Reader:
         return {**vars(self), "_dataset": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _dataset=Dataset(state["_request"]))
+        vars(self).update(state)
         made_for = self._request["shard"]
-        if made_for["by_rank"] and (own := _options.shard(None)) != made_for:
-            self._request["shard"] = own
-            if "batches" in self._request:
-                self._even_out()
+        if made_for["by_rank"]:
+            self._request["shard"] = _options.shard(None)
+        self._open()
+        if self._request["shard"] != made_for and "batches" in self._request:
+            self._even_out()
 
     @property
     def columns(self) -> dict[str, str]:
@@ -107,6 +127,7 @@ class Reader:
 
     def count(self) -> int:
         """The number of records in this shard. It reads through them, but converts none."""
+        self._check_shared()
         return _count_quietly(self._dataset, self._request)
 
     def __repr__(self) -> str:
@@ -122,6 +143,9 @@ class Reader:
         for i, shape in enumerate(self._shapes):
             if isinstance(shape, tuple) and shape:
                 arrays[i] = np.reshape(arrays[i], (-1, *shape))
+            elif isinstance(shape, _options.Steps):
+                steps = np.reshape(arrays[i].values, (-1, *shape.shape))
+                arrays[i] = arrays[i]._replace(values=steps)
         return {column.name: array for column, array in zip(self._dataset.columns, arrays)}
 
     def __iter__(self) -> Iterator[Any]:
@@ -133,6 +157,7 @@ class Reader:
         _warn_of_skipped(tally)
 
     def _next_pass(self) -> Request:
+        self._check_shared()
         self._epoch += 1
         return {**self._request, "epoch": self._epoch - 1}
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gangline import _ops
 from gangline._datasets import untuned
 from gangline.data._binding import Column, Request, encode
+from gangline.data._options import Steps
 
 _as_written = tf.autograph.experimental.do_not_convert
 
@@ -18,7 +19,12 @@ _as_written = tf.autograph.experimental.do_not_convert
 def _assemble(column: Column, shape: Any, flat: Iterator[Any]) -> Any:
     if not column.is_ragged:
         return tf.reshape(next(flat), [-1, *shape]) if shape else next(flat)
-    ragged = tf.RaggedTensor.from_row_splits(next(flat), next(flat), validate=False)
+    values, splits = next(flat), next(flat)
+    if isinstance(shape, Steps):  # padded, as TensorFlow's parser gives it
+        steps = tf.reshape(values, [-1, *shape.shape])
+        ragged = tf.RaggedTensor.from_row_splits(steps, splits // column.width, validate=False)
+        return ragged.to_tensor(shape.padding)
+    ragged = tf.RaggedTensor.from_row_splits(values, splits, validate=False)
     return ragged.to_sparse() if shape == "sparse" else ragged.with_row_splits_dtype(shape)
 
 

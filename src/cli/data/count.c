@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "base/units.h"
 #include "cli/data/meter.h"
 #include "data/request.h"
@@ -29,11 +28,11 @@ static json_t *count_shard(const char *request, const struct gang_shard *shard, 
         gang_byte_meter_draw(&meter, tally.bytes, tally.of_bytes);
     gang_byte_meter_erase(&meter);
 
-    /* A table's other warnings are about its columns, which a count does not read. */
     const char *warning = result > 0 && !shard->index ? gang_dataset_warnings(dataset) : "";
-    for (int length; *warning; warning += length + 1)
-        if (length = (int)strcspn(warning, "\n"), !gang_text_starts(warning, "the column"))
-            gang_say("warning: %.*s", length, warning);
+    for (int length; *warning; warning += length + 1) {
+        length = (int)strcspn(warning, "\n");
+        gang_say("warning: %.*s", length, warning);
+    }
     gang_count_close(count);
     gang_dataset_close(dataset);
     return result < 0 ? NULL
@@ -90,12 +89,13 @@ static int count(const struct gang_arguments *arguments, struct gang_error *erro
 static const struct gang_option options[] = {
     {"--format", NULL, "FORMAT", "lines, tfrecord, or csv for a table's rows without its header"},
     {"--header", NULL, "yes|no", "whether a table has one; detected by default"},
-    {"--separator", NULL, "C", "a table's; detected by default, as are the next three"},
+    {"--separator", NULL, "TEXT", "a table's; detected by default, as are the next four"},
     {"--decimal", NULL, "C", "its decimal mark"},
     {"--quote", NULL, "C|none", "what its cells are quoted with"},
+    {"--escape", NULL, "C|none", "what stands before a quote inside quotes"},
     {"--comment", NULL, "C|none", "what its comments start with"},
     {"--skip-lines", NULL, "N", "how many lines stand above it"},
-    {"--encoding", NULL, "NAME", "of a text that is neither UTF-8 nor UTF-16"},
+    {"--encoding", NULL, "NAME", "of a text that is not UTF-8 and has no byte-order mark"},
     {"--split", NULL, "guess|scan", "scan finds every record from the file's start"},
     {"--record-limit", NULL, "SIZE", "the longest record; 64m by default"},
     {"--threads", NULL, "N", "how many to read with; one for each CPU by default"},
@@ -118,7 +118,9 @@ const struct gang_subcommand gang_cli_count = {
     .summary = GANG_COUNT_SUMMARY,
     .details =
         "It prints the total of all the paths. Each is a file, a folder or a pattern, local or on\n"
-        "HDFS. TFRecord, gzip and zstd are known by their content.\n\n"
+        "HDFS. TFRecord, gzip, zstd, bzip2, xz, LZ4, and Hadoop's Snappy, LZ4 and deflate are "
+        "known\n"
+        "by their content. Other binary files are refused.\n\n"
         "  gangline count hdfs:///graphs/followers.net\n"
         "  gangline count --on spark -n 8 'hdfs:///logs/2026-*/*.gz'",
     .options = {options},

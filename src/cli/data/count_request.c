@@ -45,7 +45,7 @@ static int add_paths(json_t *paths, const struct gang_arguments *arguments, bool
 static int add_layout(json_t *request, const struct gang_arguments *arguments,
                       struct gang_error *error)
 {
-    static const char *const flags[] = {"--separator", "--decimal", "--quote", "--comment"};
+    static const char *const flags[] = {"--decimal", "--quote", "--escape", "--comment"};
     static const char *const answers[] = {"detect", "yes", "no", NULL};
     int header = read_choice(arguments, "--header", answers, error), skipped;
     if (header < 0 || gang_option_number(arguments, "--skip-lines", &skipped, error) < 0)
@@ -55,11 +55,14 @@ static int add_layout(json_t *request, const struct gang_arguments *arguments,
         json_object_set_new(layout, "header", json_integer(header));
     if (skipped > 0)
         json_object_set_new(layout, "skip_lines", json_integer(skipped));
+    const char *separator = gang_option_value(arguments, "--separator");
+    if (separator)
+        json_object_set_new(layout, "long_separator",
+                            gang_json_string(gang_text_is(separator, "\\t") ? "\t" : separator));
     for (size_t i = 0; i < GANG_COUNT(flags); i++) {
         const char *text = gang_option_value(arguments, flags[i]);
         if (!text)
             continue;
-        text = gang_text_is(text, "\\t") ? "\t" : text;
         bool is_none = strcasecmp(text, "none") == 0;
         if (!is_none && strlen(text) != 1)
             return gang_fail(error, "%s: \"%s\" is not one character", flags[i], text);
@@ -93,6 +96,8 @@ char *gang_count_make_request(const struct gang_arguments *arguments, bool is_fo
         json_pack("{sO si sb si sI so}", "paths", paths, "format", format, "split_by_scan", split,
                   "threads", GANG_MAX(threads, 0), "record_limit", (json_int_t)limit, "encoding",
                   gang_json_string(gang_option_value(arguments, "--encoding")));
+    json_object_set_new(request, "only_counts", json_true());
+    json_object_set_new(request, "advises_flags", json_true());
     return add_layout(request, arguments, error) < 0 ? NULL
                                                      : gang_must(json_dumps(request, JSON_COMPACT));
 }

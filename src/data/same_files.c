@@ -1,0 +1,88 @@
+#include "data/same_files.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "data/sample.h"
+#include "task/agree.h"
+
+#include <sodium.h>
+#include <stdio.h>
+
+enum {
+    COMPARED_BYTES = 1 << 20 /* of the first file, to tell apart files of one name and size */
+};
+
+struct gang_files_digest gang_files_digest(const struct gang_fs_listing *files,
+                                           struct gang_slice more)
+{
+    unsigned char hash[crypto_generichash_BYTES_MIN];
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof hash);
+    for (const struct gang_fs_entry *file = files->entries; file < files->entries + files->count;
+         file++) {
+        crypto_generichash_update(&state, (const void *)file->name, strlen(file->name) + 1);
+        crypto_generichash_update(&state, (const void *)&file->status.size, sizeof(uint64_t));
+    }
+    crypto_generichash_update(&state, (const void *)more.data, more.size);
+    crypto_generichash_final(&state, hash, sizeof hash);
+    struct gang_files_digest digest;
+    sodium_bin2hex(digest.hex, sizeof digest.hex, hash, sizeof hash);
+    return digest;
+}
+
+enum answer {
+    FAILED = -1,
+    SAME,
+    OTHER,
+    UNKNOWN, /* the coordinator keeps no more */
+};
+
+/* Offers the digest under a key, and compares it with the one that stands there. */
+static enum answer offer(const char *key, const struct gang_files_digest *digest,
+                         struct gang_error *error)
+{
+    json_auto_t *own = json_string(digest->hex);
+    json_auto_t *answer = gang_task_agree(key, own, error);
+    if (!answer)
+        return FAILED;
+    const json_t *standing = json_object_get(answer, "value");
+    if (!json_is_string(standing))
+        return UNKNOWN;
+    return json_equal(standing, own) ? SAME : OTHER;
+}
+
+int gang_dataset_check_shared(const struct gang_dataset *dataset, size_t rank,
+                              struct gang_error *error)
+{
+    /* The coordinator keeps each rank's series too, since a task may run several programs. This
+     * process knows how much of that it has passed. */
+    static _Atomic size_t passed;
+    if (!gang_task_can_agree())
+        return 0;
+    GANG_AUTO_SAMPLING struct gang_sampling sampling = {{dataset}, .sample = {{""}}};
+    if (dataset->files.count && gang_sampling_read(&sampling, 0, COMPARED_BYTES, error) < 0)
+        return -1;
+    struct gang_files_digest digest = gang_files_digest(&dataset->files, sampling.sample.bytes);
+
+    char key[64];
+    size_t number = passed;
+    enum answer answer;
+    for (;; number++) {
+        snprintf(key, sizeof key, "dataset %zu of rank %zu", number, rank);
+        if ((answer = offer(key, &digest, error)) != OTHER)
+            break;
+    }
+    passed = number;
+    snprintf(key, sizeof key, "dataset %zu", number);
+    if (answer == SAME)
+        answer = offer(key, &digest, error);
+    if (answer != OTHER)
+        return answer == FAILED ? -1 : 0;
+    return gang_fail_as(
+        error, GANG_ERROR_MISMATCH,
+        "rank %zu reads %s where another rank reads other files, so dividing them between the "
+        "ranks would lose rows. To read all of the files that a rank names, give shard=(0, 1); "
+        "to divide files, name the same on every rank, or give shard=(gangline.rank(), "
+        "gangline.size())",
+        rank, dataset->files.count ? dataset->files.entries[0].path : "only empty files");
+}
