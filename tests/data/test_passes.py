@@ -222,7 +222,8 @@ def test_a_file_that_changes_is_refused(save):
     reader = data.csv(path, 10, buffer_size=1000)
     batches = iter(reader)
     next(batches)
-    path.write_text("b,a\n" + "3,4\n" * 100_001)
+    with path.open("r+") as file:  # never shorter, which the threads might meet as another error
+        file.write("b,a\n" + "3,4\n" * 100_001)
     with pytest.raises(gangline.StorageError, match="has changed since"):
         list(batches)
     with pytest.raises(gangline.DataError, match=r"columns of .* have changed"):
