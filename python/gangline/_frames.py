@@ -10,6 +10,11 @@ from gangline import _space
 
 _SPARK_INTEGERS = ("tinyint", "smallint", "int", "bigint")
 _LARGEST_EXACT_FLOAT = 2**53
+# The classes of a logical plan's steps after which rows have no defined order.
+_SHUFFLES = (
+    *("Aggregate", "Deduplicate", "Distinct", "Except", "Intersect", "Join", "Window"),
+    *("Repartition", "RepartitionByExpression", "FlatMapGroupsInPandas"),
+)
 
 
 def is_spark(data: Any) -> bool:
@@ -61,6 +66,49 @@ def collect(data: Any) -> Any:
     if is_spark(data):
         return _to_pandas(data)[0]
     return data.toPandas() if hasattr(type(data), "toPandas") else data
+
+
+def _has_no_order(data: Any) -> bool:
+    """Whether it is a Spark DataFrame whose rows have been shuffled, and never sorted. They then
+    come in whichever order the executors happen to deliver them."""
+    if not is_spark(data) or "_jdf" not in vars(data):  # Spark Connect does not show its plan
+        return False
+    steps = set()
+    waiting = [data._jdf.queryExecution().analyzed()]
+    while waiting:
+        step = waiting.pop()
+        steps.add(step.nodeName())
+        children = step.children()
+        waiting.extend(map(children.apply, range(children.size())))
+    return "Sort" not in steps and not steps.isdisjoint(_SHUFFLES)
+
+
+def _sort_rows(frame: Any) -> Any:
+    """Into an order that depends only on what the rows hold."""
+    import pandas as pd
+
+    try:
+        hashes = pd.util.hash_pandas_object(frame, index=False)
+    except (TypeError, ValueError):  # a column of arrays
+        hashes = pd.util.hash_pandas_object(frame.astype(str), index=False)
+    return frame.iloc[hashes.to_numpy().argsort()].reset_index(drop=True)
+
+
+def settle_order(data: Any, collected: Any) -> Any:
+    """What `collect` made of `data`, as `resume` is to compare it: an order of rows that Spark does
+    not define is no change."""
+    if collected is data:
+        return data
+    if type(data) in (tuple, list):
+        return type(data)(map(settle_order, data, collected))
+    if type(data) is dict:
+        return {key: settle_order(part, collected[key]) for key, part in data.items()}
+    return _sort_rows(collected) if _has_no_order(data) else collected
+
+
+def settle_groups(data: Any, groups: list[Any]) -> list[Any]:
+    """The same, for what `split` made of it."""
+    return [_sort_rows(rows) for rows in groups] if _has_no_order(data) else groups
 
 
 def _group(frame: Any, by: Sequence[Any]) -> Any:

@@ -15,6 +15,8 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
+_FRAMEWORKS = ("keras", "tf_keras", "tensorflow", "gangline")
+
 
 def load_keras_model(saved: bytes, custom_objects: dict[str, Any]) -> Any:
     """Stored results name this function, so it keeps its name, its module and its parameters."""
@@ -25,19 +27,27 @@ def load_keras_model(saved: bytes, custom_objects: dict[str, Any]) -> Any:
         return keras.saving.load_model(file.name, custom_objects, safe_mode=False)
 
 
-def _find_users_parts(keras: Any, model: Any) -> list[Any]:
+def _flatten(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, (dict, list, tuple)):
+        for item in nested.values() if isinstance(nested, dict) else nested:
+            yield from _flatten(item)
+    else:
+        yield nested
+
+
+def find_users_parts(model: Any) -> list[Any]:
     """The classes and functions in a model that are not Keras's own."""
     layers = list(model._flatten_layers())
     optimizer = getattr(model, "optimizer", None)
     metrics = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)
     compiled = [optimizer, getattr(optimizer, "_learning_rate", None), getattr(model, "loss", None)]
     settings = [value for layer in layers for value in vars(layer).values() if callable(value)]
-    parts = [*layers, *settings, *keras.tree.flatten([compiled, metrics])]
+    parts = [*layers, *settings, *_flatten([compiled, metrics])]
     kinds = (part if isinstance(part, types.FunctionType) else type(part) for part in parts)
     return [
         kind
         for kind in dict.fromkeys(kinds)
-        if (kind.__module__ or "").partition(".")[0] not in ("keras", "tensorflow", "gangline")
+        if (kind.__module__ or "").partition(".")[0] not in _FRAMEWORKS
         and (isinstance(kind, types.FunctionType) or hasattr(kind, "get_config"))
     ]
 
@@ -45,7 +55,7 @@ def _find_users_parts(keras: Any, model: Any) -> list[Any]:
 def _reduce_keras_model(keras: Any, model: Any) -> Any:
     """Keras's own pickles find a user's layer or loss only where it has been registered, and have a
     lambda without the names that it uses. So those go beside the model, and lambdas get names."""
-    parts = _find_users_parts(keras, model)
+    parts = find_users_parts(model)
     lambdas = [part for part in parts if part.__name__ == "<lambda>"]
     try:
         for number, function in enumerate(lambdas):
@@ -71,7 +81,7 @@ class Deferred(NamedTuple):
     content: Any
 
 
-class _Pickler(cloudpickle.CloudPickler):
+class Pickler(cloudpickle.CloudPickler):
     def __init__(self, file: Any, imports: set[str], **options: Any) -> None:
         super().__init__(file, protocol=5, **options)
         self._imports = imports
@@ -105,7 +115,7 @@ def dumps(
 ) -> bytes:
     """`imports` gets the modules that it refers to or imports. `set_aside` takes arrays' memory."""
     file = io.BytesIO()
-    _Pickler(file, set() if imports is None else imports, buffer_callback=set_aside).dump(value)
+    Pickler(file, set() if imports is None else imports, buffer_callback=set_aside).dump(value)
     return file.getvalue()
 
 
@@ -117,7 +127,7 @@ def dump_pieces(value: Any) -> list[memoryview]:
     def write(piece: Any) -> None:
         pieces.append(pickle.PickleBuffer(piece).raw())
 
-    _Pickler(types.SimpleNamespace(write=write), set()).dump(value)
+    Pickler(types.SimpleNamespace(write=write), set()).dump(value)
     return pieces
 
 

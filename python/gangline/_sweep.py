@@ -6,7 +6,6 @@ import dataclasses
 import datetime
 import itertools
 import json
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +16,6 @@ from gangline import (
     _job,
     _launch,
     _metrics,
-    _outcome,
     _progress,
     _space,
     _trials,
@@ -37,11 +35,6 @@ class Halving:
     mode: str = "auto"
     factor: int = 3
     after: int = 1
-
-
-def _describe(params: Any, group: int | None) -> dict[str, Any]:
-    described = {"params": _outcome.outline(params), "key": _identity.digest(params)}
-    return described if group is None else {**described, "group": group}
 
 
 def _list_params(params: Any) -> list[Any]:
@@ -67,17 +60,16 @@ def _cross(keys: Sequence[dict[str, Any]], listed: Sequence[Any]) -> list[tuple[
     return [({**key, **params}, group) for group, key in enumerate(keys) for params in listed]
 
 
-def _newest_alike(name: str, fingerprint: str, home: _command.Home) -> str | None:
-    runs = json.loads(_command.ask(["ls", "--json"], home))
-    named = [run for run in runs if run["name"] == name and "sweep" in run]
-    alike = [run["id"] for run in named if run["sweep"]["fingerprint"] == fingerprint]
-    if named and not alike:
-        print(
-            f"gangline: starting afresh, since the function or its data is not that of run "
-            f'{named[0]["id"]}; resume="{named[0]["id"]}" would keep its results',
-            file=sys.stderr,
-        )
-    return alike[0] if alike else None
+def _describe_trials(
+    identity: _identity.Identity, trials: Sequence[tuple[Any, int | None]], groups: Sequence[Any]
+) -> bytes:
+    described = [
+        identity.describe_trial(params)
+        if group is None
+        else {**identity.describe_trial(params, groups[group]), "group": group}
+        for params, group in trials
+    ]
+    return json.dumps({"parts": identity.parts, "trials": described}).encode()
 
 
 def _halving_flags(halving: Halving | str) -> dict[str, Any]:
@@ -113,8 +105,9 @@ def sweep(
     data: makes the call `fn(p, data)`. A Spark DataFrame arrives as one of pandas.
     group_by: columns of that DataFrame. Each key gets its own trials, with only its own rows.
     timeout: for each trial, in seconds or as in "10m".
-    resume: the id or name of an earlier sweep, whose finished trials are kept; or True for the
-        newest with this name, function and data. `retry_failed` runs its failures again.
+    resume: True keeps the finished trials of earlier sweeps with this name, where nothing that they
+        depend on has changed. A run's id or name keeps its trials even so, and warns of what has
+        changed. `retry_failed` runs the failures again.
     preload: the modules to import once in each slot; by default, TensorFlow and Keras.
     keys: as for `gangline.run`, but for those that only a gang has, such as `workers`.
 
@@ -125,36 +118,38 @@ def sweep(
             "gangline.sweep takes no workers=, since a trial is one process; slots= says how many "
             "trials run at a time, and gangline.run trains one model on several workers"
         )
+    if retry_failed and not resume:
+        raise ValueError("retry_failed goes with resume=; within one run, restarts= does it")
     halving_flags = {} if halving is None else _halving_flags(halving)
     job = _job.Job("sweep", fn, on, keys)
     listed = _list_params([{}] if params is None and group_by is not None else params)
     trials: list[tuple[Any, int | None]] = [(one, None) for one in listed]
     groups: list[Any] = []
+    settled_groups = groups
     if group_by is not None:
         group_keys, groups = _frames.split(data, group_by)
+        settled_groups = _frames.settle_groups(data, groups)
         trials, data = _cross(group_keys, listed), None
     if not trials:
         return _trials.read("", home)
 
     shared = [] if data is None else [_frames.collect(data)]
-    fingerprint = _identity.digest([fn, shared, groups])
-    if retry_failed and not resume:
-        raise ValueError("retry_failed goes with resume=; within one run, restarts= does it")
-    if resume is True:
-        resume = _newest_alike(keys.get("name", _job.default_name(fn)), fingerprint, home)
+    preload = [preload] if isinstance(preload, str) else preload
+    identity = _identity.Identity(
+        fn, [_frames.settle_order(data, frame) for frame in shared], preload or ()
+    )
     flags = {
         "slots": None if slots is None else str(slots),
         "timeout": timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else timeout,
-        "fingerprint": fingerprint,
-        "resume": resume,
-        "retry-failed": bool(retry_failed and resume),
+        "resume-unchanged" if resume is True else "resume": resume,
+        "retry-failed": bool(retry_failed),
         **halving_flags,
     }
 
     with job, _progress.in_notebook() as progress:
         for name, value in flags.items():
             job.set_flag(name, value)
-        job.pass_file("trials", json.dumps([_describe(*trial) for trial in trials]).encode())
+        job.pass_file("trials", _describe_trials(identity, trials, settled_groups))
         status = job.execute(
             home,
             (fn, shared),
@@ -162,7 +157,8 @@ def sweep(
             progress,
             params=trials,
             groups=groups,
-            preload=[preload] if isinstance(preload, str) else preload,
+            preload=preload,
+            module_files=identity.module_files,
         )
     if status["sweep"]["finished"] < len(trials):
         raise _launch.failure(status)

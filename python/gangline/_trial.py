@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dis
 import json
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
-from gangline import _native, _outcome, _payload, _task
+from gangline import _native, _outcome, _payload, _task, _user_modules
 
 _LONGEST_TRACEBACK = 20_000
 
@@ -30,7 +32,22 @@ def _summarize(error: BaseException) -> str:
     return str(_outcome.outline(f"{type(error).__name__}: {error}".strip().removesuffix(":")))
 
 
-def run(payload: _payload.Reader, number: int) -> int:
+def _digest_imports(modules: _user_modules.Loaded, foreseen: dict[str, str]) -> dict[str, Any]:
+    """The user's files that the trial has imported, and that the sweep's identity does not cover:
+    those that its code does not name, and those that were edited meanwhile. On a cluster a trial
+    has only the copies that were shipped."""
+    if os.environ.get("GANGLINE_ENGINE") != "local":
+        return {}
+    digests = {file: _user_modules.digest_file(Path(file)) for file in modules.files().values()}
+    unforeseen = {
+        _task.clean_text(file): digest
+        for file, digest in digests.items()
+        if digest != foreseen.get(file)
+    }
+    return {"imported": unforeseen} if unforeseen else {}
+
+
+def run(payload: _payload.Reader, number: int, modules: _user_modules.Loaded) -> int:
     """Return the exit status."""
     index = payload.index
     try:
@@ -51,8 +68,13 @@ def run(payload: _payload.Reader, number: int) -> int:
         text = _outcome.format_traceback(error)
         if not isinstance(error, ModuleNotFoundError):  # which the coordinator says once
             sys.stderr.write(text)
-        conclude(error=_summarize(error), traceback=_task.clean_text(text[-_LONGEST_TRACEBACK:]))
+        conclude(
+            error=_summarize(error),
+            traceback=_task.clean_text(text[-_LONGEST_TRACEBACK:]),
+            **_digest_imports(modules, index["module_files"]),
+        )
         return 1
     size = _outcome.send(pickled)
-    conclude(value=_outcome.outline(value), value_bytes=size)
+    imported = _digest_imports(modules, index["module_files"])
+    conclude(value=_outcome.outline(value), value_bytes=size, **imported)
     return 0

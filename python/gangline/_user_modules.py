@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import itertools
 import re
 import site
@@ -24,6 +25,18 @@ def _library_folders() -> tuple[str, ...]:
 def is_users(path: str) -> bool:
     """As against installed, which a cluster must do for itself."""
     return not (path.startswith(_library_folders()) or re.search("/(site|dist)-packages/", path))
+
+
+def digest_file(path: Path) -> str | None:
+    """The one that src/cli/identity.c makes too. None if the file cannot be read."""
+    digest = hashlib.blake2b(digest_size=16)
+    try:
+        with path.open("rb") as file:
+            while chunk := file.read(1 << 20):
+                digest.update(chunk)
+    except OSError:
+        return None
+    return digest.hexdigest()
 
 
 def _find_files(names: Iterable[str]) -> dict[str, str]:

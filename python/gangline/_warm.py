@@ -67,13 +67,14 @@ def _run_trial(
     payload: _payload.Reader,
     order: dict[str, Any],
     outputs: Sequence[int],
+    modules: _user_modules.Loaded,
     shutdown: _shutdown.Shutdown,
 ) -> NoReturn:
     exit_status = 1
     try:
         os.close(_LINE)
         _become_task(order, outputs)
-        exit_status = _trial.run(payload, int(order["env"]["GANGLINE_TRIAL"]))
+        exit_status = _trial.run(payload, int(order["env"]["GANGLINE_TRIAL"]), modules)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
     finally:
@@ -81,7 +82,8 @@ def _run_trial(
 
 
 def _serve(payload: _payload.Reader, line: socket.socket) -> NoReturn:
-    shutdown = _shutdown.Shutdown(_user_modules.Loaded())
+    modules = _user_modules.Loaded()
+    shutdown = _shutdown.Shutdown(modules)
     with Path(os.devnull).open("wb") as null:
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
@@ -93,7 +95,7 @@ def _serve(payload: _payload.Reader, line: socket.socket) -> NoReturn:
         order, outputs = _receive(line)
         pid = _native.fork_for_agent()
         if pid == 0:
-            _run_trial(payload, order, outputs, shutdown)
+            _run_trial(payload, order, outputs, modules, shutdown)
         line.sendall(struct.pack("=i", pid))
         for output in outputs:
             os.close(output)

@@ -188,7 +188,7 @@ static int read_passed(const struct gang_arguments *arguments, struct passed *pa
     return bad ? -1 : 0;
 }
 
-static int launch(struct gang_job *job, const struct gang_run *earlier,
+static int launch(struct gang_job *job, const struct gang_resume *resume,
                   const struct gang_arguments *arguments, struct gang_errand *errand,
                   struct gang_error *error)
 {
@@ -209,8 +209,8 @@ static int launch(struct gang_job *job, const struct gang_run *earlier,
         gang_job_say_warnings(job);
         setup.record = gang_record_create(description, error);
     }
-    bool ready = setup.record &&
-                 (!earlier || gang_resume_copy_values(job, earlier, setup.record, error) == 0);
+    bool ready =
+        setup.record && (!resume || gang_resume_copy_values(job, resume, setup.record, error) == 0);
     pid_t coordinator = -1;
     if (ready)
         coordinator = setup.engine->submit
@@ -228,10 +228,10 @@ static int launch(struct gang_job *job, const struct gang_run *earlier,
     return status;
 }
 
-int gang_launch_job(struct gang_job *job, const struct gang_run *earlier,
+int gang_launch_job(struct gang_job *job, const struct gang_resume *resume,
                     const struct gang_arguments *arguments, struct gang_error *error)
 {
-    return launch(job, earlier, arguments, NULL, error);
+    return launch(job, resume, arguments, NULL, error);
 }
 
 int gang_launch_errand(struct gang_job *job, struct gang_errand *errand, struct gang_error *error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/resume.h"
 #include "spec/job.h"
 
 extern const struct gang_option gang_launch_options[];
@@ -10,8 +11,8 @@ extern const struct gang_option gang_launch_options[];
 int gang_launch_for_caller(int (*command)(const struct gang_arguments *, struct gang_error *),
                            const struct gang_arguments *arguments, struct gang_error *error);
 
-/* Returns the exit status. `earlier` is the run that a sweep resumes, or NULL. */
-int gang_launch_job(struct gang_job *job, const struct gang_run *earlier,
+/* Returns the exit status. `resume` has what a sweep takes over, or is NULL. */
+int gang_launch_job(struct gang_job *job, const struct gang_resume *resume,
                     const struct gang_arguments *arguments, struct gang_error *error);
 
 /* A job that a subcommand runs for its own ends. Its output is not shown, unless it fails. */

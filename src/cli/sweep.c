@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/identity.h"
 #include "cli/job_options.h"
 #include "cli/launch.h"
 #include "cli/resume.h"
@@ -60,13 +61,13 @@ static int read_trials(struct gang_sweep *sweep, const struct gang_arguments *ar
         return read_typed_trials(sweep, arguments, error);
     GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", fd);
     json_error_t problem;
-    json_auto_t *trials = json_load_file(path, 0, &problem);
-    const char *fingerprint = gang_option_value(arguments, "--fingerprint");
-    gang_set_text(&sweep->fingerprint, fingerprint ? fingerprint : "");
+    json_auto_t *given = json_load_file(path, 0, &problem);
+    if (!given)
+        return gang_fail(error, "cannot read the trials: %s", problem.text);
     sweep->warm = true;
-    return json_array_extend(sweep->trials, trials) < 0
-               ? gang_fail(error, "cannot read the trials: %s", problem.text)
-               : 0;
+    json_object_update(sweep->parts, json_object_get(given, "parts"));
+    json_array_extend(sweep->trials, json_object_get(given, "trials"));
+    return 0;
 }
 
 static int read_halving(struct gang_halving *halving, const struct gang_arguments *arguments,
@@ -96,9 +97,9 @@ static int read_halving(struct gang_halving *halving, const struct gang_argument
 /* Those that say how this one run starts, and not what the sweep is. */
 static bool is_passing(const struct gang_given *given)
 {
-    return is_option(given, "--resume") || is_option(given, "--retry-failed") ||
-           is_option(given, "--detach") || is_option(given, "--json") ||
-           gang_text_is(given->option->value ?: "", "FD");
+    return is_option(given, "--resume") || is_option(given, "--resume-unchanged") ||
+           is_option(given, "--retry-failed") || is_option(given, "--detach") ||
+           is_option(given, "--json") || gang_text_is(given->option->value ?: "", "FD");
 }
 
 /* With `for_record`, the words to repeat the sweep with. A variable's value may be secret. */
@@ -145,18 +146,31 @@ static struct gang_sweep *read_sweep(const struct gang_arguments *arguments,
     return NULL;
 }
 
+static int resume_and_launch(struct gang_job *job, const struct gang_arguments *arguments,
+                             const struct gang_run *earlier, struct gang_error *error)
+{
+    __attribute__((cleanup(gang_resume_close))) struct gang_resume resume = {0};
+    bool retry = gang_option_value(arguments, "--retry-failed") != NULL;
+    gang_identity_complete(job);
+    if (earlier && gang_resume_from_run(&resume, job, earlier, retry, error) < 0)
+        return -1;
+    if (gang_option_value(arguments, "--resume-unchanged") &&
+        gang_resume_unchanged(&resume, job, retry, error) < 0)
+        return -1;
+    return gang_launch_job(job, &resume, arguments, error);
+}
+
 static int launch(const struct gang_arguments *arguments, const struct gang_run *earlier,
                   struct gang_error *error)
 {
     struct gang_sweep *sweep = read_sweep(arguments, error);
     struct gang_job *job = sweep ? gang_job_from_arguments(arguments, sweep, error) : NULL;
-    if (job && job->roles[0].replicas > 1 && !gang_option_value(arguments, "--slots"))
+    if (!job)
+        return -1;
+    if (job->roles[0].replicas > 1 && !gang_option_value(arguments, "--slots"))
         gang_job_warn(job, "%s: is taken as the number of slots; each trial is still one process",
                       gang_job_place(job, &job->roles[0], "replicas"));
-    bool retry = gang_option_value(arguments, "--retry-failed") != NULL;
-    int status = -1;
-    if (job && (!earlier || gang_resume_match(job, earlier, retry, error) == 0))
-        status = gang_launch_job(job, earlier, arguments, error);
+    int status = resume_and_launch(job, arguments, earlier, error);
     gang_job_destroy(job);
     return status;
 }
@@ -209,7 +223,10 @@ static int sweep(const struct gang_arguments *arguments, struct gang_error *erro
         return gang_fail(error, "--workers: a trial is one process; --slots says how many trials "
                                 "run at a time");
     const char *name = gang_option_value(arguments, "--resume");
-    if (!name && gang_option_value(arguments, "--retry-failed"))
+    bool takes_unchanged = gang_option_value(arguments, "--resume-unchanged") != NULL;
+    if (name && takes_unchanged)
+        return gang_fail(error, "choose one of --resume and --resume-unchanged");
+    if (!name && !takes_unchanged && gang_option_value(arguments, "--retry-failed"))
         return gang_fail(error,
                          "--retry-failed goes with --resume; in one run, --restarts does it");
     GANG_AUTO_RUN struct gang_run *earlier = name ? gang_resume_open(name, error) : NULL;
@@ -241,8 +258,9 @@ static const struct gang_option options[] = {
      .help = "one trial in N goes on from each rung; 3 by default"},
     {"--halving-after", .value = "N", .help = "the first rung is the Nth report; 1 by default"},
     {"--resume", .value = "RUN", .help = "keep that sweep's finished trials, and run the rest"},
-    {"--retry-failed", .help = "with --resume, run the failed trials again too"},
-    {"--fingerprint", .value = "TEXT"},
+    {"--resume-unchanged",
+     .help = "keep the finished trials of sweeps with this name, unless they are stale"},
+    {"--retry-failed", .help = "when resuming, run the failed trials again too"},
     {"--trials-fd", .value = "FD"}, /* a function's trials, from gangline.sweep */
     {0},
 };

@@ -8,9 +8,9 @@ enum {
     MOST_REPLICAS = 1 << 20
 };
 
-const char *const gang_result_fields[] = {"status",       "error", "traceback", "value",
-                                          "value_bytes",  "host",  "seconds",   "rungs",
-                                          "resumed_from", "state", NULL};
+const char *const gang_result_fields[] = {
+    "status", "error",        "traceback", "value",    "value_bytes", "host", "seconds",
+    "rungs",  "resumed_from", "stale",     "imported", "state",       NULL};
 
 static void set_text(json_t *object, const char *key, const char *text)
 {
@@ -79,7 +79,6 @@ void gang_apply_first(struct gang_run *run, const json_t *event)
     const json_t *sweep = json_object_get(run->job, "sweep");
     if (sweep) {
         add_trials(run, json_object_get(sweep, "trials"));
-        copy_fields(json_object_get(run->status, "sweep"), sweep, FIELDS("fingerprint"));
         return;
     }
     const char *name;

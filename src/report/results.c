@@ -16,8 +16,8 @@ enum {
 
 json_t *gang_results_list(const struct gang_run *run)
 {
-    static const char *const fields[] = {"state",     "params", "value",   "metrics",     "error",
-                                         "traceback", "host",   "seconds", "resumed_from"};
+    static const char *const fields[] = {"state",     "params", "value",   "metrics",      "error",
+                                         "traceback", "host",   "seconds", "resumed_from", "stale"};
     bool of_command =
         gang_text_is(gang_json_text(json_object_get(run->job, "sweep"), "of"), "command");
     const json_t *tasks = json_object_get(run->status, "tasks");

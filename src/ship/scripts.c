@@ -6,11 +6,11 @@
 #include "base/text.h"
 #include "ship/cargo.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #define BLANKS " \t"
-#define WORD_ENDS " \t\r\n'\";|&<>()`"
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum {
@@ -22,6 +22,9 @@ struct search {
     json_t *files;
     json_t *seen; /* the modules, each as a path without its suffix */
     struct gang_error *error;
+    bool finds_all;          /* as gang_scripts_find does */
+    const char *python_path; /* or NULL */
+    int depth;               /* of shell scripts that name others */
 };
 
 char *gang_scripts_inner_name(const char *path)
@@ -103,7 +106,7 @@ static int add_package(struct search *search, const char *folder, const char *pa
 }
 
 /* `text` starts with the module's name. */
-static int add_module(struct search *search, const char *folder, const char *text)
+static int add_module_from(struct search *search, const char *folder, const char *text)
 {
     text += strspn(text, BLANKS);
     int length = (int)strspn(text, NAME_LETTERS);
@@ -119,46 +122,115 @@ static int add_module(struct search *search, const char *folder, const char *tex
     return size_of_file(path) < 0 ? add_package(search, folder, path, is_regular) : 0;
 }
 
+static int add_module(struct search *search, const char *folder, const char *text)
+{
+    if (add_module_from(search, folder, text) < 0)
+        return -1;
+    GANG_AUTO_FREE char *list = gang_format("%s", search->python_path ? search->python_path : "");
+    char *rest;
+    for (char *entry = strtok_r(list, ":", &rest); entry; entry = strtok_r(NULL, ":", &rest)) {
+        GANG_AUTO_FREE char *other = gang_format("%s/", entry);
+        bool is_installed = strstr(other, "/site-packages/") || strstr(other, "/dist-packages/");
+        if (!is_installed && add_module_from(search, other, text) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static bool has_script_suffix(const struct search *search, const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    if (!dot || dot == name)
+        return false;
+    return gang_text_is_among(
+        dot + 1, search->finds_all ? "py sh bash R r jl js lua pl rb ipynb jar" : "py sh");
+}
+
+/* Whether the file starts as a script does, or with `or_binary` as an executable does. */
+static bool starts_as_program(const char *path, bool or_binary)
+{
+    char start[sizeof "\177ELF"] = "";
+    GANG_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 && read(fd, start, sizeof start - 1) > 0 &&
+           (gang_text_starts(start, "#!") || (or_binary && gang_text_is(start, "\177ELF")));
+}
+
 static int add_named(struct search *search, char *text);
 
 static int add_script(struct search *search, const char *word)
 {
-    GANG_AUTO_FREE char *name =
-        gang_scripts_inner_name(word + (gang_text_starts(word, "$PWD/") ? strlen("$PWD/") : 0));
-    if (!name || !(ends_with(name, ".py") || ends_with(name, ".sh")) || size_of_file(name) < 0 ||
-        (ends_with(name, ".sh") && json_object_get(search->files, name)))
+    word += gang_text_starts(word, "$PWD/") ? strlen("$PWD/") : 0;
+    GANG_AUTO_FREE char *name = gang_scripts_inner_name(word);
+    if (!name && search->finds_all)
+        name = gang_format("%s", word);
+    if (!name)
+        return 0;
+    bool has_suffix = has_script_suffix(search, name);
+    if (size_of_file(name) < 0) {
+        /* A word with a placeholder or a blank is looked at again, when filled in or split. */
+        if (search->finds_all && has_suffix && !search->depth && !strpbrk(name, "{" GANG_WORD_ENDS))
+            json_object_set(search->files, name, json_null());
+        return 0;
+    }
+    /* An executable elsewhere, such as Python itself, counts as installed. */
+    if (!has_suffix && !(search->finds_all && starts_as_program(name, *name != '/')))
+        return 0;
+    bool names_others = ends_with(name, ".sh") || ends_with(name, ".bash") ||
+                        (!has_suffix && starts_as_program(name, false));
+    if (names_others && json_object_get(search->files, name))
         return 0;
     GANG_AUTO_FREE char *folder = gang_format("%.*s", (int)(basename(name) - name), name);
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
     if (add_source(search, folder, name) < 0)
         return -1;
-    return ends_with(name, ".sh") && gang_file_read(name, LARGEST_SCRIPT, &text) == 0
-               ? add_named(search, (char *)gang_buffer_text(&text))
-               : 0;
+    if (!names_others || gang_file_read(name, LARGEST_SCRIPT, &text) < 0)
+        return 0;
+    search->depth++;
+    int result = add_named(search, (char *)gang_buffer_text(&text));
+    search->depth--;
+    return result;
 }
 
 static int add_named(struct search *search, char *text)
 {
     char *rest;
     const char *before = "";
-    for (char *word = strtok_r(text, WORD_ENDS, &rest); word;
-         before = word, word = strtok_r(NULL, WORD_ENDS, &rest))
-        if ((gang_text_is(before, "-m") ? add_module(search, "", word) : add_script(search, word)) <
-            0)
+    for (char *word = strtok_r(text, GANG_WORD_ENDS, &rest); word;
+         before = word, word = strtok_r(NULL, GANG_WORD_ENDS, &rest)) {
+        /* The other two are for Python in `-c`, or in a script with no suffix. */
+        bool is_module = gang_text_is_among(before, search->finds_all ? "-m import from" : "-m");
+        if ((is_module ? add_module(search, "", word) : add_script(search, word)) < 0)
             return -1;
+    }
     return 0;
+}
+
+static int search_command(struct search search, const json_t *command)
+{
+    json_auto_t *seen = json_object();
+    search.seen = seen;
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    gang_buffer_print(&text, "%s", json_is_string(command) ? json_string_value(command) : "");
+    for (size_t i = 0; i < json_array_size(command); i++) {
+        const char *word = gang_json_text_at(command, i);
+        if (add_script(&search, word) < 0) /* it may hold spaces */
+            return -1;
+        if (!json_object_get(search.files, word))
+            gang_buffer_print(&text, " %s", word);
+    }
+    return add_named(&search, (char *)gang_buffer_text(&text));
 }
 
 int gang_scripts_add(json_t *files, const json_t *command, struct gang_error *error)
 {
-    json_auto_t *seen = json_object();
-    struct search search = {files, seen, error};
-    GANG_AUTO_BUFFER struct gang_buffer text = {0};
-    gang_buffer_print(&text, "%s", json_is_string(command) ? json_string_value(command) : "");
-    for (size_t i = 0; i < json_array_size(command); i++) {
-        gang_buffer_print(&text, " %s", gang_json_text_at(command, i));
-        if (add_script(&search, gang_json_text_at(command, i)) < 0) /* it may hold spaces */
-            return -1;
-    }
-    return add_named(&search, (char *)gang_buffer_text(&text));
+    return search_command((struct search){.files = files, .error = error}, command);
+}
+
+int gang_scripts_find(json_t *files, const json_t *command, const char *python_path,
+                      struct gang_error *error)
+{
+    return search_command(
+        (struct search){
+            .files = files, .error = error, .finds_all = true, .python_path = python_path},
+        command);
 }

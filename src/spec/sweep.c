@@ -19,6 +19,7 @@ struct gang_sweep *gang_sweep_create(void)
     *sweep = (struct gang_sweep){.trials = json_array(),
                                  .slots_open = true,
                                  .halving = {.factor = 3, .after = 1},
+                                 .parts = json_object(),
                                  .carried = json_array()};
     return sweep;
 }
@@ -31,7 +32,7 @@ void gang_sweep_destroy(struct gang_sweep *sweep)
     json_decref(sweep->arguments);
     json_decref(sweep->carried);
     free(sweep->halving.metric);
-    free(sweep->fingerprint);
+    json_decref(sweep->parts);
     free(sweep);
 }
 
@@ -127,6 +128,7 @@ json_t *gang_sweep_describe(const struct gang_sweep *sweep)
     for (size_t i = 0; i < json_array_size(sweep->trials); i++) {
         json_t *trial = json_copy(json_array_get(sweep->trials, i));
         json_object_del(trial, "words");
+        json_object_del(trial, "is_plain");
         json_array_append_new(trials, trial);
     }
     const struct gang_halving *rule = &sweep->halving;
@@ -134,10 +136,11 @@ json_t *gang_sweep_describe(const struct gang_sweep *sweep)
                                                rule->maximize ? "max" : "min", "factor",
                                                rule->factor, "after", rule->after)
                                    : json_null();
-    return json_pack("{ss so so sO? ss? so}", "of", sweep->warm ? "function" : "command", "timeout",
+    return json_pack("{ss so so sO? s{si sO} so}", "of", sweep->warm ? "function" : "command",
+                     "timeout",
                      sweep->timeout ? json_real((double)sweep->timeout / 1000) : json_null(),
-                     "halving", halving, "arguments", sweep->arguments, "fingerprint",
-                     sweep->fingerprint, "trials", trials);
+                     "halving", halving, "arguments", sweep->arguments, "identity", "version",
+                     GANG_IDENTITY_VERSION, "parts", sweep->parts, "trials", trials);
 }
 
 const char *gang_goal_parse(const char *text, bool *maximize, struct gang_error *error)

@@ -5,7 +5,8 @@
 #include "spec/job.h"
 
 enum {
-    GANG_MAX_TRIALS = 100000
+    GANG_MAX_TRIALS = 100000,
+    GANG_IDENTITY_VERSION = 1, /* of keys and parts; raise it when their digests change */
 };
 
 /* Successive halving. A trial reaches its rungs when it has logged the metric `after`, `after *
@@ -18,14 +19,15 @@ struct gang_halving {
 
 struct gang_sweep {
     /* An object for each: its "params", for people; a "key" that is the same when the sweep is
-     * resumed; and for a command the "words" to fill in. */
+     * resumed; and for a command the "words" to fill in. It may have "parts" of its own, the number
+     * of its "group", and "is_plain" if its "params" leave nothing out. */
     json_t *trials;
     bool warm;       /* the command is a warm parent, which forks the trials; see agent/warm.h */
     bool slots_open; /* the engine is to choose their number */
     int64_t timeout; /* for each trial, or 0 */
     struct gang_halving halving;
     json_t *arguments; /* as typed, to repeat when it is resumed; or NULL */
-    char *fingerprint; /* of a function and its data, or NULL */
+    json_t *parts;     /* what every trial depends on; see cli/identity.h */
     json_t *carried;   /* the "result" events that it takes over from an earlier run */
 };
 

@@ -202,7 +202,7 @@ def test_resuming_does_not_take_the_results_of_other_work(sweep, capsys):
     assert [values(1, 200), values(3, 200), values(3, 300)] == [200, 600, 900]
     assert "starting afresh" in capsys.readouterr().err
     assert values(3, 500, resume="fit") == 900
-    assert "had another function or data" in capsys.readouterr().err
+    assert "from before a change to the data;" in capsys.readouterr().err
 
 
 SCRIPT = """
