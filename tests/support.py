@@ -29,25 +29,34 @@ WITHOUT_CGROUPS = [
 ]
 
 
-# Suites run side by side. A test that asserts on what the whole machine shares gets its own copy.
-_AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
-
-# Runs a command in a network of its own, and so with its own ports and claims on CPUs and GPUs.
-OWN_NETWORK = ["unshare", *_AS_ROOT, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-
 # With these and -n, `gangline tune` has nothing to try, and runs one trial.
 NO_KNOBS = ["--env=TF_ENABLE_ONEDNN_OPTS=1", "--env=KMP_BLOCKTIME=0"]
 NO_KNOBS += ["--env=TF_NUM_INTRAOP_THREADS=1", "--env=TF_NUM_INTEROP_THREADS=1"]
 
+# Suites run side by side. A test that asserts on what the whole machine shares gets its own copy.
+_AS_ROOT = [] if os.geteuid() == 0 else ["--map-root-user"]
+
+
+def need_namespaces():
+    probe = ["unshare", *_AS_ROOT, "--mount", "mount", "-t", "tmpfs", "none", "/dev/shm"]
+    need(subprocess.run(probe, capture_output=True).returncode == 0, "root or user namespaces")
+
+
+def own_network():
+    """The words that run a command with its own ports, and its own claims on CPUs and GPUs."""
+    need_namespaces()
+    return ["unshare", *_AS_ROOT, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
 
 def in_network_of(pid):
-    """The words that run a command beside a process that OWN_NETWORK started."""
+    """The words that run a command beside a process that own_network started."""
     as_root = ["--user", "--preserve-credentials"] if _AS_ROOT else []
     return ["nsenter", f"--target={pid}", *as_root, "--net"]
 
 
 def with_folder_at(folder, place):
     """The words that run a command with `folder` mounted over `place`."""
+    need_namespaces()
     mount = 'mount --bind "$0" "$1" && shift && exec "$@"'
     return ["unshare", *_AS_ROOT, "--mount", "sh", "-c", mount, str(folder), place]
 

@@ -187,12 +187,17 @@ int gang_parameters_check(const struct gang_marked_command *command, const json_
     if (check_variables(json_object_get(json_array_get(trials, 0), "words"), error) < 0)
         return -1;
     AUTO_ANALYSIS struct analysis analysis = analyse(command);
+    json_auto_t *checked = json_object(); /* each key once for each kind of place */
     for (size_t mark = 0; mark < json_array_size(command->keys); mark++) {
         const char *key = gang_json_text_at(command->keys, mark);
+        const struct place *place = &analysis.places[mark];
+        GANG_AUTO_FREE char *kind = gang_format("%d %d %s", place->is_in_code, place->context, key);
+        if (json_object_get(checked, kind))
+            continue;
+        json_object_set(checked, kind, json_true());
         for (size_t i = 0; i < json_array_size(trials); i++) {
             const json_t *values = json_object_get(json_array_get(trials, i), "words");
-            const char *danger =
-                find_danger(&analysis, &analysis.places[mark], gang_json_text(values, key));
+            const char *danger = find_danger(&analysis, place, gang_json_text(values, key));
             if (danger)
                 return refuse(key, json_object_get(values, key), danger, error);
         }

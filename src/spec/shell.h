@@ -1,12 +1,11 @@
 /* What a shell will make of a command: which of its words are code, and how each place in a script
- * is quoted. This lets a sweep's values reach a script as text; see spec/command.h.
+ * is quoted. This lets a sweep's values reach a script as text; see spec/parameters.h.
  *
  * The texts here hold marks for what is known only when they run. No mark occurs in UTF-8. */
 #pragma once
 
-#include "base/buffer.h"
-
 #include <jansson.h>
+#include <stdbool.h>
 
 #define GANG_MARK_VALUE "\xff"     /* a trial's value */
 #define GANG_MARK_EXPANSION "\xfe" /* what $name, $(command) and their like give */
@@ -30,15 +29,15 @@ bool gang_shell_classify_words(char *const *words, size_t count, enum gang_word_
 /* shell_script.c */
 
 enum gang_shell_context {
-    /* A variable can stand in these. */
-    GANG_IN_WORD = 1,
-    GANG_IN_DOUBLE_QUOTES, /* or in a here-document that expands variables */
-    GANG_IN_SINGLE_QUOTES,
-    /* In these it cannot, or its text would be run. */
-    GANG_IN_UNKNOWN = 0,
-    GANG_IN_CODE = GANG_IN_SINGLE_QUOTES + 1,
+    /* A variable cannot stand in these, or its text would be run. */
+    GANG_IN_UNKNOWN,
+    GANG_IN_CODE,
     GANG_IN_ARITHMETIC,
     GANG_IN_QUOTED_DOCUMENT,
+    /* In these it can. */
+    GANG_IN_WORD,
+    GANG_IN_DOUBLE_QUOTES, /* or in a here-document that expands variables */
+    GANG_IN_SINGLE_QUOTES,
 };
 
 struct gang_shell_script {

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from support import NO_KNOBS, need, python
+from support import NO_KNOBS, need, need_namespaces, python
 
 MADE_UP = """
 import os, gangline
@@ -30,6 +30,11 @@ while True: optimizer.step()
 """,
 }
 ALL_SET = ["-n", 1, *NO_KNOBS]
+
+
+@pytest.fixture(autouse=True)
+def _overlays():
+    need_namespaces()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support import EXECUTABLE, NO_KNOBS, need, python, with_folder_at
+from support import EXECUTABLE, NO_KNOBS, need, need_namespaces, python, with_folder_at
 
 TUNE = ["tune", "-n", "1", *NO_KNOBS]
 NOBODY = 65534
@@ -19,6 +19,11 @@ echo bad >model; echo bad >>log; echo bad >link; rm gone
 echo bad >new; cp new draft; mv draft ckpt/1; mkdir -p more/deep; chmod 600 log
 [ "$(cat model new ckpt/1)" = "$(printf 'bad\\nbad\\nbad')" ]
 """
+
+
+@pytest.fixture(autouse=True)
+def _overlays():
+    need_namespaces()
 
 
 def fill(folder):

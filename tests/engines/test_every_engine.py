@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import NO_KNOBS, lines_by_task, workload
+from support import NO_KNOBS, lines_by_task, need_namespaces, workload
 
 CLUSTERS = {
     "SPARK_CLUSTER_STATE": "spark",
@@ -62,6 +62,7 @@ def test_a_sweep_keeps_going_after_a_trial_fails(gl):
 
 def test_tune_writes_over_no_file(gl):
     """A pod has the folder as a volume, to which the write fails. Elsewhere it is discarded."""
+    need_namespaces()
     model = gl.folder / gl.job("old", "model")
     job = {"command": ["sh", "-c", 'echo >own && grep old "$0" && echo new >"$0"', str(model)]}
     if ENGINE == "kubernetes":

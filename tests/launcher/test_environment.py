@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import OWN_NETWORK, cpu_quota, in_network_of, lines_by_task, need, python, wait_for
+from support import cpu_quota, in_network_of, lines_by_task, need, own_network, python, wait_for
 
 SHOW = "import json, os; print(json.dumps({**os.environ, 'cpus': sorted(os.sched_getaffinity(0))}))"
 CPUS = sorted(os.sched_getaffinity(0))
@@ -136,7 +136,7 @@ def test_two_runs_do_not_take_the_same_cpu_or_gpu(gl):
     need(len(CPUS) >= 2, "two CPUs")
     gpus = {"CUDA_VISIBLE_DEVICES": "0,1"}
     flags = ["--cpus", 1, "--gpus", 1]
-    first = gl.start("run", *flags, "--", "sleep", 600, env=gpus, before=OWN_NETWORK)
+    first = gl.start("run", *flags, "--", "sleep", 600, env=gpus, before=own_network())
     other = gl.running()["tasks"][0]
     own = environments(gl, *flags, env=gpus, before=in_network_of(first.pid))["worker:0"]
     assert len(own["cpus"]) == 1
@@ -171,7 +171,9 @@ def test_what_the_user_set_wins(gl):
 
 def test_gpus_are_disjoint(gl):
     job = gl.job("roles: {worker: {replicas: 2, gpus: 2}, helper: {}}")
-    seen = environments(gl, job, env={"CUDA_VISIBLE_DEVICES": "4,5,GPU-ab,7,8"}, before=OWN_NETWORK)
+    seen = environments(
+        gl, job, env={"CUDA_VISIBLE_DEVICES": "4,5,GPU-ab,7,8"}, before=own_network()
+    )
     visible = {task: env["CUDA_VISIBLE_DEVICES"] for task, env in seen.items()}
     assert visible == {"worker:0": "4,5", "worker:1": "GPU-ab,7", "helper:0": ""}
     assert seen["worker:1"]["LOCAL_RANK"] == "0"  # PyTorch's number for the task's first GPU

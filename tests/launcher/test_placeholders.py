@@ -77,11 +77,12 @@ def test_what_only_looks_dangerous_runs(gl, command):
     assert_shows(gl, command)
 
 
-# Ways to write the word <value>, and ways to print [word].
+# Ways to write the word <value>, and ways to print [word]. They avoid `a; b`, since bash 5.2 loses
+# the semicolon after a here-document inside $(...).
 WORDS = ["\\<{v}\\>", '"<{v}>"', "'<{v}>'", "'<'{v}\">\"", '"<$none{v}>"', "\"${none:-<}\"{v}'>'"]
 PRINTS = [
     "printf '[%s]\\n' WORD",
-    "x=WORD; printf '[%s]\\n' \"$x\"",
+    "x=WORD && printf '[%s]\\n' \"$x\"",
     "for x in WORD; do printf '[%s]\\n' \"$x\"; done",
     "printf '%s\\n' \"[$(printf %s WORD)]\"",
     "printf \\\n  '[%s]\\n' WORD 2>&1",
@@ -90,7 +91,7 @@ PRINTS = [
     ": <<'A'; cat <<END\ndon't \"\nA\n[<{v}>]\nEND",
 ]
 BACKQUOTED = [
-    'x=`printf %s "<{v}>"`; printf \'[%s]\\n\' "$x"',
+    'x=`printf %s "<{v}>"` && printf \'[%s]\\n\' "$x"',
     "printf '[%s]\\n' \"`printf %s '<{v}>'`\"",
 ]
 # What prints nothing, and would mislead a reader that only counts quotes.
@@ -108,7 +109,7 @@ NESTS = [
     "(\nBODY\n)",
     "{\nBODY\n}",
     "if true; then\nBODY\nfi",
-    "f() {\nBODY\n}; f",
+    "f() {\nBODY\n}\nf",
     "printf '%s\\n' \"$(\nBODY\n)\"",
     "printf '%s\\n' \"$(case a in a)\nBODY\n;; esac)\"",
 ]
