@@ -36,6 +36,24 @@ def test_keys_and_large_integers_stay_exact_beside_a_null(spark, arrow, request)
     assert keys("rate") == {"nan": [big + 1], "None": [big + 2], "0.5": []}
 
 
+@pytest.mark.long
+def test_resume_heeds_the_order_of_rows_only_where_spark_defines_one(spark):
+    def attempt(rows, arrange):
+        frame = arrange(spark.createDataFrame(rows, "x long"))
+        options = {"on": spark, "preload": [], "resume": True}
+        (trial,) = gangline.sweep(lambda p, data: os.urandom(8), [0], data=frame, **options)
+        return trial.value
+
+    rows = [(1,), (2,), (3,)]
+    assert attempt(rows, lambda frame: frame) != attempt(rows[::-1], lambda frame: frame)
+    more = [*rows, (4,), (5,)]
+    shuffled = [attempt(more, lambda frame, n=n: frame.repartition(n, "x")) for n in (2, 3)]
+    assert shuffled[0] == shuffled[1]
+    assert attempt(more, lambda frame: frame.distinct().orderBy("x", ascending=False)) != attempt(
+        more, lambda frame: frame.distinct().orderBy("x")
+    )
+
+
 def test_the_jobs_search_paths_add_to_what_was_shipped(spark, tmp_path, monkeypatch):
     for folder in ("shipped", "shared"):
         (tmp_path / folder).mkdir()
