@@ -114,6 +114,18 @@ def frozen(node, daemon):
         send(node, daemon, signal.SIGCONT)
 
 
+@contextlib.contextmanager
+def refusing(node, port):
+    """This host cannot connect to that port of the node."""
+    [address] = [number for number, name in NODES.items() if name == node]
+    rule = ["to", address, "ipproto", "tcp", "dport", str(port), "prohibit"]
+    subprocess.run(["ip", "rule", "add", *rule], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["ip", "rule", "delete", *rule], check=True)
+
+
 def settings(folder, **changes):
     """A copy of the site files with some of hdfs-site.xml changed, as variables to set."""
     shutil.copytree(RUN / "conf", folder)

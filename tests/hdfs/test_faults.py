@@ -39,10 +39,11 @@ def test_a_datanode_is_lost_in_mid_read(put, configure):
                 assert fs.open(put(f"text {i}", f"new-{i}")).read() == f"text {i}"
 
 
-def test_a_read_waits_for_the_only_copy_to_come_back(put, configure, monkeypatch):
+def test_a_read_waits_for_the_only_copy_to_come_back(folder, put, configure, monkeypatch):
     configure(dfs_replication=1)
-    path = put(TEXT[:500_000])
-    [copy] = cluster.copies_of(TEXT[:500_000])
+    content = folder.encode() * 1000
+    path = put(content)
+    [copy] = cluster.copies_of(content)
     node = copy.relative_to(cluster.RUN).parts[0].removesuffix(".data")
     with ThreadPoolExecutor() as pool:
         with cluster.killed(node, "datanode"):
@@ -52,7 +53,7 @@ def test_a_read_waits_for_the_only_copy_to_come_back(put, configure, monkeypatch
             monkeypatch.setenv("GANGLINE_HDFS_TIMEOUT", "2s")
             with pytest.raises(StorageError, match=f"waited 2s for a DataNode .*{node}:9866"):
                 data.count(path)
-        assert [read.result() for read in reads] == [TEXT[:500_000]] * 2
+        assert [read.result() for read in reads] == [content] * 2
 
 
 def test_a_datanode_hangs(put, configure, monkeypatch):

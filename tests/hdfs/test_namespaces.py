@@ -52,6 +52,13 @@ def test_paths_go_through_a_routers_mount_table(gl, folder, put, router, configu
     with pytest.raises(ValueError, match="different clusters"):
         fs.rename(f"{seen}/file", f"hdfs://{router}:8020{inner}/elsewhere")
 
+    with cluster.refusing(router, cluster.WEB_PORT):
+        for i in range(6):
+            path = f"webhdfs://{router}:50071{inner}/spread/{i}"
+            with fs.open(path, "w") as file:
+                file.write("text")
+            assert fs.open(path).read() == "text"
+
     service = {"dfs.ha.namenodes.fed": "r", "dfs.namenode.rpc-address.fed.r": f"{router}:8888"}
     generic = {"dfs.namenode.http-address": f"{router}:9870"}
     for changes in (

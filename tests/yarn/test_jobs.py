@@ -258,3 +258,6 @@ def test_users_share_a_home_on_hdfs(gl, folder):
         assert fs.listdir(f"{home}/{user}/runs") == [gl.status()["engine_id"]]
         status = cluster.webhdfs("GET", f"{home}/{user}", "GETFILESTATUS")["FileStatus"]
         assert (status["owner"], status["permission"]) == (user, "700")
+    fs.makedirs(f"{home}/eve")
+    env["HADOOP_USER_NAME"] = "eve"
+    assert "eve belongs to root" in gl(*ON_YARN, "--", "true", env=env, expect=125).stderr

@@ -294,7 +294,7 @@ static int remove_all(const struct gang_arguments *arguments, struct gang_error 
     /* One may have gone with an earlier one. */
     for (size_t i = 0; i < found.count; i++)
         if (remove_one(found.entries[i].path, arguments, error) < 0 &&
-            !is_gone(found.entries[i].path))
+            (error->code != GANG_ERROR_NOT_FOUND || !is_gone(found.entries[i].path)))
             return -1;
     return 0;
 }

@@ -30,8 +30,9 @@ struct gang_cluster {
     int namenode_count;
     atomic_int active; /* the one to ask first */
     bool uses_tls;
-    bool uses_host_names; /* for DataNodes, in place of their addresses */
-    bool allows_direct;   /* reading from DataNodes by their own protocol */
+    bool uses_host_names;  /* for DataNodes, in place of their addresses */
+    char datanode_port[8]; /* of their data transfer protocol */
+    bool allows_direct;    /* reading from DataNodes by their own protocol */
     atomic_bool uses_kerberos;
     int64_t patience_ms;
     bool wants_trash; /* whatever the NameNode's own setting is */

@@ -314,6 +314,8 @@ static int read_settings(struct resolving *at, const char *scheme)
     cluster->umask = read_umask(gang_site_get(site, "fs.permissions.umask-mode"));
     cluster->uses_kerberos = gang_site_says(site, "hadoop.security.authentication", "kerberos");
     cluster->uses_host_names = gang_site_says(site, "dfs.client.use.datanode.hostname", "true");
+    const char *port = split(gang_site_get(site, "dfs.datanode.address")).port;
+    snprintf(cluster->datanode_port, sizeof cluster->datanode_port, "%s", *port ? port : "9866");
     /* We do not speak the SASL that these ask for. */
     cluster->allows_direct = is_native && !gang_site_get(site, "dfs.data.transfer.protection") &&
                              !gang_site_says(site, "dfs.encrypt.data.transfer", "true");

@@ -16,8 +16,7 @@ enum {
     ROUNDS_IF_NONE_ANSWERS = 3,
     FIRST_PAUSE_MS = 100,
     LONGEST_PAUSE_MS = 2000,
-    MOST_DATANODES = 4,
-    MOST_TRIES = 24,
+    MOST_TRIES = 8, /* of DataNodes, for one call */
 };
 
 enum verdict {
@@ -74,26 +73,36 @@ struct gang_label gang_webhdfs_mode(int mode)
     return label;
 }
 
-/* A redirect has the DataNode's name, but the NameNode looks only for its address. A Router knows
- * it by neither, and may choose the same one again, by chance. */
+/* Returns whether it was not excluded yet. */
+static bool exclude(struct gang_detour *detour, const char *datanode)
+{
+    size_t length = strlen(datanode);
+    for (const char *listed = gang_buffer_text(&detour->excluded); *listed;) {
+        size_t listed_length = strcspn(listed, ",");
+        if (listed_length == length && strncmp(listed, datanode, length) == 0)
+            return false;
+        listed += listed_length + strspn(listed + listed_length, ",");
+    }
+    gang_buffer_print(&detour->excluded, "%s%s", detour->excluded.size ? "," : "", datanode);
+    return true;
+}
+
+/* A redirect has the DataNode's name, but a NameNode looks only for its address. A Router chooses
+ * the same one again until it is also given the port of its data transfer protocol. */
 bool gang_detour_avoid(struct gang_detour *detour, struct gang_cluster *cluster,
                        const char *datanode)
 {
-    char address[NI_MAXHOST];
+    char address[NI_MAXHOST], with_port[NI_MAXHOST + sizeof cluster->datanode_port];
     gang_namenode_find_datanode(cluster, datanode, address);
-    const char *listed = gang_buffer_text(&detour->excluded);
-    size_t length = strlen(address);
-    bool is_new = true;
-    for (; *listed && is_new; listed += strcspn(listed, ","), listed += *listed == ',')
-        is_new = strcspn(listed, ",") != length || strncmp(listed, address, length) != 0;
-    if (is_new)
-        gang_buffer_print(&detour->excluded, "%s%s", detour->avoided++ ? "," : "", address);
-    return detour->avoided < MOST_DATANODES && ++detour->tries < MOST_TRIES;
+    snprintf(with_port, sizeof with_port, "%s:%s", address, cluster->datanode_port);
+    if (!exclude(detour, address) && !exclude(detour, with_port))
+        return false;
+    return ++detour->tries < MOST_TRIES;
 }
 
 const char *gang_detour_text(struct gang_detour *detour)
 {
-    return detour->avoided ? gang_buffer_text(&detour->excluded) : NULL;
+    return detour->excluded.size ? gang_buffer_text(&detour->excluded) : NULL;
 }
 
 void gang_detour_free(struct gang_detour *detour)

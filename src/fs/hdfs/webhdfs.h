@@ -18,7 +18,7 @@ struct gang_label gang_webhdfs_mode(int mode);
 /* The DataNodes that have failed a call, for its next try to avoid. All zeroes is none. */
 struct gang_detour {
     struct gang_buffer excluded;
-    int avoided, tries;
+    int tries;
 };
 
 /* Adds a DataNode's host:port, and returns whether another try is worth while. */

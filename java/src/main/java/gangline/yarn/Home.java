@@ -14,6 +14,7 @@ import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsAction;
 import org.apache.hadoop.fs.permission.FsPermission;
+import org.apache.hadoop.hdfs.DistributedFileSystem;
 import org.apache.hadoop.security.UserGroupInformation;
 
 /**
@@ -49,6 +50,11 @@ final class Home {
         if (!isShared(nearest, user) || whole.hasRunsOf(user))
             return whole;
         Home own = new Home(conf, new Path(whole.root, user));
+        FileStatus found = own.nearest(own.root);
+        boolean isAnothers = found.getPath().equals(own.root) && !found.getOwner().equals(user);
+        if (isAnothers && own.fs instanceof DistributedFileSystem)
+            throw new IOException(own.root + " belongs to " + found.getOwner()
+                + ", who could replace your jobs; set GANGLINE_HDFS_HOME to another folder");
         own.isInSharedFolder = true;
         return own;
     }
