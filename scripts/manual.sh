@@ -16,5 +16,10 @@ verbatim() {
     for command in $("$1" --help | sed -n 's/^  \([a-z]*\) .*/\1/p'); do
         echo ".SH GANGLINE ${command^^}"
         verbatim "$1" "$command" --help
+        [[ $command == fs ]] || continue
+        for verb in $("$1" fs --help | sed -n 's/^  \([a-z]*\) .*/\1/p'); do
+            echo ".SS gangline fs $verb"
+            verbatim "$1" fs "$verb" --help
+        done
     done
 } >"$2"
