@@ -12,6 +12,12 @@ from gangline import data, fs
 from support import python, wait_for
 
 
+@pytest.fixture(autouse=True)
+def _without_hadoop(monkeypatch, tmp_path):
+    """Where the site files name a cluster, even a path that is only read needs its scheme."""
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path / "no-site-files"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

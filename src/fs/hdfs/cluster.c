@@ -153,8 +153,7 @@ static int follow_mounts(struct gang_hdfs_path *path, struct gang_error *error)
     path->is_in_mount_table = path->mounted || (target && !*rest);
     path->is_virtual = !target;
     if (!target && !path->mounted)
-        return gang_fail_as(error, GANG_ERROR_NOT_FOUND, "it is under no mount point of %s",
-                            path->cluster->url);
+        return gang_fail_as(error, GANG_ERROR_NOT_FOUND, "the mount table has no place for it");
     if (!target)
         return 0;
     GANG_AUTO_FREE char *url = gang_text_print("%s%s", target, rest);
