@@ -11,7 +11,7 @@ import itertools
 import types
 from typing import Any, NamedTuple
 
-_GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME")
+_GLOBAL_OPERATIONS = ("LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL")
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 # What Python adds to a class by itself, some of it only once the class has been used.
 _BOOKKEEPING = {"__dict__", "__weakref__", "__slotnames__", "__firstlineno__", "_abc_impl"}

@@ -33,11 +33,24 @@ _DEFINITIONS = (types.ModuleType, types.FunctionType, type, str, int, float)
 _FILE_BASE = io.IOBase.__mro__[1]  # the class in C from which every file derives
 
 
-def _find_files() -> list[Any]:
+def _find_instances(base: type) -> list[Any]:
     """Those that were made since `gc.freeze`. `isinstance` would run code of lazy proxies."""
     objects = gc.get_objects()
-    kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, _FILE_BASE)}
+    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__}
     return [one for one in objects if type(one) in kinds]
+
+
+def _find_files() -> list[Any]:
+    return _find_instances(_FILE_BASE)
+
+
+def _flush_summaries() -> None:
+    """TensorFlow itself holds the default writer, which flushes only when it is destroyed."""
+    summary = getattr(sys.modules.get("tensorflow"), "summary", None)
+    base = getattr(summary, "SummaryWriter", None)
+    for writer in _find_instances(base) if base else ():
+        with contextlib.suppress(Exception):  # it has been closed
+            writer.flush()
 
 
 def _layer(file: Any) -> int:
@@ -102,9 +115,23 @@ def _children() -> dict[int, tuple[str, float]]:
     return {pid: facts[pid] for pid in found[1:]}
 
 
-def _cpu_seconds() -> float:
-    """Of the trial and its descendants, without the calling thread's."""
-    return sum(os.times()[:4]) - time.thread_time() + sum(cpu for _, cpu in _children().values())
+def _queued_seconds(pid: int) -> float:
+    """How long the process's threads, but for the calling one, have been ready and had no CPU."""
+    try:
+        threads = {task.name for task in Path(f"/proc/{pid}/task").iterdir()}
+    except OSError:  # it has just ended
+        return 0
+    threads.discard(str(threading.get_native_id()))
+    counts = [_read_proc(pid, f"task/{thread}/schedstat").split() for thread in threads]
+    return sum(int(fields[1]) for fields in counts if fields) / 1e9
+
+
+def _working_seconds() -> float:
+    """The CPU time that the trial and its descendants have had, or on a busy machine have waited
+    for, without the calling thread's."""
+    children = _children()
+    used = sum(os.times()[:4]) - time.thread_time() + sum(cpu for _, cpu in children.values())
+    return used + sum(map(_queued_seconds, [os.getpid(), *children]))
 
 
 def _describe_wait() -> str:
@@ -182,11 +209,11 @@ class Shutdown:
         time.sleep(_NOTICE_SECONDS)
         _say(f"the function has ended; waiting for {_describe_wait()}")
         waited, cause = _NOTICE_SECONDS, "is still not done"
-        used = _cpu_seconds()
+        used = _working_seconds()
         while waited < _LONGEST_SECONDS:
             time.sleep(_IDLE_SECONDS)
             waited += _IDLE_SECONDS
-            before, used = used, _cpu_seconds()
+            before, used = used, _working_seconds()
             if abs(used - before) < _IDLE_CPU_SHARE * _IDLE_SECONDS:
                 cause = f"has been idle for {_IDLE_SECONDS}s"
                 break
@@ -206,6 +233,7 @@ class Shutdown:
 
     def _finalize(self) -> None:
         files = _find_files()  # held here, since the collector may close one before its buffer
+        _flush_summaries()
         _release_objects([*self._modules.files(), "__main__"])
         self._close([*files, *_find_files()])
 

@@ -43,11 +43,17 @@ def test_each_trial_is_a_fresh_child_of_a_parent_with_tensorflow(sweep):
         model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1), Twice(), square])
         model.compile("sgd", loss)
         model.fit(np.ones((4, 2)), np.ones(4), verbose=0)
+        summary = sys.modules["tensorflow"].summary
+        summary.create_file_writer("events").set_as_default()
+        summary.write("never_flushed", 1.0, step=0)
         return warm, np.random.rand(), model, model(np.ones((1, 2))).numpy()
 
     first, second = (trial.value for trial in gangline.sweep(train, range(2), slots=1))
     assert first[0] and second[0] and first[1] != second[1] and first[3] != second[3]
     assert first[2](np.ones((1, 2))).numpy() == first[3]
+    assert [b"never_flushed" in file.read_bytes() for file in Path("events").iterdir()] == [
+        True
+    ] * 2
 
 
 def test_each_kind_of_failure_costs_only_its_trial(sweep, capsys):
