@@ -7,6 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
+# The attribute under which the source of a reader's `to_tf()` keeps that reader's request.
+READER_REQUEST = "_gangline_request"
+
 
 def untuned(dataset: Any) -> Any:
     """On one CPU, or a shared one, tf.data's tuning thread often misses the call to stop, and

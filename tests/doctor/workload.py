@@ -63,7 +63,7 @@ def starve_keras():
 
     model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
     model.compile("sgd", "mse")
-    gangline.keras.distribute(model).fit(batches(), shuffle=False, verbose=0)
+    gangline.keras.distribute(model, data="own").fit(batches(), shuffle=False, verbose=0)
 
 
 def crowd():

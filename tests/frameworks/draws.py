@@ -1,6 +1,6 @@
 """Seeded training jobs, drawn from all of Keras's built-in losses, metrics and optimizers.
 
-`draw(seed)` gives a model and arrays to train it on. Seeds that follow on take the built-ins in turn,
+`draw(seed)` gives a model and arrays to train it on. Successive seeds take the built-ins in turn,
 so the first `DRAWS_FOR_ALL` of them cover every one.
 """
 
@@ -64,7 +64,7 @@ METRICS = {
     "MeanAbsoluteError": ("real", {}),
     "MeanAbsolutePercentageError": ("real", {}),
     "MeanIoU": ("sparse", {"num_classes": CLASSES, "sparse_y_pred": False}),
-    "MeanMetricWrapper": ("real", {"fn": lambda y, p: ops.std(y - p), "name": "spread"}),
+    "MeanMetricWrapper": ("real", {"fn": lambda y, p: ops.std(y - p)}),
     "MeanSquaredError": ("real", {}),
     "MeanSquaredLogarithmicError": ("real", {}),
     "OneHotIoU": ("one_hot", {"num_classes": CLASSES, "target_class_ids": [0, 2]}),
@@ -252,7 +252,7 @@ def draw(seed):
     def make():
         inputs = keras.Input(x.shape[1:], dtype=x.dtype.name)
         hidden = layers.Embedding(WORDS, 6, mask_zero=is_masked)(inputs) if is_sequence else inputs
-        penalties = {"kernel_regularizer": "l2", "activity_regularizer": "l1"}
+        penalties = {"kernel_regularizer": "l2", "activity_regularizer": "l2"}
         hidden = layers.Dense(5, "tanh", **(penalties if "regularizers" in extras else {}))(hidden)
         if "synchronized" in extras:
             hidden = layers.BatchNormalization(synchronized=True, momentum=0.5)(hidden)
@@ -263,11 +263,15 @@ def draw(seed):
         loss = arguments
         if is_built_in:
             loss = getattr(keras.losses, loss_name)(reduction=reduction, **arguments)
-        metrics = [getattr(keras.metrics, name)(**METRICS[name][1]) for name in metric_names]
+        metrics = [
+            getattr(keras.metrics, name)(name=name, **METRICS[name][1]) for name in metric_names
+        ]
         metrics, weighted = [*metrics, LargestOutput()], None
         if weights and not is_sequence:  # those that weigh whole rows
             weighted = [m for m in metrics if isinstance(m, keras.metrics.MeanMetricWrapper)][:2]
-            weighted = [m for m in weighted if m.name not in ("cosine_similarity", "spread")]
+            weighted = [
+                m for m in weighted if m.name not in ("CosineSimilarity", "MeanMetricWrapper")
+            ]
             metrics = [m for m in metrics if m not in weighted]
         if has_second_output:
             outputs = [outputs, layers.Dense(1, name="second")(hidden)]

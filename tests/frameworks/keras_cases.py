@@ -2,6 +2,7 @@
 
 import warnings
 
+import draws
 import gangline
 import keras
 import numpy as np
@@ -22,7 +23,7 @@ from models import (
 )
 
 RANK = gangline.rank()
-X, Y = data(101)  # so the last batches hold 3 rows and 2
+X, Y = data(101)  # so the last step has 5 rows, and rank 1 none
 warnings.filterwarnings("error", "gangline")
 
 
@@ -123,7 +124,7 @@ def case_sparse_gradients(folder):
 
 def case_mixed_float16_with_an_overflow_on_one_rank(folder):
     poisoned = X.copy()
-    poisoned[33] = np.inf  # a row of rank 1
+    poisoned[41] = np.inf  # a row of rank 1
     keras.mixed_precision.set_global_policy("mixed_float16")
     try:
         for jit in (False, True):
@@ -265,15 +266,124 @@ def case_arrays_that_differ_are_taken_as_split(folder):
     assert_alike(model, plain)
 
 
-def case_a_dataset_that_all_ranks_share_gets_a_warning(folder):
-    model = gangline.keras.distribute(classifier())
-    whole = tf.data.Dataset.from_tensor_slices((X, Y))
-    model.fit(whole.shard(2, RANK).batch(8).repeat(), steps_per_epoch=3, epochs=2, verbose=0)
+def case_a_dataset_that_all_ranks_share_is_divided(folder):
+    model, plain = twins(classifier)
+    whole = tf.data.Dataset.from_tensor_slices((X, Y)).repeat()
+    options = {"steps_per_epoch": 3, "epochs": 2, "shuffle": False, "verbose": 0}
+    assert_same_history(model.fit(whole.batch(8), **options), plain.fit(whole.batch(16), **options))
+    assert_alike(model, plain)
+
+
+def case_the_loop_is_kerass_own(folder):
+    class Recorder(keras.callbacks.Callback):
+        def __getattribute__(self, name):
+            if not name.startswith(("on_train", "on_test", "on_epoch")):
+                return super().__getattribute__(name)
+            return lambda *args, **kwargs: self.calls.append(
+                (name, *(a for a in args if type(a) is int))
+            )
+
+    calls = []
+    keras.config.set_max_epochs(2)
+    try:
+        for model, size in zip(twins(lambda: classifier(steps_per_execution=2)), (8, 16)):
+            recorder = Recorder()
+            recorder.calls = []
+            with pytest.warns(UserWarning, match="Limiting epochs to 2"):
+                model.fit(X, Y, size, 5, 0, [recorder], validation_split=0.3, validation_freq=2)
+            calls.append((recorder.calls, recorder.params))
+    finally:
+        keras.config.set_max_epochs(None)
+    assert calls[0] == calls[1]
+    assert ("on_epoch_end", 1) in calls[0][0]
+
+
+def case_ranks_agree_on_xla(folder):
+    """As when only some have a GPU."""
+    compare_with_one_process(lambda: classifier(jit_compile=RANK == 1), X, Y)
+
+
+def case_xla_is_off_where_a_loss_needs_the_other_ranks(folder):
+    def make():
+        model = classifier()
+        model.compile(keras.optimizers.SGD(0.5), "dice", jit_compile=True)
+        return model
+
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model.fit(whole.batch(8), verbose=0)
-    assert sum("same batches" in str(warning.message) for warning in caught) == (RANK == 0)
-    assert int(model.optimizer.iterations) == 6 + 13
+        compare_with_one_process(make, X, Y)
+    assert sum("XLA is off" in str(warning.message) for warning in caught) == (RANK == 0)
+
+
+def case_a_compute_loss_of_the_models_own(folder):
+    class Own(keras.Model):
+        def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None, training=True):
+            by_hand = tf.reduce_sum(tf.square(x[:, :1] - y_pred))
+            self.by_hand.update_state(by_hand)
+            return tf.sqrt(super().compute_loss(x, y, y_pred, sample_weight) + by_hand)
+
+    def make():
+        model = classifier(kind=Own)
+        model.by_hand = keras.metrics.Sum(name="by_hand")
+        return model
+
+    compare_with_one_process(make, X, Y, tolerance=1e-4)
+
+
+def case_kerass_losses_and_any_metric_in_a_custom_step(folder):
+    class Largest(keras.metrics.Metric):
+        def __init__(self):
+            super().__init__(name="largest")
+            self.value = self.add_variable((), "zeros")
+
+        def update_state(self, values):
+            self.value.assign(tf.maximum(self.value, tf.reduce_max(values)))
+
+        def result(self):
+            return tf.convert_to_tensor(self.value)
+
+    class Own(keras.Model):
+        def train_step(self, batch):
+            x, y = batch
+            with tf.GradientTape() as tape:
+                predicted = self(x, training=True)
+                loss = keras.losses.Huber(reduction="sum")(y, predicted)
+                loss += keras.losses.Dice()(y, predicted)
+            self.optimizer.apply(tape.gradient(loss, self.weights), self.weights)
+            self.tracker.update_state(loss)
+            self.largest.update_state(predicted)
+            return {"tracked": self.tracker.result(), "largest": self.largest.result()}
+
+    def make():
+        model = classifier(kind=Own, optimizer=keras.optimizers.SGD(0.05))
+        model.tracker, model.largest = keras.metrics.Mean(name="tracked"), Largest()
+        return model
+
+    compare_with_one_process(make, X, Y)
+
+
+def case_sequences_that_each_rank_pads_to_its_own_length(folder):
+    def make(loss):
+        parts = [layers.Embedding(9, 3, mask_zero=True), layers.Dense(3, "softmax")]
+        model = keras.Sequential([keras.Input((None,), dtype="int32"), *parts])
+        model.compile(keras.optimizers.SGD(1.0), loss, metrics=[draws.LargestOutput()])
+        return model
+
+    def dataset(size):
+        rows = tf.data.Dataset.from_tensor_slices(tf.ragged.constant(words))
+        return rows.map(lambda row: (row, row % 3)).padded_batch(size)
+
+    random = np.random.default_rng(0)
+    words = [random.integers(1, 9, length).tolist() for length in random.integers(1, 30, 38)]
+    model, plain = twins(lambda: make("sparse_categorical_crossentropy"))
+    ours = model.fit(dataset(4), shuffle=False, verbose=0).history
+    theirs = plain.fit(dataset(8), shuffle=False, verbose=0).history
+    assert ours["loss"] == pytest.approx(theirs["loss"], abs=1e-5)
+    assert_alike(model, plain)
+    # These batches cannot be joined, so a loss that would be gathered sees each by itself.
+    model = gangline.keras.distribute(make(draws.masked_loss))
+    assert_same_on_all_ranks(*model.fit(dataset(4), shuffle=False, verbose=0).history.values())
+    assert_same_on_all_ranks(*model.get_weights())
 
 
 def case_train_on_batch_and_compiling_again(folder):

@@ -21,6 +21,7 @@ def cases_fixture(module, **job):
 
 ops = cases_fixture("op_cases", workers=2, env=ONE_THREAD)
 pair = cases_fixture("keras_cases", workers=2, env={"TF_NUM_INTEROP_THREADS": "4"})
+division = cases_fixture("division_cases", workers=2, env=ONE_THREAD)
 uneven = cases_fixture("uneven_cases", workers=3, env={**ONE_THREAD, "GANGLINE_TRANSPORT": "tcp"})
 mirrored = cases_fixture("strategy_cases", workers=2, env=ONE_THREAD)
 replicas = cases_fixture("replica_cases", workers=2, env=ONE_THREAD)
@@ -34,6 +35,11 @@ def test_ops(ops, name):
 @pytest.mark.parametrize("name", names("keras_cases"))
 def test_keras(pair, name):
     pair.check(name)
+
+
+@pytest.mark.parametrize("name", names("division_cases"))
+def test_which_rows_are_trained_on(division, name):
+    division.check(name)
 
 
 @pytest.mark.parametrize("name", names("uneven_cases"))

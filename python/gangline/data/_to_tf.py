@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from gangline import _ops
-from gangline._datasets import untuned
+from gangline._datasets import READER_REQUEST, untuned
 from gangline.data._binding import Column, Request, encode
 from gangline.data._options import Steps
 
@@ -69,7 +69,9 @@ def make_dataset(
         }
         return batch if label is None else (batch, batch.pop(label))
 
-    dataset = tf.data.Dataset.from_tensors(text).flat_map(one_pass).map(finish)
+    source = tf.data.Dataset.from_tensors(text)
+    vars(source)[READER_REQUEST] = request
+    dataset = source.flat_map(one_pass).map(finish)
     if request.get("batches"):
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(request["batches"]))
     options = tf.data.Options()

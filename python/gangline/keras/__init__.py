@@ -18,6 +18,7 @@ _versions.check(tf)
 _versions.check(keras)
 
 from gangline.keras import _saving
+from gangline.keras._division import MODES
 from gangline.keras._hooks import patched
 from gangline.keras._strategy import strategy
 from gangline.keras._trainer import Trainer
@@ -61,25 +62,41 @@ def _beneath_override(model: Any, name: str, ours: Callable[..., Any]) -> Callab
     return call
 
 
-def distribute(model: _Model) -> _Model:
+def _after(first: Callable[[], None], method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        first()
+        return method(*args, **kwargs)
+
+    return wrapper
+
+
+def distribute(model: _Model, data: str = "auto") -> _Model:
     """Make a compiled model train on all of the job's ranks, and return it.
 
     Every rank must then make the same calls to `fit`, `evaluate` and `train_on_batch`. Their
     `batch_size` is per rank. The model's class does not change, so what it saves loads in plain
     Keras. With one rank, as outside a job, the model is left as it is.
+
+    With `data="whole"`, what `fit` and `evaluate` are given is all of the data, and the ranks
+    divide rank 0's between them. With `"own"`, it is this rank's part. `"auto"` finds out which.
     """
+    if data not in MODES:
+        raise ValueError(f"data is {data!r}; it takes one of: {', '.join(MODES)}")
     _check(model)
     _task.warn_if_alone()
     if _task.is_service() or _task.size() == 1 or "train_on_batch" in vars(model):
         return model
 
-    trainer = Trainer(model)
+    trainer = Trainer(model, data)
     methods = {
         name: _beneath_override(model, name, getattr(trainer, name))
         for name in ("fit", "evaluate", "train_on_batch")
     }
-    for name in ("compile", "make_train_function", "make_test_function"):
-        methods[name] = trainer.retracing(getattr(model, name), always=name == "compile")
+    methods["compile"] = _after(trainer.forget_steps, getattr(model, "compile"))  # noqa: B009
+    for kind in ("train", "test"):
+        name = f"make_{kind}_function"
+        methods[name] = trainer.making(kind, getattr(model, name))
     methods["export"] = _saving.in_turn(getattr(model, "export"))  # noqa: B009
     for name in ("save", "save_weights"):
         methods[name] = _saving.atomically(getattr(model, name))

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 import zlib
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf import struct_pb2
-from tensorflow.python.saved_model import nested_structure_coder
+from keras.src.trainers.data_adapters import array_slicing
 
 from gangline import _collectives, _task
 from gangline.keras._state import checksum
 
 
+def leaves(data: Any) -> list[Any]:
+    return [leaf for leaf in keras.tree.flatten(data) if leaf is not None]
+
+
 def count_samples(data: Any) -> int:
     """The length of the first array, as Keras counts a batch."""
-    first = next(leaf for leaf in keras.tree.flatten(data) if leaf is not None)
+    first = leaves(data)[0]
     return int(first.shape[0]) if len(first.shape) else 1
 
 
@@ -59,30 +64,43 @@ def take_rows(data: Any, first: int, stride: int) -> Any:
     return keras.tree.map_structure(take, data)
 
 
-def _send(data: bytes) -> bytes:
-    """Every rank gets the bytes of the one rank that has any."""
-    return bytes(_collectives.allgather(np.frombuffer(data, np.uint8)))
+def select_rows(data: Any, rows: Any) -> Any:
+    """The rows that an array of indices lists, in its order."""
+
+    def select(leaf: Any) -> Any:
+        if isinstance(leaf, tf.SparseTensor):
+            wrapper = array_slicing.to_tensorflow_sparse_wrapper(leaf)
+            return array_slicing.slice_tensorflow_sparse_wrapper(wrapper, tf.constant(rows))
+        if tf.is_tensor(leaf):
+            return tf.gather(leaf, rows)
+        if leaf is None or isinstance(leaf, np.ndarray):
+            return None if leaf is None else leaf[rows]
+        if hasattr(leaf, "iloc") or hasattr(leaf, "tocsr"):
+            return leaf.iloc[rows] if hasattr(leaf, "iloc") else leaf.tocsr()[rows]
+        return np.asarray(leaf)[rows]
+
+    return keras.tree.map_structure(select, data)
 
 
-def lend(batch: Any, lender: int) -> Any:
-    """Return the lender's batch on every rank. A made-up one might not be valid input."""
-    description = b""
-    parts = []
-    if _task.rank() == lender:
-        specs = tf.nest.map_structure(
-            lambda leaf: None if leaf is None else tf.type_spec_from_value(leaf), batch
-        )
-        description = nested_structure_coder.encode_structure(specs).SerializeToString()
-        parts = tf.nest.flatten(batch, expand_composites=True)
+def to_tensors(batch: Any) -> Any:
+    def convert(leaf: Any) -> Any:
+        return leaf if leaf is None or tf.is_tensor(leaf) else tf.convert_to_tensor(leaf)
 
-    specs = nested_structure_coder.decode_proto(
-        struct_pb2.StructuredValue.FromString(_send(description))
-    )
-    tensors: list[Any] = []
-    for position, spec in enumerate(tf.nest.flatten(specs, expand_composites=True)):
-        if spec is None:
-            tensors.append(None)
-            continue
-        data = _send(tf.io.serialize_tensor(parts[position]).numpy() if parts else b"")
-        tensors.append(tf.io.parse_tensor(data, spec.dtype))
-    return tf.nest.pack_sequence_as(specs, tensors, expand_composites=True)
+    return keras.tree.map_structure(convert, batch)
+
+
+def _pickle(value: Any) -> Any:
+    return np.frombuffer(pickle.dumps(value, pickle.HIGHEST_PROTOCOL), np.uint8)
+
+
+def send(value: Any, sender: int) -> Any:
+    """Return the sender's value on every rank."""
+    is_sender = _task.rank() == sender
+    received = _collectives.allgather(_pickle(value) if is_sender else np.zeros(0, np.uint8))
+    return value if is_sender else pickle.loads(received)
+
+
+def gather_objects(value: Any) -> list[Any]:
+    """Return every rank's value."""
+    stream = io.BytesIO(_collectives.allgather(_pickle(value)))
+    return [pickle.load(stream) for _ in range(_task.size())]

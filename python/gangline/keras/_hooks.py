@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras.src.backend import Variable
 
 _ABSENT = object()
@@ -31,6 +32,41 @@ def patched(owner: type, name: str, replacement: Any) -> Iterator[None]:
             delattr(owner, name)
         else:
             setattr(owner, name, previous)
+
+
+def definers(base: type, name: str) -> set[type]:
+    """A class, and those of its descendants that have a method of their own by this name."""
+    children: list[type] = base.__subclasses__()
+    below = (kind for child in children for kind in definers(child, name))
+    return {base, *(kind for kind in below if name in vars(kind))}
+
+
+def _intercept(original: Any, ours: Callable[..., Any], thread: int) -> Any:
+    """AutoGraph converts the original if it would have without the hook, and never `ours`."""
+    autograph = tf.__internal__.autograph
+
+    @tf.autograph.experimental.do_not_convert
+    def route(status: Any, args: Any, kwargs: Any) -> Any:
+        converted = autograph.tf_convert(original, status, convert_by_default=False)
+        if threading.get_ident() != thread:
+            return converted(*args, **kwargs)
+        return ours(converted, *args, **kwargs)
+
+    def hook(*args: Any, **kwargs: Any) -> Any:
+        return route(autograph.control_status_ctx(), args, kwargs)
+
+    return hook
+
+
+@contextlib.contextmanager
+def intercepting(hooks: Sequence[tuple[Any, str, Callable[..., Any]]]) -> Iterator[None]:
+    """On this thread, a call to each `owner.name` goes to `ours(original, ...)`."""
+    thread = threading.get_ident()
+    made = [(at, name, _intercept(getattr(at, name), ours, thread)) for at, name, ours in hooks]
+    with contextlib.ExitStack() as stack:
+        for hook in made:
+            stack.enter_context(patched(*hook))
+        yield
 
 
 def _optimizer_classes() -> list[type]:

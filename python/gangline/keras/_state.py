@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -66,10 +66,14 @@ def _check_vocabularies(layers: list[Any]) -> None:
         )
 
 
-def _find_differing(variables: list[Any]) -> list[Any]:
+def _check_shapes(variables: list[Any]) -> None:
     shapes = repr([(tuple(variable.shape), variable.dtype) for variable in variables])
     if not all_agree(zlib.crc32(shapes.encode())):
         raise MismatchError("the ranks have built different models, or different optimizers")
+
+
+def _find_differing(variables: list[Any]) -> list[Any]:
+    _check_shapes(variables)
     own = np.array([[checksum(variable.numpy()) for variable in variables]], np.int64)
     sums = _collectives.allgather(own)
     return [v for v, same in zip(variables, (sums == sums[:1]).all(axis=0)) if not same]
@@ -100,13 +104,16 @@ class SharedState:
         wanted = (v for v in listed if id(v) not in apart and tf.as_dtype(v.dtype) != tf.string)
         return list({id(variable): variable for variable in wanted}.values())
 
-    def share_weights(self) -> None:
+    def share_weights(self, first: Callable[[], None] = lambda: None) -> None:
         """Give all ranks the weights of rank 0. It comes before the step is traced, since some
-        layers, such as Normalization, turn their weights into constants."""
+        layers, such as Normalization, turn their weights into constants. `first` is called if
+        the ranks' models are alike, while each still has its own weights."""
         self._shared.clear()
         _check_vocabularies(self._model._flatten_layers())
         if not all_agree(len(self._model.weights)):
             return  # some have yet to build it
+        _check_shapes(self._variables())
+        first()
         self.share_rest()
         for layer in self._model._flatten_layers():
             if isinstance(layer, keras.layers.Normalization) and layer.built:

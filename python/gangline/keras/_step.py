@@ -3,20 +3,25 @@
 Each rank runs the model's own step on its own batch, with a `share`: its part of all ranks'
 samples. Gradients are averaged by share on their way into the optimizer. Afterwards, so is whatever
 else the step assigned, such as BatchNorm's statistics, and the changes to the metrics are added up.
+_whole_batch.py sees to the losses and metrics for which that would not be right.
 A rank that has run out of data runs a spare batch with a share of 0, which leaves no trace.
 """
 
 from __future__ import annotations
 
+import functools
 import types
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from gangline import _collectives, _native, _ops, _overlap, _task
-from gangline.keras import _hooks, _state
+from gangline.keras import _batches, _hooks, _state
+from gangline.keras._feed import Turn
 from gangline.keras._notice import notice
+from gangline.keras._whole_batch import WholeBatch
 
 _SUM, _MEAN = _native.op_number("sum"), _native.op_number("mean")
 
@@ -83,6 +88,38 @@ def _read(variable: Any) -> Any:
     return variable.value.read_value()
 
 
+@functools.lru_cache(maxsize=8)
+def _tensor_of_rows(count: int) -> Any:
+    """It carries a number in its shape, which a trace knows for as long as it knows a batch's."""
+    return tf.zeros([count, 0])
+
+
+Axes = tuple[tuple[int, int], ...]  # each is a tensor's place in a batch, and one of its axes
+
+
+def _find_varying_axes(batch: Any) -> Axes:
+    """Those past the first whose lengths differ between the ranks."""
+    shapes = [leaf.shape for leaf in _batches.leaves(batch)]
+    axes = [(at, axis) for at, shape in enumerate(shapes) for axis in range(1, len(shape))]
+    own = np.array([[shapes[at][axis] or 0 for at, axis in axes] + [0]], np.int64)
+    lengths = _collectives.allgather(own)
+    return tuple(one for one, varies in zip(axes, (lengths != lengths[0]).any(0)) if varies)
+
+
+def _forget_lengths(batch: Any, axes: Axes) -> Any:
+    """A trace may not take them as fixed, since it gathers rows that have others."""
+    places = iter(range(len(_batches.leaves(batch))))
+
+    def forget(leaf: Any) -> Any:
+        at = None if leaf is None else next(places)
+        if not isinstance(leaf, tf.Tensor):
+            return leaf
+        shape = [None if (at, axis) in axes else size for axis, size in enumerate(leaf.shape)]
+        return tf.compat.v1.placeholder_with_default(leaf, shape)
+
+    return keras.tree.map_structure(forget, batch) if axes else batch
+
+
 class Step:
     def __init__(self, model: Any, training: bool, share: Share) -> None:
         self._model = model
@@ -95,8 +132,10 @@ class Step:
         )
         # XLA cannot compile our op. The stock step ends with its one update, so it can be cut in
         # two there and each half compiled. Of a custom step we cannot know that.
-        self._compiled = bool(model.jit_compile) and (self._is_stock or not training)
-        if model.jit_compile and not self._compiled:
+        # By default only a rank with a GPU asks for XLA, and all must run the same exchanges.
+        is_asked = bool(_collectives.allreduce(bool(model.jit_compile), "min"))
+        self._compiled = is_asked and (self._is_stock or not training)
+        if is_asked and not self._compiled:
             notice(
                 "XLA is off for this model's custom train_step, since the exchange of gradients in "
                 "the middle of it cannot be compiled; pass jit_compile=False to silence this"
@@ -105,6 +144,9 @@ class Step:
         self._assigned: dict[int, Any] = {}
         self._update: Any = None
         self._scaled_by_constant = False
+        self._whole_batch = WholeBatch(model, self._is_stock)
+        self._has_measured_losses = False
+        self._varying_axes: Axes = ()
         self._make_functions()
 
     def _function(self, body: Any, compiled: bool) -> Any:
@@ -119,7 +161,7 @@ class Step:
             self._local = self._function(unconverted(self._run_locally), self._compiled)
             self._whole = self._function(unconverted(self._run_together), False)
 
-    def _run_locally(self, batch: Any) -> tuple[Any, list[Any]]:
+    def _run_locally(self, batch: Any, rows: Any, share: Any) -> tuple[Any, list[Any]]:
         """Return the step's logs, and the gradients if their update was put off."""
         put_off: list[Any] = []
         updates = 0
@@ -142,16 +184,21 @@ class Step:
         if graph is not None and graph.seed is not None:
             graph.seed += _task.rank()  # so that TensorFlow's own random ops differ between ranks
         step = _undecorated(self._model, self._name)
-        with _hooks.watching(on_apply, self._assigned):
+        # XLA cannot read a variable of another device.
+        read_share = (lambda: share) if self._compiled else self._share.read
+        is_traced_alone = self._model.steps_per_execution == 1 or self._model.run_eagerly
+        hooks = self._whole_batch.hooked(read_share, rows.shape[0] if is_traced_alone else None)
+        with _hooks.watching(on_apply, self._assigned), hooks:
             return self._model.distribute_strategy.run(step, args=(batch,)), put_off
 
-    def _run_together(self, batch: Any) -> Any:
+    def _run_together(self, batch: Any, rows: Any, varying_axes: Axes) -> Any:
         share = self._share.read()
+        batch = _forget_lengths(batch, varying_axes)
         local = self._local
         if not self._model.run_eagerly:
-            local = local.get_concrete_function(batch)  # which builds the metrics
+            local = local.get_concrete_function(batch, rows, share)  # which builds the metrics
         before = {id(variable): _read(variable) for variable in self._metric_variables()}
-        logs, put_off = local(batch)
+        logs, put_off = local(batch, rows, share)
         if put_off:
             self._update(_average(put_off, [], share, "gradients"))
 
@@ -171,9 +218,10 @@ class Step:
         return list({id(variable): variable for variable in listed + updated}.values())
 
     def _merge_state(self, before: dict[int, Any], share: Any) -> None:
-        metrics = self._metric_variables()
+        replicated = self._whole_batch.replicated
+        metrics = [v for v in self._metric_variables() if id(v) not in replicated]
         totals = [v for v in metrics if v.aggregation == "sum" and v.dtype != "bool"]
-        kept_apart = {id(variable) for variable in totals + _state.per_rank_variables(self._model)}
+        kept_apart = replicated | set(map(id, totals + _state.per_rank_variables(self._model)))
         statistics = [
             variable
             for variable in self._assigned.values()
@@ -185,6 +233,9 @@ class Step:
             tf.where((share > 0) & tf.not_equal(now, start), now - start, tf.zeros_like(now))
             for now, start in zip(map(_read, totals), starts)
         ]
+        for at, variable in enumerate(totals):
+            if id(variable) in self._whole_batch.shared_totals:
+                changes[at] *= tf.cast(share, variable.dtype)
         summed = _ops.submit_fused(_native.ALLREDUCE, changes, "metrics", op=_SUM)
         averaged = _submit_mean([_read(variable) for variable in statistics], share, "statistics")
         for variable, start, change in zip(totals, starts, summed()):
@@ -217,14 +268,31 @@ class Step:
                 optimizer.build(model.trainable_variables)
             self.optimizers[id(optimizer)] = optimizer
 
-    def prepare(self, batch: Any) -> None:
+    def _measure_added_losses(self, batch: Any) -> bool:
+        """Return whether the step must be traced again."""
+        added = self._whole_batch.added_losses
+        if self._has_measured_losses or not (added.were_seen or self._model.run_eagerly):
+            return False
+        self._has_measured_losses = True
+        return added.find_powers(batch, self._training)
+
+    def prepare(self, turn: Turn) -> None:
         """Create the variables that the first step would, without taking it."""
         if self._model.run_eagerly:
-            self._prepare_eagerly(batch)
+            self._prepare_eagerly(turn.batch)
+            self._measure_added_losses(turn.batch)
             return
-        self._whole.get_concrete_function(batch)
-        if self._scaled_by_constant:
-            # Until it is built, a LossScaleOptimizer scales by its first scale and not its current.
+        rows = _tensor_of_rows(sum(turn.counts))
+        self._whole.get_concrete_function(turn.batch, rows, self._varying_axes)
+        is_stale = self._measure_added_losses(turn.batch)
+        if self._compiled and self._whole_batch.exchanges:
+            notice(
+                "XLA is off for this model, since a loss, a metric or a synchronized layer needs "
+                "the other ranks in the middle of a step; pass jit_compile=False to silence this"
+            )
+            self._compiled, is_stale = False, True
+        # Until it is built, a LossScaleOptimizer scales by its first scale and not its current.
+        if is_stale or self._scaled_by_constant:
             self._scaled_by_constant = False
             self._make_functions()
         learns = self.optimizers or any(v.trainable for v in self._assigned.values())
@@ -234,6 +302,11 @@ class Step:
                 "it does so in a tf.function, call distribute before that function first runs"
             )
 
-    def __call__(self, batch: Any, share: float) -> Any:
-        self._share.set(share)
-        return self._whole(batch)
+    def __call__(self, turn: Turn) -> Any:
+        rows = sum(turn.counts)
+        self._share.set(turn.counts[_task.rank()] / rows)
+        if self._whole_batch.gathers and not self._model.run_eagerly:
+            self._varying_axes = tuple(
+                sorted({*self._varying_axes, *_find_varying_axes(turn.batch)})
+            )
+        return self._whole(turn.batch, _tensor_of_rows(rows), self._varying_axes)

@@ -1,229 +1,263 @@
 """`fit`, `evaluate` and `train_on_batch` for a gang.
 
-Keras's own loops end when this rank's data does. These go on until every rank's has, and call the
-callbacks as Keras does, with the same logs on every rank.
+The loops are Keras's own. They are given a `Feed` in place of the data, step functions that run
+our `Step` on it, and one more callback, which keeps the ranks' loops together.
 """
 
 from __future__ import annotations
 
 import functools
+import inspect
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import keras
-import numpy as np
+import tensorflow as tf
 from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
+from keras.src.utils.python_utils import pythonify_logs
 
 from gangline import _collectives, _task
-from gangline._errors import PeerError
-from gangline.keras import _batches, _saving
-from gangline.keras._feed import Feed, Phase, is_arrays, vote
-from gangline.keras._state import SharedState
-from gangline.keras._step import Share, Step, flatten_logs
+from gangline._errors import MismatchError, PeerError
+from gangline.keras import _batches, _saving, _sources
+from gangline.keras._copies import Likeness
+from gangline.keras._division import Decision, Divider
+from gangline.keras._feed import Feed, Pass, Phase, Turn, vote
+from gangline.keras._normalization import Normalizations
+from gangline.keras._state import SharedState, all_agree
+from gangline.keras._step import Share, Step
+
+# Taken now, since a subclass's own method is run with these replaced.
+_KERAS_FIT, _KERAS_EVALUATE = keras.Model.fit, keras.Model.evaluate
 
 
-def _to_python(logs: dict[str, Any]) -> dict[str, Any]:
-    logs = flatten_logs(logs)
-    arrays = {key: np.asarray(value) for key, value in logs.items()}
-    numbers = {key: float(a) for key, a in arrays.items() if a.ndim == 0 and a.dtype.kind in "fiuV"}
-    return {**logs, **numbers}
+def _bind(method: Any, args: Any, kwargs: Any) -> dict[str, Any]:
+    """All of the arguments of one of Keras's methods, by name."""
+    bound = inspect.signature(method).bind(None, *args, **kwargs)
+    bound.apply_defaults()
+    _, *arguments = bound.arguments.items()
+    named = dict(arguments)
+    return {**named.pop("kwargs", {}), **named}
+
+
+def _steps(given: int | None) -> int | None:
+    return given if given and given > 0 else None
 
 
 def _split_off_validation(data: tuple[Any, ...], fraction: float) -> tuple[Any, Any]:
-    if is_arrays(data) and _batches.count_samples(data) == 0:
+    if _sources.is_arrays(data) and _batches.count_samples(data) == 0:
         return data, data
     training, validation = array_slicing.train_validation_split(data, validation_split=fraction)
     return training, validation
 
 
-class _OwnCallbacks(keras.callbacks.CallbackList):
-    """A list that has been fitted to this rank already."""
+class _Lockstep(keras.callbacks.Callback):
+    """It comes after the user's callbacks, and makes what they did on one rank hold on all."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        super().__init__()
+        self._trainer = trainer
+        self._has_trained = False  # since the ranks' weights were last compared
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        """BackupAndRestore has just restored rank 0."""
+        self._trainer.start_afresh()
+        self.model._initial_epoch = _batches.send(self.model._initial_epoch, 0)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._has_trained = True
+        self.model.stop_training = self._trainer.look_ahead(True, self.model.stop_training)
+
+    def on_test_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.model.stop_evaluating = self._trainer.look_ahead(False, self.model.stop_evaluating)
+
+    def _check_weights(self) -> None:
+        if self._has_trained:
+            self._has_trained = False
+            vote(Phase.ENDING_AN_EPOCH)
+            self._trainer.state.check()
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._check_weights()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._check_weights()
+        if _task.rank() == 0:
+            numbers = {key: value for key, value in logs.items() if isinstance(value, float)}
+            _task.log(**{"epoch": epoch + 1, **numbers})
+        _, self.model.stop_training = vote(
+            Phase.ENDING_AN_EPOCH, stop=bool(self.model.stop_training)
+        )
 
 
 class Trainer:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, data: str) -> None:
         self._model = model
-        self._steps: dict[bool, Step] = {}  # by whether they train
+        self._divider = Divider(data)
+        self._steps: dict[bool, Step] = {}  # by whether they train, as are the next two
         self._prepared: set[bool] = set()  # since the weights were last shared
+        self._passes: dict[bool, Pass] = {}
         self._share = Share()
-        self._state = SharedState(model)
-        self._state.share_weights()
+        self._normalizations = Normalizations(model)
+        self.state = SharedState(model)
+        self.state.share_weights(self._normalizations.pool)
 
-    def retracing(self, method: Callable[..., Any], always: bool) -> Callable[..., Any]:
-        """Wrap a method that replaces Keras's own steps, always or when its `force` is set, so that
-        ours are then replaced too."""
-
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if always or kwargs.get("force", args[0] if args else False):
-                self._steps.clear()
-                self._prepared.clear()
-            return method(*args, **kwargs)
-
-        return functools.update_wrapper(wrapper, method)
-
-    def _start_afresh(self) -> None:
-        """Since the last call, rank 0 may have loaded a checkpoint."""
-        self._state.share_weights()
+    def forget_steps(self) -> None:
+        self._steps.clear()
         self._prepared.clear()
 
-    def _take_step(self, training: bool, batch: Any, share: float) -> Any:
+    def start_afresh(self) -> None:
+        """Since the last call, rank 0 may have loaded a checkpoint."""
+        self.state.share_weights()
+        self._prepared.clear()
+
+    def look_ahead(self, training: bool, wants_stop: bool) -> bool:
+        return self._passes[training].look_ahead(bool(wants_stop))
+
+    def _take_step(self, training: bool, turn: Turn) -> Any:
         if training not in self._steps:
             self._steps[training] = Step(self._model, training, self._share)
         step = self._steps[training]
         if training not in self._prepared:
-            step.prepare(batch)
-            self._state.share_rest(step.optimizers.values())
+            step.prepare(turn)
+            self.state.share_rest(step.optimizers.values())
             self._prepared.add(training)
-        return step(batch, share)
+        return step(turn)
 
-    def _callbacks(self, callbacks: Any, verbose: Any, **params: Any) -> Any:
-        if isinstance(callbacks, _OwnCallbacks):
-            return callbacks  # fit's, come back through a subclass's evaluate
-        verbose = verbose if _task.rank() == 0 else 0
-        return _OwnCallbacks(
-            _saving.callbacks_for_this_rank(callbacks),
-            add_progbar=verbose != 0,
-            verbose=verbose,
-            model=self._model,
-            **params,
-        )
-
-    def _run_epoch(self, training: bool, feed: Feed, callbacks: Any) -> dict[str, Any]:
-        model = self._model
-        kind, flag = ("train", "stop_training") if training else ("test", "stop_evaluating")
-        on_begin = getattr(callbacks, f"on_{kind}_batch_begin")
-        on_end = getattr(callbacks, f"on_{kind}_batch_end")
-        group = model.steps_per_execution
-        logs: Any = {}
-        number = -1
-        for number, (batch, share) in enumerate(feed.epoch(lambda: bool(getattr(model, flag)))):
-            if number % group == 0:
-                on_begin(number)
-            logs = self._take_step(training, batch, share)
-            if (number + 1) % group == 0:
-                on_end(number, logs)
-        if (number + 1) % group:
-            on_end(number, logs)
-        return _to_python(model._get_metrics_result_or_logs(logs))
-
-    def _run_evaluation(self, feed: Feed, callbacks: Any) -> dict[str, Any]:
-        self._model.stop_evaluating = False
-        callbacks.on_test_begin()
-        self._model.reset_metrics()
-        logs = self._run_epoch(False, feed, callbacks)
-        callbacks.on_test_end(logs)
+    def _run_steps(self, training: bool, alone: Callable[[Any], Any], batches: Any) -> Any:
+        """`alone` is Keras's own function, for what is each rank's own, as `test_on_batch` is."""
+        if not isinstance(batches, Pass):
+            return alone(batches)
+        self._passes[training] = batches
+        logs = self._take_step(training, next(batches))
+        for turn in itertools.islice(batches, self._model.steps_per_execution - 1):
+            logs = self._take_step(training, turn)
         return logs
 
-    def _validation(
-        self, data: Any, steps: int | None, batch_size: int | None
-    ) -> Callable[[Any], Any]:
-        """A function from the callbacks to the validation's logs."""
-        model = self._model
-        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        if type(model).evaluate is keras.Model.evaluate:
-            feed = Feed(Phase.EVALUATING, (x, y, weights), steps, batch_size=batch_size)
-            return functools.partial(self._run_evaluation, feed)
-        options = {"sample_weight": weights, "batch_size": batch_size, "steps": steps}
-        return lambda callbacks: model.evaluate(
-            x=x, y=y, callbacks=callbacks, return_dict=True, **options
-        )
+    def making(self, kind: str, make: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap `make_train_function` or `make_test_function`, whose `kind` is the middle word."""
+        name = f"{kind}_function"
 
-    def fit(
-        self,
-        x: Any = None,
-        y: Any = None,
-        batch_size: int | None = None,
-        epochs: int = 1,
-        verbose: Any = "auto",
-        callbacks: Any = None,
-        validation_split: float = 0.0,
-        validation_data: Any = None,
-        shuffle: Any = True,
-        class_weight: Any = None,
-        sample_weight: Any = None,
-        initial_epoch: int = 0,
-        steps_per_epoch: int | None = None,
-        validation_steps: int | None = None,
-        validation_batch_size: int | None = None,
-        validation_freq: Any = 1,
-    ) -> Any:
-        """`keras.Model.fit` on all ranks. `batch_size` is per rank."""
-        model = self._model
-        vote(Phase.STARTING_FIT)
-        data = (x, y, sample_weight)
-        if validation_split and validation_data is None:
-            data, validation_data = _split_off_validation(data, validation_split)
-        feed = Feed(
-            Phase.TRAINING,
-            data,
-            steps_per_epoch,
-            batch_size=batch_size,
-            shuffle=shuffle,
-            class_weight=class_weight,
-        )
-        validation = None
-        if validation_data is not None:
-            validation = self._validation(
-                validation_data, validation_steps, validation_batch_size or batch_size
+        def wrapper(force: bool = False) -> Any:
+            if force:
+                self.forget_steps()
+            make(force=force)
+            made = getattr(self._model, name)
+            if getattr(made, "func", None) != self._run_steps:
+                setattr(
+                    self._model, name, functools.partial(self._run_steps, kind == "train", made)
+                )
+            return getattr(self._model, name)
+
+        return functools.update_wrapper(wrapper, make)
+
+    def _callbacks(self, callbacks: Any) -> Any:
+        listed = getattr(callbacks, "callbacks", ())
+        if any(isinstance(one, _Lockstep) for one in listed):
+            return callbacks  # fit's, on their way to its validation
+        return [*_saving.callbacks_for_this_rank(callbacks), _Lockstep(self)]
+
+    def _array_source(self, data: Any, decision: Decision, options: dict[str, Any]) -> Any:
+        if not decision.is_whole:
+            return _sources.Own(data, **options)
+        if decision.likeness is not Likeness.IDENTICAL:
+            data = _batches.send(data, 0)
+        return _sources.Sliced(data, **options)
+
+    def _feed(self, phase: Phase, what: str, data: Any, **options: Any) -> tuple[Feed, Decision]:
+        """`data` is (x, y, sample_weight), and `options` are those of Keras's data adapters."""
+        arrays = _sources.is_arrays(data)
+        if not all_agree(arrays):
+            raise MismatchError(
+                f"the {what} data is arrays on some ranks, and not on others; give every rank the "
+                "same kind, which may be empty"
             )
+        if arrays:
+            decision = self._divider.for_arrays(what, data)
+            return Feed(phase, self._array_source(data, decision, options)), decision
+        # Keras takes batches from a generator as it makes an adapter, so that is put off.
+        open_own = functools.cache(lambda: _sources.Own(data, **options))
+        decision, x = self._divider.for_source(what, data[0], lambda: open_own().peek())
+        own = open_own() if x is data[0] else _sources.Own((x, *data[1:]), **options)
+        return Feed(phase, _sources.Dealt(own) if decision.is_whole else own), decision
 
-        callbacks = self._callbacks(
-            callbacks, verbose, add_history=True, epochs=epochs, steps=feed.length
+    def _weigh_normalizations(self, data: Any, decision: Decision, steps: int | None) -> None:
+        """A rank is taken to have adapted them on the data that it trains on."""
+
+        def own_weight() -> int:
+            if decision.is_whole:
+                return int(decision.likeness is Likeness.IDENTICAL or _task.rank() == 0)
+            if _sources.is_arrays(data):
+                return _batches.count_samples(data)
+            if isinstance(data[0], keras.utils.PyDataset) and data[0].num_batches is not None:
+                return int(data[0].num_batches)
+            if isinstance(data[0], tf.data.Dataset) and not steps:
+                return sum(map(_batches.count_samples, data[0]))
+            return 1
+
+        if self._normalizations.weigh(own_weight):
+            self.forget_steps()
+            self._model.test_function = self._model.predict_function = None
+
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """`keras.Model.fit` on all ranks. `batch_size` is per rank."""
+        model, given = self._model, _bind(_KERAS_FIT, args, kwargs)
+        vote(Phase.STARTING_FIT)
+        data = all_data = given.pop("x"), given.pop("y"), given.pop("sample_weight")
+        validation = given.pop("validation_data")
+        if (fraction := given.pop("validation_split")) and validation is None:
+            data, validation = _split_off_validation(data, fraction)
+        given["steps_per_epoch"] = steps = _steps(given["steps_per_epoch"])
+        options = {key: given[key] for key in ("batch_size", "shuffle", "class_weight")}
+
+        held_out = None if validation is None else keras.utils.unpack_x_y_sample_weight(validation)
+        self._divider.note_held_out(held_out)
+        feed, decision = self._feed(
+            Phase.TRAINING, "training", data, steps_per_epoch=steps, **options
         )
-        model.stop_training = False
-        callbacks.on_train_begin()  # where BackupAndRestore restores rank 0
-        self._start_afresh()
-        logs = None
-        for epoch in range(_collectives.broadcast(model._initial_epoch or initial_epoch), epochs):
-            model.reset_metrics()
-            callbacks.on_epoch_begin(epoch)
-            logs = self._run_epoch(True, feed, callbacks)
-            self._state.check()
-            if validation is not None and model._should_eval(epoch, validation_freq):
-                logs.update({f"val_{key}": value for key, value in validation(callbacks).items()})
-            if _task.rank() == 0:
-                numbers = {key: value for key, value in logs.items() if isinstance(value, float)}
-                _task.log(**{"epoch": epoch + 1, **numbers})
-            callbacks.on_epoch_end(epoch, logs)
-            _, model.stop_training = vote(Phase.ENDING_AN_EPOCH, stop=bool(model.stop_training))
-            if model.stop_training:
-                break
+        if validation is not None and type(model).evaluate is _KERAS_EVALUATE:
+            validation, _ = self._feed(
+                Phase.EVALUATING,
+                "validation",
+                held_out,
+                batch_size=given["validation_batch_size"] or given["batch_size"],
+                steps_per_epoch=_steps(given["validation_steps"]),
+            )
+        self._weigh_normalizations(all_data, decision, steps)
 
-        if isinstance(model.optimizer, keras.optimizers.Optimizer) and logs is not None:
-            model.optimizer.finalize_variable_values(model.trainable_weights)
-        callbacks.on_train_end(logs=logs)
+        given["initial_epoch"] = int(_collectives.broadcast(given["initial_epoch"]))
+        given["callbacks"] = self._callbacks(given["callbacks"])
+        given["verbose"] = given["verbose"] if _task.rank() == 0 else 0
+        try:
+            history = _KERAS_FIT(model, feed, validation_data=validation, **given)
+        finally:
+            self._passes.clear()
         vote(Phase.ENDING_FIT)  # so that rank 0's files are there when any rank goes on
-        return model.history
+        return history
 
-    def evaluate(
-        self,
-        x: Any = None,
-        y: Any = None,
-        batch_size: int | None = None,
-        verbose: Any = "auto",
-        sample_weight: Any = None,
-        steps: int | None = None,
-        callbacks: Any = None,
-        return_dict: bool = False,
-    ) -> Any:
+    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         """`keras.Model.evaluate` on all ranks, each of which gets the result for all the data."""
-        model = self._model
+        model, given = self._model, _bind(_KERAS_EVALUATE, args, kwargs)
+        if isinstance(given["x"], Feed):  # fit's validation
+            return _KERAS_EVALUATE(model, **given)
+        given.pop("_use_cached_eval_dataset", None)  # through a subclass's evaluate
         try:
             vote(Phase.STARTING_EVALUATE)
         except PeerError as error:
             # Scripts often end with `if rank == 0: model.evaluate(...)`.
             warnings.warn(f"gangline: evaluating on this rank alone ({error})", stacklevel=2)
-            arguments = (x, y, batch_size, verbose, sample_weight, steps, callbacks, return_dict)
-            return self._evaluate_alone(model, *arguments)
-        feed = Feed(Phase.EVALUATING, (x, y, sample_weight), steps, batch_size=batch_size)
-        self._start_afresh()
-        logs = self._run_evaluation(
-            feed, self._callbacks(callbacks, verbose, epochs=1, steps=feed.length)
-        )
-        return logs if return_dict else model._flatten_metrics_in_order(logs)
-
-    _evaluate_alone = staticmethod(keras.Model.evaluate)
+            return _KERAS_EVALUATE(model, **given)
+        data = given.pop("x"), given.pop("y"), given.pop("sample_weight")
+        options = {"batch_size": given["batch_size"], "steps_per_epoch": _steps(given["steps"])}
+        feed, _ = self._feed(Phase.EVALUATING, "evaluation", data, **options)
+        self.start_afresh()
+        given["callbacks"] = self._callbacks(given["callbacks"])
+        given["verbose"] = given["verbose"] if _task.rank() == 0 else 0
+        try:
+            return _KERAS_EVALUATE(model, feed, **given)
+        finally:
+            self._passes.pop(False, None)
 
     def train_on_batch(
         self,
@@ -238,10 +272,10 @@ class Trainer:
             if sample_weight is not None:
                 raise ValueError("pass sample_weight or class_weight, not both")
             sample_weight = data_adapter_utils.class_weight_to_sample_weights(y, class_weight)
-        batch = (x, y, sample_weight)
+        batch = _batches.to_tensors((x, y, sample_weight))
         counts, _ = vote(Phase.TRAINING, _batches.count_samples(batch))
         if not any(counts):
             raise ValueError("no rank has any data")
         self._model.reset_metrics()
-        logs = _to_python(self._take_step(True, batch, counts[_task.rank()] / sum(counts)))
+        logs = pythonify_logs(self._take_step(True, Turn(batch, counts)))
         return logs if return_dict else self._model._flatten_metrics_in_order(logs)

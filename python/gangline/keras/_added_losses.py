@@ -1,0 +1,112 @@
+"""The losses that layers give to `add_loss`, which may be means over rows or sums.
+
+Such a loss arrives as one number, so its rows cannot be gathered. Instead the model is run once on
+a batch, and once on that batch twice over. A mean stays as it is, and a sum doubles.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from gangline import _task
+from gangline.keras import _batches, _hooks
+from gangline.keras._notice import notice
+
+Key = tuple[int, int]  # a layer's place in the model, and how many losses it has added before
+_TOLERANCE = 0.25  # in the power, for dropout and other random draws
+
+
+class AddedLosses:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._layers: list[Any] = []
+        self._counts: collections.Counter[int] = collections.Counter()
+        self._powers: dict[Key, int] = {}  # of the number of rows, that each loss grows with
+        self.were_seen = False
+
+    def begin(self) -> None:
+        """Call it before each forward pass."""
+        self._layers = self._model._flatten_layers()
+        self._counts.clear()
+
+    def _next_key(self, layer: Any) -> Key:
+        place = next((i for i, known in enumerate(self._layers) if known is layer), -1)
+        self._counts[place] += 1
+        return place, self._counts[place] - 1
+
+    def weigh(self, layer: Any, losses: Any, share: Callable[[], Any]) -> list[Any]:
+        """Scale them so that their mean over the ranks, by share, is that of the whole batch."""
+        self.were_seen = True
+        weighed = []
+        for loss in keras.tree.flatten(losses):
+            if power := self._powers.get(self._next_key(layer), 0):
+                factor = tf.math.reciprocal_no_nan(share() ** power)
+                loss = tf.convert_to_tensor(loss) * tf.cast(factor, loss.dtype)
+            weighed.append(loss)
+        return weighed
+
+    def _run(self, x: Any, training: bool, results: list[Any]) -> dict[Key, float]:
+        """The added losses of one forward pass, which leaves no trace. Keras's own losses are seen
+        to elsewhere, so each gives what it gave in the first pass, which `results` keeps."""
+        values: dict[Key, float] = {}
+        earlier = list(results)
+
+        def add_loss(original: Any, layer: Any, losses: Any) -> None:
+            for loss in keras.tree.flatten(losses):
+                values[self._next_key(layer)] = float(tf.reduce_sum(loss))
+
+        def call_loss(original: Any, loss: Any, *args: Any, **kwargs: Any) -> Any:
+            value = original(loss, *args, **kwargs)
+            if value.shape.rank:
+                return value
+            results.append(value)
+            return earlier.pop(0) if earlier else value
+
+        self.begin()
+        hooks: list[Any] = [
+            (keras.Layer, "add_loss", add_loss),
+            (keras.Loss, "__call__", call_loss),
+        ]
+        with _hooks.intercepting(hooks), keras.StatelessScope():
+            self._model(x, **({"training": training} if self._model._call_has_training_arg else {}))
+        return values
+
+    def _measure(self, x: Any, training: bool) -> dict[Key, float]:
+        results: list[Any] = []
+        try:
+            once = self._run(x, training, results)
+            doubled = keras.tree.map_structure(_twice, x)
+            twice = self._run(doubled, training, results) if once else {}
+        except Exception:  # it has no `call`, or takes batches of one size
+            return {}
+        with np.errstate(all="ignore"):
+            return {key: np.log2(np.divide(twice.get(key, 0), once[key])) for key in once}
+
+    def find_powers(self, batch: Any, training: bool) -> bool:
+        """Every rank calls it, once the model is built. Returns whether any loss is no mean."""
+        x = keras.utils.unpack_x_y_sample_weight(batch)[0]
+        measured = _batches.send(self._measure(x, training) if _task.rank() == 0 else None, 0)
+        for key, power in measured.items():
+            if math.isnan(power):
+                continue  # it is 0 so far
+            if abs(power) < 2 + _TOLERANCE and abs(power - round(power)) <= _TOLERANCE:
+                self._powers[key] = round(power)
+            else:
+                notice(
+                    f"a loss that {self._layers[key[0]].name} adds is neither a mean nor a sum "
+                    "over rows, so it is not that of the whole batch; make it the loss of an output"
+                )
+        return any(self._powers.values())
+
+
+def _twice(leaf: Any) -> Any:
+    if isinstance(leaf, tf.SparseTensor):
+        return tf.sparse.concat(0, [leaf, leaf])
+    return None if leaf is None else tf.concat([leaf, leaf], 0)
