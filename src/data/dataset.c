@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "data/notation.h"
 #include "data/number.h"
+#include "fs/match.h"
 
 #include <sched.h>
 #include <stdarg.h>
@@ -62,6 +63,29 @@ int gang_dataset_add_column(struct gang_dataset *dataset, const struct gang_colu
     return 0;
 }
 
+/* Drops the files of no bytes, and those that an earlier path led to under another name. A name
+ * that is given twice is read twice. */
+static int keep_distinct_files(struct gang_fs_listing *files, struct gang_error *error)
+{
+    json_auto_t *visited = json_object();
+    json_auto_t *names = json_object();
+    size_t kept = 0;
+    int result = 0;
+    for (size_t i = 0; i < files->count; i++) {
+        struct gang_fs_entry file = files->entries[i];
+        int is_new = gang_fs_visit(visited, &file, "", error);
+        if (is_new > 0 && json_object_set_nocheck(names, file.path, json_true()) < 0)
+            is_new = gang_fail_memory(error);
+        result = GANG_MIN(result, is_new);
+        if (file.status.size && json_object_get(names, file.path))
+            files->entries[kept++] = file;
+        else
+            free(file.path);
+    }
+    files->count = kept;
+    return result;
+}
+
 static int find_files(struct gang_dataset *dataset, const struct gang_data_options *options,
                       struct gang_error *error)
 {
@@ -80,16 +104,10 @@ static int find_files(struct gang_dataset *dataset, const struct gang_data_optio
             return gang_fail_as(error, GANG_ERROR_STORAGE,
                                 "%s is a pipe, a device or a broken link; only files can be read",
                                 files->entries[i].path);
-    size_t kept = 0;
-    for (size_t i = 0; i < files->count; i++) {
-        if (files->entries[i].status.size)
-            files->entries[kept++] = files->entries[i];
-        else
-            free(files->entries[i].path);
-    }
-    files->count = kept;
-    return (dataset->heads = calloc(kept + 1, sizeof *dataset->heads)) ? 0
-                                                                       : gang_fail_memory(error);
+    if (keep_distinct_files(files, error) < 0)
+        return -1;
+    dataset->heads = calloc(files->count + 1, sizeof *dataset->heads);
+    return dataset->heads ? 0 : gang_fail_memory(error);
 }
 
 static int choose_threads(const struct gang_dataset *dataset)

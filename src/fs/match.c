@@ -23,7 +23,7 @@ struct search {
 
 bool gang_fs_is_hidden(const char *name, const char *hiding)
 {
-    return strspn(name, hiding) > 0;
+    return strspn(name, hiding) > 0 && !(name[0] == '_' && strchr(name, '='));
 }
 
 int gang_fs_visit(json_t *visited, const struct gang_fs_entry *entry, const char *purpose,

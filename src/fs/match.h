@@ -3,7 +3,8 @@
 
 #include "fs/table.h"
 
-/* Whether a name starts with one of the characters of `hiding`. */
+/* Whether a name starts with one of the characters of `hiding`. As in Spark, the folder of a
+ * partition such as _day=1 is not hidden. */
 bool gang_fs_is_hidden(const char *name, const char *hiding);
 
 /* As gang_fs_match. No wildcard stands for a character of `hiding` at a name's start. With a set

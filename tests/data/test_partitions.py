@@ -42,6 +42,11 @@ def test_they_take_the_options_of_any_column(sales):
         list(data.csv(sales, types={"year": "int8"}))
 
 
+def test_a_key_that_starts_with_an_underscore_is_not_hidden(save, tmp_path):
+    save("x\n1\n", "t/_day=7/part-0"), save("x\n2\n", "t/_temporary/part-0")
+    assert gather(data.csv(tmp_path / "t")) == {"x": [1], "_day": [7]}
+
+
 def test_a_column_of_the_files_own_is_kept(save, tmp_path):
     save("x;day\n1,5;Monday\n", "t/day=1/rate=0.5/part-0")
     assert gather(data.csv(tmp_path / "t")) == {"x": [1.5], "day": ["Monday"], "rate": [0.5]}

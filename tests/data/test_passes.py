@@ -130,6 +130,13 @@ def test_a_default_batch_is_capped_in_bytes(save, shuffle):
     assert sizes(data.lines(save("a\n" + "x" * 40_000_000 + "\nb\n"))) == [1, 1, 1]
 
 
+def test_paths_that_lead_to_one_file_by_links_read_it_once(save, tmp_path):
+    path = save("a\nb\n", "v1/part")
+    (tmp_path / "latest").symlink_to("v1")
+    assert data.count([tmp_path / "v1", tmp_path / "latest"]) == 2
+    assert data.count([path, path]) == 4
+
+
 def test_a_reader_can_be_pickled(graph):
     reader = data.csv(graph, shard=(3, 4))
     assert np.array_equal(ids(pickle.loads(pickle.dumps(reader))), ids(reader))

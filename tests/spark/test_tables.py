@@ -35,8 +35,8 @@ def test_a_binary_format_is_named(numbers, tmp_path):
 
 def test_partitions_and_escapes(spark, tmp_path):
     rows = [[1, 'a "b", c', 7, "x/y: 5%"], [2, "C:\\dir, \\", 8, None], [3, "C:\\dir", 8, "a=b"]]
-    frame = spark.createDataFrame(rows, "n long, s string, day long, place string")
-    frame.write.partitionBy("day", "place").csv(str(tmp_path / "out"), header=True)
+    frame = spark.createDataFrame(rows, "n long, s string, _day long, place string")
+    frame.write.partitionBy("_day", "place").csv(str(tmp_path / "out"), header=True)
     reader = data.csv(tmp_path / "out")
     assert list(reader.columns) == frame.columns
     assert sorted(rows_of(reader)) == [[*row[:3], row[3] or ""] for row in rows]

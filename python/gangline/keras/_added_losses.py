@@ -70,10 +70,8 @@ class AddedLosses:
             return earlier.pop(0) if earlier else value
 
         self.begin()
-        hooks: list[Any] = [
-            (keras.Layer, "add_loss", add_loss),
-            (keras.Loss, "__call__", call_loss),
-        ]
+        hooks: list[Any] = [(keras.Layer, "add_loss", add_loss)]
+        hooks += [(kind, "__call__", call_loss) for kind in _hooks.definers(keras.Loss, "__call__")]
         with _hooks.intercepting(hooks), keras.StatelessScope():
             self._model(x, **({"training": training} if self._model._call_has_training_arg else {}))
         return values

@@ -24,6 +24,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.losses import loss as loss_module
+from keras.src.losses import losses as built_in_losses
 from keras.src.trainers import compile_utils
 
 from gangline.keras import _exchange, _hooks, _separable
@@ -32,6 +33,8 @@ from gangline.keras._notice import notice
 
 Method = Callable[..., Any]
 _CONTAINERS = (compile_utils.CompileLoss, compile_utils.CompileMetrics, compile_utils.MetricsList)
+_REDUCE = "reduce_weighted_values"
+_REDUCERS = [module for module in (loss_module, built_in_losses) if hasattr(module, _REDUCE)]
 
 
 class _Rows(enum.Enum):
@@ -54,6 +57,7 @@ class WholeBatch:
     def __init__(self, model: Any, is_stock: bool) -> None:
         self._model, self._is_stock = model, is_stock
         self._rows = _Rows.OWN
+        self._has_reduced = False
         self._share: Callable[[], Any]
         self._static_rows: int | None = None
         self.added_losses = AddedLosses(model)
@@ -70,7 +74,7 @@ class WholeBatch:
         self._share, self._static_rows = share, static_rows
         self.added_losses.begin()
         hooks: list[tuple[Any, str, Method]] = [
-            (loss_module, "reduce_weighted_values", self._reduce),
+            *((module, _REDUCE, self._reduce) for module in _REDUCERS),
             (keras.layers.BatchNormalization, "_moments", self._moments),
             (keras.layers.Layer, "add_loss", self._add_loss),
         ]
@@ -124,7 +128,10 @@ class WholeBatch:
         if self._rows != _Rows.OWN or not (is_reduced or self._is_compiled_loss(loss)):
             return own(*args, **kwargs)
         if is_reduced and _separable.is_separable_loss(loss, _second(args, kwargs, "y_pred")):
-            return self._call_with(_Rows.OWN_IN_LOSS, own, *args, **kwargs)
+            self._has_reduced = False
+            value = self._call_with(_Rows.OWN_IN_LOSS, own, *args, **kwargs)
+            if self._has_reduced:  # else it has a way of its own, which we cannot weigh
+                return value
         return self._call_on_all_rows(own, f"the loss {loss.name}", args, kwargs)
 
     def _is_compiled_loss(self, loss: Any) -> bool:
@@ -143,6 +150,7 @@ class WholeBatch:
         value = original(values, sample_weight, mask, reduction, dtype)
         if self._rows != _Rows.OWN_IN_LOSS:
             return value
+        self._has_reduced = True
         if reduction == "sum":
             return value * tf.cast(tf.math.reciprocal_no_nan(self._share()), value.dtype)
         counted = mask
