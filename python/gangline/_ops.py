@@ -30,20 +30,38 @@ def drop_unfinished() -> None:
     ctypes.CDLL(_LIBRARY).gang_tf_drop_orphans()
 
 
-def _submit_alike(
-    kind: int, tensors: Sequence[Any], name: str, op: int = 0, root: int = 0, weight: Any = None
-) -> Waiter:
-    """Submit tensors of one type as one operation."""
+def submit(
+    kind: int,
+    tensors: Sequence[Any],
+    name: str,
+    op: int = 0,
+    root: int = 0,
+    weight: Any = None,
+    process_set: int = 0,
+) -> Any:
+    """Submit tensors of one type as one operation, and return the ticket to wait with.
+
+    For each set of attributes that an op is called with eagerly, TensorFlow keeps a kernel of about
+    40 KiB for good. A name may change at every call, so there it is an input.
+    """
+    key, eager_key = ("", [name]) if name and tf.executing_eagerly() else (name, [])
     with tf.device("/CPU:0"):
         _, ticket = module().gangline_submit(
             tensors,
             0.0 if weight is None else weight,
+            eager_key,
             kind=kind,
             op=op,
             root=root,
             weighted=int(weight is not None),
-            key=name,
+            key=key,
+            set=process_set,
         )
+    return ticket
+
+
+def _submit_alike(kind: int, tensors: Sequence[Any], name: str, **options: Any) -> Waiter:
+    ticket = submit(kind, tensors, name, **options)
 
     def wait() -> list[Any]:
         with tf.device("/CPU:0"):

@@ -33,6 +33,7 @@ static const struct {
 
 struct submit_kernel {
     int32_t kind, op, root, weighted, set;
+    int32_t count;        /* of the tensors; the weight follows them, and then perhaps a name */
     char name[NAME_ROOM]; /* with room to see that it is too long */
 };
 
@@ -83,6 +84,26 @@ static void read_scalar(TF_OpKernelContext *context, int index, void *value, TF_
     TF_DeleteTensor(tensor);
 }
 
+/* The name is the last input if there is one after the weight, and otherwise the attribute. */
+static void read_name(const struct submit_kernel *kernel, TF_OpKernelContext *context,
+                      char name[NAME_ROOM], TF_Status *status)
+{
+    memcpy(name, kernel->name, NAME_ROOM);
+    if (TF_NumInputs(context) == kernel->count + 1)
+        return;
+    TF_Tensor *tensor = NULL;
+    TF_GetInput(context, kernel->count + 1, &tensor, status);
+    if (!gang_tf_failed(status) && TF_TensorElementCount(tensor) != 1)
+        TF_SetStatus(status, TF_INVALID_ARGUMENT, "a name is a single string");
+    if (!gang_tf_failed(status)) {
+        const TF_TString *text = TF_TensorData(tensor);
+        size_t size = GANG_MIN(TF_StringGetSize(text), (size_t)NAME_ROOM - 1);
+        memcpy(name, TF_StringGetDataPointer(text), size);
+        name[size] = '\0';
+    }
+    TF_DeleteTensor(tensor);
+}
+
 /* Takes hold of an input, and of the tensor for its result: the same one, if nothing else in the
  * graph needs it. Our own hold would count as such a need, so that comes last. */
 static void hold(TF_OpKernelContext *context, int index, struct ticket *ticket, TF_Status *status)
@@ -126,8 +147,8 @@ static void describe_shapes(const struct ticket *ticket, char text[SHAPE_ROOM])
     snprintf(text + used, SHAPE_ROOM - used, rest ? ") and more, %" PRIx64 : ")", rest);
 }
 
-static void submit(const struct submit_kernel *kernel, struct ticket *ticket, double weight,
-                   TF_Status *status)
+static void submit(const struct submit_kernel *kernel, struct ticket *ticket, const char *name,
+                   double weight, TF_Status *status)
 {
     while (types[ticket->type].theirs != TF_TensorType(ticket->held[0].input))
         ticket->type++;
@@ -142,7 +163,7 @@ static void submit(const struct submit_kernel *kernel, struct ticket *ticket, do
                                              .type = types[ticket->type].ours,
                                              .op = (enum gang_op)kernel->op,
                                              .root = kernel->root,
-                                             .name = kernel->name,
+                                             .name = name,
                                              .shape = shape,
                                              .tensors = tensors,
                                              .tensor_count = (size_t)ticket->count,
@@ -157,25 +178,29 @@ static void submit(const struct submit_kernel *kernel, struct ticket *ticket, do
         gang_hasten(ticket->request);
 }
 
-static void run_submit(const void *kernel, TF_OpKernelContext *context, TF_Status *status)
+static void run_submit(const void *opaque, TF_OpKernelContext *context, TF_Status *status)
 {
-    int count = TF_NumInputs(context) - 1;
+    const struct submit_kernel *kernel = opaque;
+    int count = kernel->count;
     struct ticket *ticket = calloc(1, sizeof *ticket + (size_t)count * sizeof *ticket->held);
     if (!ticket) {
         TF_SetStatus(status, TF_INTERNAL, "out of memory");
         return;
     }
     ticket->count = count;
-    ticket->gathers = ((const struct submit_kernel *)kernel)->kind == GANG_ALLGATHER;
+    ticket->gathers = kernel->kind == GANG_ALLGATHER;
     double weight = 0;
     read_scalar(context, count, &weight, status);
+    char name[NAME_ROOM];
+    if (!gang_tf_failed(status))
+        read_name(kernel, context, name, status);
     for (int i = 0; i < count && !gang_tf_failed(status); i++)
         hold(context, i, ticket, status);
     TF_Tensor *number = gang_tf_failed(status) ? NULL
                                                : TF_AllocateOutput(context, count, TF_INT64, NULL,
                                                                    0, sizeof(int64_t), status);
     if (!gang_tf_failed(status))
-        submit(kernel, ticket, weight, status);
+        submit(kernel, ticket, name, weight, status);
 
     if (gang_tf_failed(status)) {
         ticket_destroy(ticket);
@@ -276,6 +301,7 @@ static void *create_submit(TF_OpKernelConstruction *construction)
     struct submit_kernel *kernel = calloc(1, sizeof *kernel);
     TF_Status *status = TF_NewStatus();
     if (kernel) {
+        TF_OpKernelConstruction_GetAttrInt32(construction, "N", &kernel->count, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "kind", &kernel->kind, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "op", &kernel->op, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "root", &kernel->root, status);
@@ -308,8 +334,9 @@ static TF_OpDefinitionBuilder *begin_op(const char *name, bool is_stateful)
 
 __attribute__((constructor)) static void register_ops(void)
 {
-    static const char *const attributes[] = {"kind: int",     "op: int",     "root: int",
-                                             "weighted: int", "key: string", "set: int = 0"};
+    static const char *const attributes[] = {"kind: int",      "op: int",     "root: int",
+                                             "weighted: int",  "key: string", "set: int = 0",
+                                             "K: int >= 0 = 0"};
     TF_Status *status = TF_NewStatus();
 
     /* Its "results" are not ready, and are not for use: they exist so that inputs can be reused. */
@@ -318,6 +345,7 @@ __attribute__((constructor)) static void register_ops(void)
         TF_OpDefinitionBuilderAddAttr(op, attributes[i]);
     TF_OpDefinitionBuilderAddInput(op, "tensors: N * T");
     TF_OpDefinitionBuilderAddInput(op, "weight: double");
+    TF_OpDefinitionBuilderAddInput(op, "eager_key: K * string"); /* none, or one in place of key */
     TF_OpDefinitionBuilderAddOutput(op, "ticket: int64");
     TF_RegisterOpDefinition(op, status);
     TF_RegisterKernelBuilder(

@@ -138,17 +138,8 @@ def _submit_alike(
             "give jit_compile=True only to the functions before and after it"
         )
     op = _horovod_ops.native(op, tensors[0].dtype.is_floating)
-    with tf.device("/CPU:0"):
-        _, ticket = _ops.module().gangline_submit(
-            tensors,
-            0.0,
-            kind=kind,
-            op=op,
-            root=root,
-            weighted=0,
-            key=_choose_key(graph, name),
-            set=id_of(process_set),
-        )
+    key = _choose_key(graph, name)
+    ticket = _ops.submit(kind, tensors, key, op, root, process_set=id_of(process_set))
     pair = None
     if graph is not None and _is_ordered(graph):
         ledger = _ledger(graph)
