@@ -101,17 +101,30 @@ void gang_phase_stop(struct gang_core *core, bool at_once)
             gang_seat_stop_task(core, &core->seats[i], at_once);
 }
 
+/* A rank that leaves the collectives of its own accord has most often run out of batches. */
+static char *suggest_uneven_data(const struct gang_seat *gone)
+{
+    const char *state = gone->task.outcome.state ?: "";
+    if (!gone->task.joined || gang_text_is(state, "failed") || gang_text_is(state, "lost"))
+        return gang_format("%s", "");
+    return gang_format(" (rank %d probably ran out of batches early, from uneven data: give every "
+                       "rank the same number of steps)",
+                       gone->task.member);
+}
+
 static char *describe_failure(const struct gang_seat *seat)
 {
     if (!seat->agent)
         return gang_format("%s %s", gang_seat_name(seat).text, seat->task.outcome.cause);
     /* A rank that left too early, but did not fail, is still the cause. */
     const struct gang_seat *gone = seat->task.deserted ? seat->task.blames : NULL;
-    if (gone && gone->agent && !gone->task.accused && seat->task.outcome.exit_code > 0)
-        return gang_format("%s on %s left while a collective still needed it, so %s on %s %s",
+    if (gone && gone->agent && !gone->task.accused && seat->task.outcome.exit_code > 0) {
+        GANG_AUTO_FREE char *advice = suggest_uneven_data(gone);
+        return gang_format("%s on %s left while a collective still needed it, so %s on %s %s%s",
                            gang_seat_name(gone).text, gang_seat_host(gone),
                            gang_seat_name(seat).text, gang_seat_host(seat),
-                           seat->task.outcome.cause);
+                           seat->task.outcome.cause, advice);
+    }
     return gang_format("%s on %s %s", gang_seat_name(seat).text, gang_seat_host(seat),
                        seat->task.outcome.cause);
 }
