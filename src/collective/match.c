@@ -238,6 +238,11 @@ int gang_match_check(const struct gang_match *match, const struct gang_group *gr
         if (shape && *shape)
             gang_fail_as(error, GANG_ERROR_MISMATCH, "%s; the shape here on rank %d is %.200s",
                          error->text, group->rank, shape);
+        if (match->sequence && first->kind != other->kind)
+            gang_fail_as(error, GANG_ERROR_MISMATCH,
+                         "%s; if one rank has ended its loop early, from uneven data, give every "
+                         "rank the same number of steps",
+                         error->text);
         return -1;
     }
     return 0;

@@ -1,4 +1,4 @@
-"""Elastic training in which rank 1 is killed once, between two commits: `... torch|keras FOLDER`.
+"""Elastic training in which rank 1 is killed once, between two commits: `... KIND FOLDER`.
 
 Every step takes the mean gradient of all of the rows, so the right weights do not depend on how
 many ranks there are; but they do on each step being taken once, and on the optimizer's state.
@@ -89,9 +89,46 @@ def with_keras(starts):
     return model.get_weights()[0]
 
 
+def with_tape(starts):
+    """A local step builds the variables first, so the tape appears in the second trace."""
+    import horovod.tensorflow as hvd
+    import tensorflow as tf
+
+    hvd.init()
+    layer = tf.keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+    model, optimizer = tf.keras.Sequential([layer]), tf.optimizers.SGD(RATE, MOMENTUM)
+
+    @tf.function
+    def step(x, y, together=True):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(x) - y) ** 2)
+        if together:
+            tape = hvd.DistributedGradientTape(tape)
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables))
+
+    step(X, Y * hvd.rank(), together=False)  # which leaves rank 0 at zero
+
+    @hvd.elastic.run
+    def train(state):
+        starts.append([state.step, hvd.size()])
+        while state.step < STEPS:
+            die_once(hvd, state.step)
+            step(*share(hvd))
+            state.step += 1
+            if state.step % 3 == 0:
+                state.commit()
+
+    state = hvd.elastic.TensorFlowKerasState(model, optimizer, step=0)
+    state.register_reset_callbacks([lambda: optimizer.lr.assign(RATE)])
+    train(state)
+    tf.train.Checkpoint(model=model, optimizer=optimizer).save(f"{sys.argv[2]}/{hvd.rank()}/saved")
+    return model.get_weights()[0]
+
+
 if __name__ == "__main__":
     starts = []
-    weights = {"torch": with_torch, "keras": with_keras}[sys.argv[1]](starts)
+    weights = {"torch": with_torch, "keras": with_keras, "tape": with_tape}[sys.argv[1]](starts)
     Path(sys.argv[2], f"{os.environ['HOROVOD_RANK']}.json").write_text(
         json.dumps([starts, weights.ravel().tolist()])
     )

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import gangline
 import horovod.tensorflow.keras as hvd
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 keras = tf.keras
-assert keras.Model.__module__.startswith("tf_keras") == ("TF_USE_LEGACY_KERAS" in os.environ)
+IS_KERAS_2 = "TF_USE_LEGACY_KERAS" in os.environ
+assert keras.Model.__module__.startswith("tf_keras") == IS_KERAS_2
 hvd.init()
 RANK = hvd.rank()
 X = np.random.default_rng(0).normal(size=(32, 3)).astype("f4")
@@ -128,6 +130,131 @@ def case_clipped_gradients_are_summed_once(folder):
         gradient = tape.gradient(loss, weight)
     optimizer.apply_gradients([(tf.clip_by_value(gradient, -9, 9), weight)])
     assert weight.numpy() == -3
+
+
+def case_the_collectives_give_tensors(folder):
+    own = np.full(2, RANK, "f4")
+    for result, right in [
+        (hvd.allreduce(own), [0.5, 0.5]),
+        (hvd.allreduce(float(RANK)), 0.5),
+        (hvd.allgather(own), [0, 0, 1, 1]),
+        (hvd.broadcast(own, 1), [1, 1]),
+        (hvd.reducescatter(own), [0.5]),
+    ]:
+        assert result.numpy().tolist() == right
+    with tf.Graph().as_default():  # as in TensorFlow 1
+        assert hvd.allreduce(own).tolist() == [0.5, 0.5]
+        if IS_KERAS_2:
+            weight = keras.backend.variable(RANK + 5.0)
+            hvd.broadcast_global_variables(1)
+            assert tf.compat.v1.keras.backend.get_session().run(weight) == 6
+
+
+def every_sgd(rate, **options):
+    """One of each family that this Keras has, and each again under loss scaling."""
+    kinds = [keras.optimizers.SGD, *([keras.optimizers.legacy.SGD] if IS_KERAS_2 else [])]
+    for kind in kinds:
+        yield kind(rate, **options)
+        yield keras.mixed_precision.LossScaleOptimizer(kind(rate, **options), initial_scale=8.0)
+
+
+def case_computed_gradients_are_reduced_once(folder):
+    def check(optimizer):
+        weight = tf.Variable(0.0)
+
+        def loss():
+            return weight * (1.0 + 2 * RANK)
+
+        def apply(pairs):
+            optimizer.apply_gradients([(gradient + 0, weight) for gradient, _ in pairs])
+
+        with tf.GradientTape() as tape:
+            recorded = loss()
+        apply(optimizer._compute_gradients(recorded, [weight], tape=tape))
+        assert weight.numpy() == -4
+        apply(optimizer._compute_gradients(loss, lambda: [weight], tf.constant(0.5)))
+        assert weight.numpy() == -6
+        slopes = tf.function(lambda: optimizer.get_gradients(loss(), [weight]))
+        for right in (-10, -14):  # the second call of the function runs no Python
+            apply(zip(slopes(), [weight]))
+            assert weight.numpy() == right
+
+    for plain in every_sgd(1.0):
+        check(hvd.DistributedOptimizer(plain, op=hvd.Sum))
+
+
+def case_a_look_at_the_gradients_leaves_fit_distributed(folder):
+    for op, rate in ((hvd.Average, 0.1), (hvd.Sum, 0.05)):
+        model = make(hvd.DistributedOptimizer(keras.optimizers.SGD(rate), op=op))
+        [(gradient, _)] = model.optimizer._compute_gradients(
+            lambda model=model: model(tf.fill([1, 3], 1.0 + 2 * RANK)), model.trainable_variables
+        )
+        assert_allclose(gradient, np.full((3, 1), 0.2 / rate))
+        fit(model)
+        assert_allclose(model.get_weights()[0], descend(EIGHTS), rtol=1e-5)
+
+
+def case_accumulating_may_begin_in_a_later_trace(folder):
+    weight = tf.Variable(0.0)
+    optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(1.0), backward_passes_per_step=2)
+    optimizer.build([weight])
+
+    @tf.function
+    def step(is_training):
+        if is_training:
+            optimizer.apply_gradients([(tf.constant(1.0 + 2 * RANK), weight)])
+
+    for is_training in (False, True, True):
+        step(is_training)
+    assert weight.numpy() == -4
+
+
+def case_wrapping_a_loaded_optimizer_keeps_its_state(folder):
+    path = str(folder / f"{RANK}.keras")
+    for number, plain in enumerate(every_sgd(0.1, momentum=0.9)):
+        model = make(plain)
+        model.fit(X, Y, 8, verbose=0, shuffle=False)
+        if number == 0:
+            model.save(path)
+            model = keras.models.load_model(path)
+        model.compile(hvd.DistributedOptimizer(model.optimizer), "mse")
+        fit(model)
+        assert_allclose(model.get_weights()[0], descend(EIGHTS * 2, 0.9), rtol=1e-5)
+        assert getattr(model.optimizer, "inner_optimizer", model.optimizer).iterations.numpy() == 8
+
+
+def case_wrapping_keeps_what_a_checkpoint_has_yet_to_restore(folder):
+    def step(optimizer, weight):
+        optimizer.apply_gradients([(tf.constant(1.0), weight)])
+
+    def resume(optimizer, path, wrap):
+        weight = tf.Variable(0.0)
+        tf.train.Checkpoint(weight=weight, optimizer=optimizer).restore(path).expect_partial()
+        step(wrap(optimizer), weight)
+        return weight.numpy()
+
+    for first, second, third in zip(*(every_sgd(1.0, momentum=0.5) for _ in range(3))):
+        weight = tf.Variable(0.0)
+        step(first, weight)
+        path = tf.train.Checkpoint(weight=weight, optimizer=first).save(folder / str(RANK))
+        assert resume(second, path, hvd.DistributedOptimizer) == resume(third, path, lambda it: it)
+
+
+def case_a_new_optimizer_may_be_wrapped_twice(folder):
+    plain = keras.optimizers.SGD(0.1, momentum=0.9)
+    for _ in range(2):
+        weight = tf.Variable(0.0)
+        hvd.DistributedOptimizer(plain).apply_gradients([(tf.constant(10.0), weight)])
+        assert (weight.numpy(), plain.iterations.numpy()) == (-1, 0)
+
+
+def case_averaging_the_metrics_of_uneven_epochs_fails_at_once(folder):
+    model = make(hvd.DistributedOptimizer(keras.optimizers.SGD(0.1)))
+    kind, words = [(gangline.MismatchError, "uneven data"), (tf.errors.OpError, "rank 0")][RANK]
+    with pytest.raises(kind, match=words):
+        fit(model, hvd.callbacks.MetricAverageCallback(), batch_size=[16, 8][RANK])
+    hvd.shutdown()  # the failed step may have left more behind
+    hvd.init()
 
 
 def case_replicas_that_differ_are_told(folder):

@@ -1,5 +1,10 @@
 """Horovod's collectives in TensorFlow, on two ranks with one inter-op thread."""
 
+import gc
+import resource
+from pathlib import Path
+
+import gangline.tensorflow
 import horovod.tensorflow as hvd
 import numpy as np
 import pytest
@@ -93,6 +98,61 @@ def case_the_tape_reduces_sparse_gradients(folder):
     gradient = tape.gradient(loss, table)
     assert isinstance(gradient, tf.IndexedSlices)
     assert_allclose(tf.convert_to_tensor(gradient), [[0.5], [1], [1.5]])
+
+
+def case_the_tape_may_first_appear_in_a_later_trace(folder):
+    weight = tf.Variable(1.0)
+
+    @tf.function
+    def slope(together):
+        with tf.GradientTape() as tape:
+            height = weight * (1.0 + 2 * RANK)
+        return (hvd.DistributedGradientTape(tape) if together else tape).gradient(height, weight)
+
+    assert slope(False) == 1 + 2 * RANK
+    assert [slope(True) for _ in range(3)] == [2] * 3
+
+
+def case_steps_in_a_process_set_do_not_upset_the_drift_check(folder):
+    weight, first = tf.Variable(1.0), hvd.add_process_set([0])
+
+    def slope(process_set):
+        with hvd.DistributedGradientTape(tf.GradientTape(), process_set=process_set) as tape:
+            height = weight * (1.0 + 2 * RANK)
+        return tape.gradient(height, weight)
+
+    assert slope(first) == 1 + 2 * RANK
+    assert [slope(hvd.global_process_set) for _ in range(4)] == [2] * 4
+    hvd.remove_process_set(first)
+
+
+def case_eager_names_match_those_of_graphs_and_of_numpy(folder):
+    def total(name):
+        return hvd.allreduce(tf.constant(1.0), op=hvd.Sum, name=name)
+
+    assert (tf.function(total) if RANK else total)("größe") == 2
+    names = ["a", "b"] if RANK else ["b", "a"]
+    submit = gangline.allreduce_async if RANK else gangline.tensorflow.allreduce_async
+    pending = {name: submit(np.float32([ord(name)]), name=name) for name in names}
+    assert [int(pending[name].wait()[0]) for name in "ab"] == [2 * ord("a"), 2 * ord("b")]
+    with pytest.raises(tf.errors.OpError, match="name"):
+        gangline.tensorflow.allreduce(1.0, name="x" * 1000)
+
+
+def case_eager_calls_with_changing_names_keep_no_memory(folder):
+    """A kernel for each name would come to 40 KiB a call."""
+    one = tf.ones(2)
+
+    def resident_after(steps):
+        for step in steps:
+            hvd.allreduce(one, name=f"loss.{step}")
+            hvd.allgather(one, name=f"rows.{step}")
+            gangline.tensorflow.broadcast(one, name=f"start.{step}")
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    before = resident_after(range(10))
+    assert resident_after(range(10, 310)) - before < 4 << 20
 
 
 def case_a_rank_that_has_joined_adds_nothing(folder):

@@ -66,8 +66,9 @@ def test_the_examples_match_one_process_at_the_combined_batch_size(tmp_path):
     [
         ("torch", ["-np", 3, "--min-np", 2], [[0, 3], [3, 2]]),
         ("keras", ["-np", 2, "--min-np", 2, "--restarts", 1], [[0, 2], [5, 2]]),
+        ("tape", ["-np", 3, "--min-np", 2], [[0, 3], [3, 2]]),
     ],
-    ids=["without it", "with another"],
+    ids=["without it", "with another", "with a tape"],
 )
 def test_training_goes_on_after_a_worker_is_killed(gl, framework, options, starts):
     done = gl(
@@ -89,6 +90,37 @@ time.sleep(100) if hvd.rank() == 1 else gangline.allreduce(1.0, name="bias")
     limits = ["--stall-check-warning-time-seconds=1", "--stall-check-shutdown-time-seconds=3"]
     done = gl("horovodrun", "-np", 2, *limits, *python(code)[1:], expect=124)
     assert any('"bias"' in line and "rank 1" in line for line in done.stderr.splitlines())
+
+
+LEAVE_EARLY = """
+import os, time, gangline, horovod.common.basics as hvd
+from horovod.common import elastic
+hvd.init()
+def train(state=None):
+    for _ in range(1 if hvd.rank() == 1 else 2):
+        gangline.allreduce(1.0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "options"),
+    [
+        ("train()", []),
+        ("train(); hvd.shutdown(); time.sleep(100)", []),
+        ("train()", ["--env=GANGLINE_TRANSPORT=tcp", "--restarts=1"]),
+        ("elastic.run(train)(elastic.ObjectState())", ["--min-np=2"]),
+    ],
+    ids=["exits", "lingers", "after a restart", "elastic"],
+)
+def test_the_last_line_names_a_rank_that_left_early(gl, ending, options):
+    done = gl("horovodrun", "-np", 3, *options, *python(LEAVE_EARLY + ending)[1:], expect=1)
+    last = done.stderr.splitlines()[-1]
+    assert "failed: worker:1 " in last and "rank 1 " in last and "uneven data" in last
+
+
+def test_a_rank_that_crashed_is_not_put_down_to_uneven_data(gl):
+    done = gl("horovodrun", "-np", 2, *python(LEAVE_EARLY + "train(); os._exit(7)")[1:], expect=7)
+    assert "failed: worker:1 " in done.stderr and "uneven" not in done.stderr
 
 
 def test_horovodrun_refuses_what_it_cannot_do(gl):

@@ -50,6 +50,21 @@ def _watch_model(model: Any) -> None:
         setattr(model, name, watched(getattr(model, name)))
 
 
+def _watch_training(model: Any) -> None:
+    """`fit` and `train_on_batch` ask for this function first. Their steps make their own gradients,
+    whatever the script has computed before."""
+    trainer = next(kind for kind in model.__mro__ if "make_train_function" in vars(kind))
+    make = trainer.make_train_function
+
+    @functools.wraps(make)
+    def make_train_function(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if exchange := _optimizer.exchange_of(getattr(self, "optimizer", None)):
+            exchange.forget_computed()
+        return make(self, *args, **kwargs)
+
+    trainer.make_train_function = make_train_function
+
+
 def _accept_variables(backend: Any, kind: Any) -> None:
     """For `set_value(optimizer.lr, rate)`."""
     set_value = backend.set_value
@@ -71,6 +86,7 @@ def _bridge_keras_3(keras: Any) -> None:
     scaler = keras.optimizers.LossScaleOptimizer
     setattr(scaler, *_optimizer.hook(scaler))
     _watch_model(keras.Model)
+    _watch_training(keras.Model)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import record
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from gangline import _overlap, _task
 from gangline.horovod.common import _drift, _ops, _world
@@ -35,6 +36,16 @@ def backing(variable: Any) -> Any:
     return inner if isinstance(inner, tf.Variable) else variable
 
 
+def _make_variable(shape: Any, dtype: Any) -> Any:
+    """A variable of zeroes, in any trace. A `tf.function` refuses a `tf.Variable` after its first,
+    through a hook on their creation that the class beneath does not call."""
+    with tf.init_scope():
+        if tf.executing_eagerly():
+            return ResourceVariable(tf.zeros(shape, dtype), trainable=False)
+        local = [tf.compat.v1.GraphKeys.LOCAL_VARIABLES]
+        return tf.compat.v1.Variable(tf.zeros(shape, dtype), False, local, use_resource=True)
+
+
 def _checksum(variable: Any) -> Any:
     bits = tf.bitcast(
         variable.read_value(), {2: tf.int16, 4: tf.int32}.get(variable.dtype.size, tf.int64)
@@ -43,11 +54,13 @@ def _checksum(variable: Any) -> Any:
 
 
 def _check_drift(variables: list[Any], process_set: ProcessSet) -> None:
-    """The steps are counted beside the first variable, since a tape lasts for only one."""
-    if "_gangline_steps" not in vars(variables[0]):
+    """The steps are counted beside the first variable, since a tape lasts for only one. Each
+    process set has its own count, which only its members can keep alike."""
+    counters, ranks = vars(variables[0]).setdefault("_gangline_steps", {}), id_of(process_set)
+    if ranks not in counters:
         with tf.init_scope(), tf.device("/CPU:0"):
-            vars(variables[0])["_gangline_steps"] = tf.Variable(0, trainable=False, dtype=tf.int64)
-    counter = _counters[id(variables[0])] = variables[0]._gangline_steps
+            counters[ranks] = _make_variable([], tf.int64)
+    counter = _counters[id(counters[ranks])] = counters[ranks]
 
     def tell() -> None:
         counter.assign(_drift.TOLD)
@@ -116,6 +129,10 @@ class Reducer:
     def is_local(self, source: Any) -> bool:
         return id(backing(source)) in self._local
 
+    def is_idempotent(self) -> bool:
+        """Whether gradients stay the same if they are reduced a second time."""
+        return self._op == _ops.Average and not (self._local and self._scale_local)
+
     def _reduce(self, gradients: list[Any]) -> list[Any]:
         if self.sparse_as_dense:
             gradients = list(map(tf.convert_to_tensor, gradients))
@@ -160,14 +177,6 @@ class Reducer:
         if variables and tf.compat.v1.executing_eagerly_outside_functions():
             _check_drift(variables, self._set)
         return results
-
-
-def _make_variable(shape: Any, dtype: Any) -> Any:
-    with tf.init_scope():
-        if tf.executing_eagerly():
-            return tf.Variable(tf.zeros(shape, dtype), trainable=False)
-        local = [tf.compat.v1.GraphKeys.LOCAL_VARIABLES]
-        return tf.compat.v1.Variable(tf.zeros(shape, dtype), False, local, use_resource=True)
 
 
 class Accumulator:

@@ -9,7 +9,12 @@ from typing import Any
 
 import tensorflow as tf
 
+from gangline.horovod.tensorflow import _compute
 from gangline.horovod.tensorflow._gradients import Accumulator, Reducer, backing
+
+
+def _current_graph() -> Any:
+    return None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
 
 
 class Exchange:
@@ -19,12 +24,31 @@ class Exchange:
         self.reducer = reducer
         self.accumulator = Accumulator(passes, averages)
         self._is_inside = False
-        self._computed: list[int] = []  # the variables whose gradients `compute` last reduced
+        self._computed: dict[int, Any] = {}  # for each variable, the graph that `compute` was in
 
     def compute(self, gradients: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
         """Reduce ahead of `apply`, which then takes whatever is made of these as it is."""
-        self._computed = [id(backing(one)) for one in variables]
+        if self.accumulator.passes > 1:  # only their total is reduced
+            return list(gradients)
+        self._computed.update({id(backing(one)): _current_graph() for one in variables})
         return self.reducer(gradients, variables)
+
+    def forget_computed(self) -> None:
+        """The gradients that come next do not stem from an earlier `compute`."""
+        self._computed.clear()
+
+    def _take_computed(self, variables: Sequence[Any]) -> bool:
+        """Whether the gradients of these variables are to be taken as reduced."""
+        keys = {id(backing(one)) for one in variables}
+        if not keys <= self._computed.keys():
+            return False
+        if all(self._computed[key] is _current_graph() for key in keys):
+            for key in keys:
+                del self._computed[key]
+            return True
+        # Another function computed them, or merely looked at some; its later calls run no Python.
+        # So reduce where a second time does no harm. Otherwise trust the script, as Horovod does.
+        return not self.reducer.is_idempotent()
 
     def apply(
         self,
@@ -38,9 +62,8 @@ class Exchange:
         if self._is_inside:
             return update(list(gradients))
         self._is_inside = True
-        computed, self._computed = self._computed, []
         try:
-            if {id(backing(one)) for one in variables} <= set(computed):
+            if self._take_computed(variables):
                 return update(list(gradients))
             if self.accumulator.passes == 1:
                 return update(self.reducer(gradients, variables))
@@ -76,12 +99,16 @@ def exchange_of(optimizer: Any) -> Exchange | None:
     return found
 
 
+def _is_built(optimizer: Any) -> bool:
+    return bool(getattr(optimizer, "built", False) or getattr(optimizer, "_built", False))
+
+
 def build(optimizer: Any, variables: Sequence[Any]) -> None:
     """Create its variables, without taking a step."""
     with tf.init_scope():
         if hasattr(optimizer, "_create_all_weights"):  # of the oldest kind
             optimizer._create_all_weights(variables)
-        elif not (getattr(optimizer, "built", False) or getattr(optimizer, "_built", False)):
+        elif not _is_built(optimizer):
             optimizer.build(variables)
 
 
@@ -115,19 +142,6 @@ def hook(kind: type) -> tuple[str, Callable[..., Any]]:
     return name, tf.autograph.experimental.do_not_convert(functools.wraps(original)(replacement))
 
 
-def _reducing(original: Callable[..., Any]) -> Callable[..., Any]:
-    """In tf_keras, Horovod gives gradients that are reduced already, as for clipping them."""
-
-    def compute(self: Any, *args: Any, **kwargs: Any) -> Any:
-        pairs, exchange = original(self, *args, **kwargs), self._gangline_exchange
-        if exchange.accumulator.passes > 1:
-            return pairs
-        gradients, variables = zip(*pairs)
-        return list(zip(exchange.compute(gradients, variables), variables))
-
-    return functools.wraps(original)(compute)
-
-
 def _subclass(kind: Any, make_exchange: Callable[[], Exchange]) -> type:
     """It has its base's name and module, so what is saved loads in plain Keras."""
 
@@ -143,16 +157,42 @@ def _subclass(kind: Any, make_exchange: Callable[[], Exchange]) -> type:
         "register_local_var": lambda self, var: self._gangline_exchange.reducer.keep_local(var),
         "_agg_helper": property(lambda self: self._gangline_exchange.accumulator),
     }
-    for name in ("compute_gradients", "_compute_gradients"):
-        if hasattr(kind, name):
-            members[name] = tf.autograph.experimental.do_not_convert(_reducing(getattr(kind, name)))
-    return type(kind.__name__, (kind,), members)
+    return type(kind.__name__, (kind,), {**members, **_compute.methods(kind)})
+
+
+def _has_state(optimizer: Any) -> bool:
+    """Whether it has been trained or loaded. A checkpoint may hold its values until it builds."""
+    inner = inner_of(optimizer)
+    if _is_built(inner) or getattr(inner, "_slots", None):
+        return True
+    if getattr(optimizer, "_update_uid", -1) >= 0:  # the number of the last restore
+        return True
+    steps = getattr(inner, "_iterations", None)
+    return tf.executing_eagerly() and steps is not None and bool(steps.numpy())
+
+
+def _duplicate(optimizer: Any) -> Any:
+    """An optimizer with the same settings. It shares the other's variables if they hold state."""
+    if _has_state(optimizer):
+        result = object.__new__(type(optimizer))
+        vars(result).update(vars(optimizer))
+        return result
+    result = type(optimizer).from_config(optimizer.get_config())
+    for key in (
+        "_exclude_from_weight_decay",
+        "_exclude_from_weight_decay_names",
+        "_exclude_from_weight_decay_pattern",
+        "_exclude_from_weight_decay_cache",
+    ):
+        if key in vars(optimizer):  # which its config leaves out
+            vars(result)[key] = vars(optimizer)[key]
+    return result
 
 
 def distribute(
     optimizer: Any, reducer: Reducer, passes: int, averages: bool, in_place: bool = False
 ) -> Any:
-    """Unless `in_place`, it is a new one with the same settings."""
+    """Unless `in_place`, it is a new one with the same settings and state."""
     if exchange_of(optimizer):
         raise ValueError("this optimizer is distributed already")
     if not hasattr(optimizer, "get_config") or not hasattr(optimizer, "apply_gradients"):
@@ -164,15 +204,7 @@ def distribute(
     def make_exchange() -> Exchange:
         return Exchange(copy.copy(reducer), passes, averages)
 
-    result = optimizer if in_place else type(optimizer).from_config(optimizer.get_config())
-    for key in (
-        "_exclude_from_weight_decay",
-        "_exclude_from_weight_decay_names",
-        "_exclude_from_weight_decay_pattern",
-        "_exclude_from_weight_decay_cache",
-    ):
-        if key in vars(optimizer):  # which its config leaves out
-            vars(result)[key] = vars(optimizer)[key]
+    result = optimizer if in_place else _duplicate(optimizer)
     vars(result)["_gangline_exchange"] = make_exchange()
     object.__setattr__(result, "__class__", _subclass(type(result), make_exchange))
     return result

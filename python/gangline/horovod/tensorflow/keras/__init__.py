@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from gangline.horovod import tensorflow as _hvd
 from gangline.horovod.common import _ops
@@ -18,7 +19,6 @@ from gangline.horovod.tensorflow import (
     SyncBatchNormalization,
     _optimizer,
     allgather_object,
-    broadcast_global_variables,
     broadcast_object,
     broadcast_variables,
     join,
@@ -43,7 +43,7 @@ def DistributedOptimizer(
     process_set: ProcessSet = global_process_set,
     scale_local_gradients: bool = True,
 ) -> Any:
-    """An optimizer with the settings of this one, which averages gradients over the ranks."""
+    """An optimizer with the settings and state of this one, which averages the ranks' gradients."""
     if _ops.choose(op) not in (_ops.Average, _ops.Sum):
         raise ValueError("op takes hvd.Average or hvd.Sum")
     return _hvd.DistributedOptimizer(
@@ -73,11 +73,9 @@ def PartialDistributedOptimizer(
 
 
 def _evaluate(collective: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
-    """These give NumPy's values, where there is a value to give."""
-    if tf.inside_function():
+    """A tensor; but NumPy's value where a script in the style of TensorFlow 1 builds its graph."""
+    if tf.compat.v1.executing_eagerly_outside_functions() or tf.inside_function():
         return collective(value, *args, **kwargs)
-    from tensorflow.python.eager import context
-
     with context.eager_mode():
         return np.asarray(collective(value, *args, **kwargs))[()]
 
@@ -115,6 +113,12 @@ def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
 
 def reducescatter(value: Any, name: str | None = None, op: int = _ops.Average) -> Any:
     return _evaluate(_hvd.reducescatter, value, op=op, name=name)
+
+
+def broadcast_global_variables(root_rank: int) -> None:
+    """Give a graph's variables the values of `root_rank`, at once, in the session of tf_keras."""
+    broadcast_all = _hvd.broadcast_global_variables(root_rank)
+    tf.compat.v1.keras.backend.get_session().run(broadcast_all)
 
 
 def load_model(

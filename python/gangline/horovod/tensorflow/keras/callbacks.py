@@ -91,8 +91,10 @@ class MetricAverageCallback(_Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         arrays = {key: np.asarray(value) for key, value in (logs or {}).items()}
+        # With no name, this meets the gradients of a rank whose epoch is longer, and both fail at
+        # once. With one, each would wait for the other until the stall's time-out.
         everyone = functions.allgather_object(
-            {key: one for key, one in arrays.items() if one.dtype.kind in "fiu"}, "metrics"
+            {key: one for key, one in arrays.items() if one.dtype.kind in "fiu"}
         )
         for key in everyone[basics.rank()]:
             mean = np.mean([one[key] for one in everyone if key in one], axis=0)
