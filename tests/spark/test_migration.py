@@ -64,7 +64,61 @@ def test_tfcluster_gives_each_node_its_context(spark, tmp_path):
         [role, 0, 2, ["chief", "worker"], 2, "file:///d"] for role in ("chief", "worker")
     ]
     with pytest.raises(ValueError, match=r"InputMode\.SPARK"):
-        TFCluster.run(spark.sparkContext, main, args, 2, 0, False, TFCluster.InputMode.SPARK)
+        cluster.train(spark.sparkContext.range(4))
+
+
+@pytest.mark.long
+def test_tfcluster_trains_on_an_rdd_and_exports(spark, tmp_path):
+    def make_model():
+        import keras
+
+        layer = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        model = keras.Sequential([keras.Input((1,)), layer])
+        model.compile(keras.optimizers.SGD(0.01), "mse")
+        return model
+
+    def main(args, ctx):
+        import tensorflow as tf
+        from gangline.spark import TFNode, compat
+
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        feed, seen = TFNode.DataFeed(ctx.mgr, False), []
+
+        def rows():
+            while not feed.should_stop():
+                for row in feed.next_batch(3):
+                    seen.append(row)
+                    yield [row], [2 * row]
+
+        options = tf.data.Options()
+        compat.disable_auto_shard(options)
+        column = tf.TensorSpec([1])
+        dataset = tf.data.Dataset.from_generator(rows, output_signature=(column, column))
+        with strategy.scope():
+            model = make_model()
+        # A strategy takes the batch as the whole gang's, so each worker takes half of it in a step.
+        model.fit(dataset.batch(4).with_options(options), steps_per_epoch=4, verbose=0)
+        feed.terminate()
+        place = TFNode.hdfs_path(ctx, f"{args}/{ctx.job_name}")
+        compat.export_saved_model(model, place, ctx.job_name == "chief")
+        (tmp_path / f"{ctx.job_name}.json").write_text(json.dumps(seen))
+
+    sc, mode = spark.sparkContext, TFCluster.InputMode.SPARK
+    cluster = TFCluster.run(sc, main, str(tmp_path), 2, input_mode=mode, master_node="chief")
+    cluster.train(sc.range(8, numSlices=3), 2)
+    cluster.shutdown()
+    for first, role in enumerate(("chief", "worker")):
+        assert json.loads((tmp_path / f"{role}.json").read_text()) == [*range(first, 8, 2)] * 2
+    assert not (tmp_path / "worker").exists()
+
+    import tensorflow as tf
+
+    right = 0.0
+    for batch in np.arange(8.0).reshape(2, 4).tolist() * 2:
+        right -= 0.01 * 2 * (right - 2) * np.mean(np.square(batch))
+    served = tf.saved_model.load(tmp_path / "chief")
+    [slope] = served.signatures["serving_default"](tf.ones((1, 1))).values()
+    assert float(slope[0, 0]) == pytest.approx(right, rel=1e-5)
 
 
 def test_tfparallel_runs_independent_copies(spark):

@@ -1,4 +1,4 @@
-"""TensorFlowOnSpark's `TFCluster`, for jobs that read their own input."""
+"""TensorFlowOnSpark's `TFCluster`."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import json
 import os
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import gangline
 from gangline import _job, _pickling
-from gangline.spark import _context
+from gangline.spark import _absent, _context, _feed
 
 __all__ = ["InputMode", "TFCluster", "run"]
+
+_DEFAULT_EPOCHS = 10
 
 
 class InputMode:
@@ -21,21 +23,55 @@ class InputMode:
 
 
 class TFCluster:
-    """A job that has ended."""
+    """A job that has ended; or with `InputMode.SPARK`, one that `train` will run."""
+
+    def __init__(self, start: Callable[[_feed.Feed], object] | None, workers: int) -> None:
+        self._start, self._is_fed, self._workers = start, start is not None, workers
+
+    def train(
+        self, dataRDD: Any, num_epochs: int = 0, feed_timeout: float = 600, qname: str = "input"
+    ) -> None:
+        """Run the job, and deal these rows to its workers `num_epochs` times; 0 means 10."""
+        if not self._is_fed:
+            raise ValueError("train needs input_mode=TFCluster.InputMode.SPARK in TFCluster.run")
+        start, self._start = self._start, None  # so that after an error, `shutdown` runs nothing
+        if start is None:
+            raise NotImplementedError(_absent.explain("a second cluster.train"))
+        if qname != "input":
+            raise NotImplementedError(_absent.explain("a second queue"))
+        if hasattr(dataRDD, "foreachRDD"):
+            raise NotImplementedError(_absent.explain("training on a stream"))
+        if not hasattr(dataRDD, "toLocalIterator"):
+            raise TypeError(f"train takes an RDD, not {type(dataRDD).__name__}")
+        if num_epochs < 0:
+            raise ValueError(f"num_epochs is {num_epochs}, and cannot be negative")
+        start(_feed.deal(dataRDD.toLocalIterator(), self._workers, num_epochs or _DEFAULT_EPOCHS))
+
+    def inference(self, dataRDD: Any, feed_timeout: float = 600, qname: str = "input") -> NoReturn:
+        self._start = None
+        raise NotImplementedError(_absent.explain("cluster.inference"))
 
     def shutdown(self, ssc: Any = None, grace_secs: float = 0, timeout: float = 0) -> None:
-        """There is nothing left to stop."""
+        """There is nothing to stop. A job that still waits for `train` runs now, with no rows."""
+        start, self._start = self._start, None
+        if start:
+            start(_feed.deal([], self._workers, 0))
 
     def tensorboard_url(self) -> None:
         """No TensorBoard is started."""
 
 
-def _node(deferred: bytes, context: _context.Context, counts: dict[str, int]) -> None:
+def _node(
+    deferred: bytes, context: _context.Context, counts: dict[str, int], feed: _feed.Feed | None
+) -> None:
     config = json.loads(os.environ["TF_CONFIG"])
     context.cluster_spec = config["cluster"]
     context.job_name, context.task_index = config["task"]["type"], config["task"]["index"]
     earlier = list(counts.values())[: list(counts).index(context.job_name)]
     context.executor_id = sum(earlier) + context.task_index
+    if feed and context.job_name not in ("ps", "evaluator"):
+        first = context.num_workers - counts["worker"] if context.job_name == "worker" else 0
+        context.mgr = feed.rows_for(first + context.task_index)  # the chief is worker 0
     _context.mend_keras()
     context._call(deferred)
 
@@ -56,13 +92,14 @@ def run(
     eval_node: bool = False,
     release_port: bool = True,
 ) -> TFCluster:
-    """Call `map_fun(tf_args, ctx)` in `num_executors` tasks, and return when the job has ended."""
-    if input_mode != InputMode.TENSORFLOW:
-        raise ValueError(
-            "InputMode.SPARK is not offered; save the RDD as files for map_fun to read"
-        )
+    """Call `map_fun(tf_args, ctx)` in `num_executors` tasks, and return when the job has ended.
+
+    With `InputMode.SPARK` this returns at once, and the cluster's `train` does that.
+    """
+    if input_mode not in (InputMode.TENSORFLOW, InputMode.SPARK):
+        raise ValueError(f"input_mode is {input_mode!r}; it takes InputMode.TENSORFLOW or SPARK")
     if driver_ps_nodes:
-        raise ValueError("driver_ps_nodes is not offered; each parameter server takes a Spark task")
+        raise ValueError(_absent.explain("driver_ps_nodes"))
     if tensorboard:
         warnings.warn(
             f"gangline starts no TensorBoard; run `tensorboard --logdir {log_dir or 'DIR'}`",
@@ -78,12 +115,18 @@ def run(
     context.num_workers = num_executors - num_ps - int(eval_node)
     if context.num_workers < 1:
         raise ValueError(f"num_executors is {num_executors}, which leaves none to be a worker")
-    gangline.run(
-        _node,
-        (_pickling.Deferred((map_fun, tf_args)), context, counts),
-        on=sc,
-        name=_job.default_name(map_fun),
-        roles={role: {"replicas": count} for role, count in counts.items() if count},
-        timeouts={"start": reservation_timeout},
-    )
-    return TFCluster()
+
+    def start(feed: _feed.Feed | None) -> None:
+        gangline.run(
+            _node,
+            (_pickling.Deferred((map_fun, tf_args)), context, counts, feed),
+            on=sc,
+            name=_job.default_name(map_fun),
+            roles={role: {"replicas": count} for role, count in counts.items() if count},
+            timeouts={"start": reservation_timeout},
+        )
+
+    if input_mode == InputMode.SPARK:
+        return TFCluster(start, context.num_workers)
+    start(None)
+    return TFCluster(None, context.num_workers)

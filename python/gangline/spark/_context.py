@@ -9,10 +9,12 @@ import importlib.util
 import pickle
 import sys
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gangline._errors import Error
+from gangline.spark import TFNode
 
 _MENDS = "gangline.keras._strategy"
 
@@ -41,6 +43,7 @@ class Context:
     job_name: str = ""
     task_index: int = 0
     cluster_spec: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    mgr: Iterator[Any] | None = None  # the rows that this task is fed
 
     @property
     def worker_num(self) -> int:
@@ -63,6 +66,12 @@ class Context:
         tf = importlib.import_module("tensorflow")
         cluster = tf.train.ClusterSpec(self.cluster_spec)
         return cluster, tf.distribute.Server(cluster, self.job_name, self.task_index)
+
+    def get_data_feed(self, *args: Any, **kwargs: Any) -> TFNode.DataFeed:
+        return TFNode.DataFeed(self.mgr, *args, **kwargs)
+
+    def export_saved_model(self, *args: Any, **kwargs: Any) -> None:
+        TFNode.export_saved_model(*args, **kwargs)
 
     def _call(self, deferred: bytes) -> Any:
         function, tf_args = pickle.loads(deferred)
