@@ -114,6 +114,11 @@ def case_parts_that_repeat_each_others_rows_by_chance_stay_their_own(folder):
     assert seen(X[ids], LABELS[ids], batch_size=64) == once(gangline.allgather(ids))
 
 
+def case_turns_at_rows_that_are_sorted_stay_their_own(folder):
+    rising = np.repeat(np.linspace(0, 1, ROWS), 2)[np.cumsum(LABELS > 0) + IDS // 2]
+    assert seen(X[RANK::2], rising[RANK::2], batch_size=64) == once(IDS)
+
+
 def case_evidence_that_conflicts_is_an_error_whose_advice_works(folder):
     own = IDS[:250] if RANK == 0 else IDS[150:]
     with pytest.raises(gangline.MismatchError, match=r'cannot tell.*data="whole".*data="own"'):

@@ -63,6 +63,15 @@ def _is_one_run(found: Any) -> bool:
     return is_long and bool(places[-1] - places[0] + 1 == len(places))
 
 
+def _are_side_by_side(own: Any, first: Any, found: Any) -> bool:
+    """As where the ranks take turns at the rows of a table in which repeats follow one another."""
+    beside = np.zeros(len(own), bool)
+    for shift in (0, 1):
+        length = min(len(own), len(first) - shift)
+        beside[:length] |= own[:length] == first[shift : shift + length]
+    return bool(found.sum() >= _LONG_RUN and beside.sum() > 0.9 * found.sum())
+
+
 def _weigh_overlap(own: Any, first: Any, are_starts: bool) -> Likeness:
     """Parts of a table that has repeated rows share some too. They do so about as often as one
     part repeats its own, so only what is beyond that counts."""
@@ -76,7 +85,8 @@ def _weigh_overlap(own: Any, first: Any, are_starts: bool) -> Likeness:
         return Likeness.RESAMPLED if excess * len(own) >= 3 else Likeness.DISJOINT
     if excess >= _SURELY_SHARED:
         are_as_long = abs(len(own) - len(first)) <= 1 + 4 * math.sqrt(len(first))
-        return Likeness.RESAMPLED if are_as_long and not _is_one_run(found) else Likeness.UNCLEAR
+        is_scattered = not _is_one_run(found) and not _are_side_by_side(own, first, found)
+        return Likeness.RESAMPLED if are_as_long and is_scattered else Likeness.UNCLEAR
     is_mostly_repeats = min(shared, repeated) > 0.5 and len(own) == len(first)
     if is_mostly_repeats or (excess > _SURELY_APART and found.sum() > 2):
         return Likeness.UNCLEAR
@@ -119,7 +129,10 @@ def _compare_nearly(inputs: list[Any], rows: int) -> Likeness:
         candidates = (candidates - mean) / spread
         by_chance = _part_with_twins(candidates[:: len(listed) // _PROBES + 1], candidates, 1)
         noise = 4 * math.sqrt(2 * max(by_chance, 0.005) / len(chosen))
-        parts = [_part_with_twins((one - mean) / spread, candidates, 0) for one in probes[1:3]]
+        # Where the ranks take turns at a smooth series, the next rank's rows are near to rank 0's,
+        # but those of the middle one are not.
+        others = (probes[rank] for rank in {1, len(probes) // 2})
+        parts = [_part_with_twins((one - mean) / spread, candidates, 0) for one in others]
         if min(parts) - by_chance > noise + _SURELY_APART:
             likeness = Likeness.RESAMPLED
     return _ORDER[int(_collectives.broadcast(_ORDER.index(likeness)))]
@@ -135,8 +148,6 @@ def _compare_altered(inputs: list[Any], labels: list[Any], rows: int, are_starts
     if labels:
         hashes = _rows.hash_rows(labels)
         by_labels = compare_hashes(hashes, are_starts)
-        if by_labels is Likeness.IDENTICAL and _are_telling(hashes):
-            return Likeness.AUGMENTED
         are_measures = _collectives.broadcast(_part_repeated(hashes) < 0.5 and rows > _LONG_RUN)
         if by_labels in (Likeness.REORDERED, Likeness.RESAMPLED) and are_measures:
             return Likeness.RESAMPLED
@@ -161,6 +172,11 @@ def compare(inputs: list[Any], labels: list[Any], are_starts: bool = False) -> L
         )
     hashes = _rows.hash_rows(inputs + labels)
     likeness = compare_hashes(hashes, are_starts)
-    if likeness is Likeness.DISJOINT and all_agree(len(hashes), len(labels)):
+    if likeness.is_one_copy or not all_agree(len(hashes), len(labels)):
+        return likeness
+    of_labels = _rows.hash_rows(labels)
+    if all_agree(zlib.crc32(of_labels.data)) and _are_telling(of_labels):
+        return Likeness.AUGMENTED
+    if likeness is Likeness.DISJOINT:
         return _compare_altered(inputs, labels, len(hashes), are_starts)
     return likeness
