@@ -7,6 +7,7 @@ import gangline
 import keras
 import numpy as np
 import tensorflow as tf
+from gangline._datasets import untuned
 from models import assert_same_on_all_ranks, twins
 
 BATCH = 6
@@ -43,6 +44,7 @@ def arguments(kind, job, size, index, count):
     if kind == "PyDataset":
         return {"x": Batches(arrays, size)}
     dataset = tf.data.Dataset.from_tensor_slices(arrays).batch(size)
+    dataset = untuned(dataset)  # for the one process, which has one CPU
     return {"x": dataset.shard(count, index) if kind == "shard" else dataset}
 
 

@@ -4,6 +4,7 @@ import gangline
 import keras
 import numpy as np
 import tensorflow as tf
+from gangline._datasets import untuned
 
 layers = keras.layers
 
@@ -78,7 +79,10 @@ def compare_with_one_process(make, x, y, tolerance=1e-5, **options):
 
 def dataset_of(batches):
     signature = (tf.TensorSpec((None, 6)), tf.TensorSpec((None, 1)))
-    return tf.data.Dataset.from_generator(lambda: iter(batches), output_signature=signature)
+    # The plain model reads it too, on a rank's one CPU.
+    return untuned(
+        tf.data.Dataset.from_generator(lambda: iter(batches), output_signature=signature)
+    )
 
 
 class TwoOptimizers(keras.Model):
