@@ -159,10 +159,16 @@ target_link_libraries(gang_hdfs PRIVATE gang_fs gang_tensorflow_framework_stub)
 set_target_properties(gangline-boot gangline-data gang_hdfs PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY libexec/gangline LIBRARY_OUTPUT_DIRECTORY libexec/gangline)
 set_target_properties(gang_hdfs PROPERTIES OUTPUT_NAME gangline_hdfs)
-set(hook_files python/hook/gangline_keras.py python/hook/gangline_steps.py python/hook/sitecustomize.py)
+set(hook_files python/hook/gangline_strategies.py python/hook/gangline_keras.py python/hook/gangline_steps.py python/hook/sitecustomize.py)
 foreach(file ${hook_files})
   get_filename_component(name ${file} NAME)
   configure_file(${file} libexec/gangline/${name} COPYONLY)
+endforeach()
+# The hook's copy of the part of the package that patches Keras for a script's own strategy.
+file(GLOB shipped_files RELATIVE ${CMAKE_SOURCE_DIR}/python/gangline CONFIGURE_DEPENDS python/gangline/_strategies/*.py)
+list(APPEND shipped_files _atomic_save.py _datasets.py)
+foreach(file ${shipped_files})
+  configure_file(python/gangline/${file} libexec/gangline/gangline_shipped/${file} COPYONLY)
 endforeach()
 
 # Without Maven, or without a way to its repository, all but the YARN engine is built.
@@ -212,6 +218,10 @@ function(gang_install_libexec prefix)
   gang_install_static(gangline-boot ${prefix}/libexec/gangline)
   install(TARGETS gangline-data gang_hdfs DESTINATION ${prefix}/libexec/gangline)
   install(FILES ${hook_files} DESTINATION ${prefix}/libexec/gangline)
+  foreach(file ${shipped_files})
+    get_filename_component(folder ${file} DIRECTORY)
+    install(FILES python/gangline/${file} DESTINATION ${prefix}/libexec/gangline/gangline_shipped/${folder})
+  endforeach()
   install(FILES ${yarn_jar} DESTINATION ${prefix}/libexec/gangline OPTIONAL)
 endfunction()
 

@@ -31,6 +31,13 @@ def register_keras(keras):
     run_path(os.path.join(_HERE, "gangline_keras.py"))["patch"](keras)
 
 
+def watch_strategies(tensorflow):
+    # type: (object) -> None
+    from runpy import run_path
+
+    run_path(os.path.join(_HERE, "gangline_strategies.py"))["watch"](tensorflow)
+
+
 def _find_horovod():
     # type: () -> object
     from importlib import import_module
@@ -76,7 +83,7 @@ def _count_steps(module):
 
 # What is done when a module has been imported, and what is lost if that fails.
 _SEQUELS = {
-    "tensorflow": [(register, "no hdfs:// here")],
+    "tensorflow": [(register, "no hdfs:// here"), (watch_strategies, "no `fit` in a strategy")],
     "keras": [(register_keras, "no .h5 files on hdfs:// here")],
     "tf_keras": [(register_keras, "no .h5 files on hdfs:// here")],
 }  # type: dict[str, list[tuple[object, str]]]

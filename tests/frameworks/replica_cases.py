@@ -5,7 +5,8 @@ from unittest import mock
 import keras
 import numpy as np
 import tensorflow as tf
-from gangline.keras._strategy import mend_keras, untuned
+from gangline._datasets import untuned
+from gangline.keras._strategy import mend_keras
 from models import assert_alike, assert_same_history, classifier, data, layers
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 

@@ -7,8 +7,9 @@ import gangline
 import keras
 import numpy as np
 import pytest
+import strategy_draws
 import tensorflow as tf
-from gangline.keras._strategy import untuned
+from gangline._datasets import untuned
 from models import (
     assert_alike,
     assert_same_history,
@@ -87,8 +88,8 @@ def case_odd_batches_accumulation_and_other_losses(folder):
 
     model, plain = twins(make)
     options = {"batch_size": 3, **QUIET}
-    ours, theirs = (one.fit(X, [Y, Y], **options).history["loss"] for one in (model, plain))
-    assert ours == pytest.approx(theirs, abs=1e-5)
+    ours, theirs = (one.fit(X, [Y, Y], **options).history for one in (model, plain))
+    assert list(ours.values()) == [pytest.approx(one, abs=1e-5) for one in theirs.values()]
     assert_alike(model, plain)
 
 
@@ -131,6 +132,165 @@ def case_shuffling_shows_each_row_once(folder):
     model.fit(np.arange(49)[:, None], batch_size=16, epochs=2, callbacks=[watch], verbose=0)
     assert model.counts.numpy().tolist() == [1] * 49
     assert means[0]["mean"] != 7.5
+
+
+class Tally(keras.Metric):
+    """Of labels that are the numbers of rows. Only `counts` means anything when added up."""
+
+    def __init__(self):
+        super().__init__(name="tally")
+        self.counts = self.add_variable((49,), "zeros")
+        self.least = self.add_variable((), keras.initializers.Constant(99))
+        self.batches = self.add_variable((), "zeros", "int32")
+
+    def reset_state(self):
+        super().reset_state()
+        self.least.assign(99)
+
+    def update_state(self, y_true, y_pred, sample_weight=None):
+        self.counts.assign_add(tf.reduce_sum(tf.one_hot(tf.cast(y_true, tf.int32), 49), 0))
+        self.least.assign(tf.minimum(self.least, tf.cast(tf.reduce_min(y_true + 1), tf.float32)))
+        self.batches.assign_add(1)
+
+    def result(self):
+        return {"least": self.least, "batches": self.batches}
+
+
+def tallying():
+    with STRATEGY.scope():
+        model, tally = keras.Sequential([keras.Input(()), layers.Identity()]), Tally()
+        model.compile(loss="mse", metrics=[tally])
+    return model, tally
+
+
+def paired(numbers):
+    return numbers.map(lambda number: (tf.cast(number, tf.float32),) * 2)
+
+
+def case_each_row_is_seen_once_in_any_order(folder):
+    keras.utils.set_random_seed(RANK)
+    model, tally = tallying()
+    numbers = tf.data.Dataset.range(49)
+    shuffled = paired(numbers.shuffle(49))
+    order = np.random.permutation(49).astype("float32")
+
+    def own_part(context):
+        return shuffled.shard(2, context.input_pipeline_id).batch(8)
+
+    for given in (
+        shuffled.batch(16),
+        STRATEGY.experimental_distribute_dataset(shuffled.batch(16)),
+        shuffled.shard(2, RANK).batch(16),
+        shuffled.batch(16).shard(2, RANK),
+        paired(numbers.shard(2, RANK).shuffle(49)).batch(16),
+        STRATEGY.distribute_datasets_from_function(own_part),
+        ((order[start : start + 16],) * 2 for start in range(0, 49, 16)),
+    ):
+        logs = model.evaluate(given, verbose=0, return_dict=True)
+        assert tally.counts.numpy().tolist() == [1] * 49
+        assert (logs["least"], logs["batches"]) == (1, 4)
+
+
+def case_fewer_files_than_workers(folder):
+    model, tally = tallying()
+    by_file = tf.data.Options()
+    by_file.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.FILE
+    for count in (1, 3):
+        paths = [folder / f"{count}-{index}.txt" for index in range(count)]
+        for index, path in enumerate(paths if RANK == 0 else []):
+            path.write_text("".join(f"{number}\n" for number in range(index, 49, count)))
+        gangline.barrier()
+        lines = tf.data.TextLineDataset(list(map(str, paths)))
+        batches = paired(lines.map(tf.strings.to_number)).batch(16)
+        for given in (batches, batches.with_options(by_file)):
+            model.evaluate(given, verbose=0)
+            assert tally.counts.numpy().tolist() == [1] * 49
+
+
+def case_an_unseeded_split_is_that_of_the_first_worker(folder):
+    model, tally = tallying()
+    order = np.random.default_rng(RANK).permutation(49).astype("float32")
+    first = np.random.default_rng(0).permutation(49)
+    for part in (slice(37), slice(37, None)):
+        model.evaluate(order[part], order[part], verbose=0)
+        assert np.flatnonzero(tally.counts.numpy()).tolist() == sorted(first[part])
+        assert tally.counts.numpy().max() == 1
+
+
+def case_a_draw_from_the_built_ins(folder):
+    strategy_draws.compare(13)  # it has added losses, synchronized BatchNorm and sample weights
+
+
+def tagger():
+    parts = [layers.Embedding(9, 4, mask_zero=True), layers.Dense(3, activity_regularizer="l2")]
+    model = keras.Sequential([keras.Input((None,), dtype="int32"), *parts])
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=2)
+    model.compile(keras.optimizers.SGD(0.3), loss, weighted_metrics=["accuracy"])
+    return model
+
+
+def sentences():
+    """The first worker's rows of each batch of 16 are shorter than the second's."""
+    random = np.random.default_rng(0)
+    lengths = np.where(np.arange(32) % 16 < 8, 2, 5)[:, None]
+    tokens = random.integers(1, 9, (32, 5), "int32") * (np.arange(5) < lengths)
+    return tokens.astype("int32"), random.integers(0, 3, (32, 5))
+
+
+def case_masks_and_ignored_classes(folder):
+    compare(*twins(tagger), *sentences(), sample_weight=np.linspace(0, 2, 160).reshape(32, 5))
+
+
+def case_own_batches_of_different_lengths(folder):
+    def make():
+        model = tagger()
+        model.layers[1].activity_regularizer = None  # which would count the padding
+        return model
+
+    model, plain = twins(make)
+    tokens, tags = (one.reshape(2, 2, 8, 5)[:, RANK, :, : 2 + 3 * RANK] for one in sentences())
+    own = STRATEGY.distribute_datasets_from_function(
+        lambda _: tf.data.Dataset.from_tensor_slices((tokens, tags))
+    )
+    assert_same_history(model.fit(own, verbose=0), plain.fit(*sentences(), 16, **QUIET))
+    assert_alike(model, plain)
+
+
+def case_losses_of_the_whole_batch(folder):
+    class Decaying(keras.Model):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            spread = tf.math.reduce_std(y_pred[0] * x[:, :1] + tf.range(2.0))
+            decay = 0.1 * tf.reduce_sum(self.weights[0] ** 2)
+            return super().compute_loss(x, y, y_pred, sample_weight) + spread + decay
+
+    def make():
+        inputs = keras.Input((6,))
+        outputs = [layers.Dense(1, "sigmoid", kernel_regularizer="l1")(inputs) for _ in range(3)]
+        model = Decaying(inputs, outputs)
+        weighted = keras.losses.MeanSquaredError(reduction="mean_with_sample_weight")
+        losses = [keras.losses.Dice(), weighted, lambda y, out: tf.reduce_max(abs(y - out))]
+        model.compile(keras.optimizers.SGD(0.1), losses, loss_weights=[1, 2, 3])
+        return model
+
+    model, plain = twins(make)
+    weights = [np.linspace(0.1, 2, 49)] * 3
+    ours, theirs = (
+        one.fit(X, [Y] * 3, 16, sample_weight=weights, **QUIET).history for one in (model, plain)
+    )
+    assert list(ours.values()) == [pytest.approx(one, abs=1e-5) for one in theirs.values()]
+    assert_alike(model, plain)
+
+
+def case_the_first_workers_weights_count_and_any_worker_can_stop(folder):
+    model, plain = twins(bare)
+    if RANK == 1:
+        model.set_weights([weight + 1 for weight in model.get_weights()])
+    stop = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: setattr(model, "stop_training", True)
+    )
+    model.fit(X, Y, batch_size=16, epochs=2, callbacks=[stop] * RANK, **QUIET)
+    plain.train_on_batch(X[:16], Y[:16])
+    assert_alike(model, plain)
 
 
 def case_an_unbuilt_model_with_batch_norm_and_dropout(folder):
@@ -211,7 +371,8 @@ def case_loss_scaling_with_an_overflow_on_one_worker(folder):
 
 def case_stopping_saving_and_resuming(folder):
     def backup():
-        return keras.callbacks.BackupAndRestore(str(folder / "backup"), delete_checkpoint=False)
+        unshared = folder / f"backup-{RANK}"
+        return keras.callbacks.BackupAndRestore(str(unshared), delete_checkpoint=False)
 
     def make():
         model = classifier()
@@ -240,6 +401,7 @@ def case_stopping_saving_and_resuming(folder):
     resumed, _ = twins(make)
     assert resumed.fit(X[:32], Y[:32], epochs=3, callbacks=[backup()], verbose=0).epoch == [2]
     assert resumed.optimizer.iterations.numpy() == 3
+    assert_same_on_all_ranks(*resumed.get_weights())
 
 
 def case_mistakes_are_named(folder):

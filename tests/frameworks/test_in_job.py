@@ -24,6 +24,7 @@ pair = cases_fixture("keras_cases", workers=2, env={"TF_NUM_INTEROP_THREADS": "4
 division = cases_fixture("division_cases", workers=2, env=ONE_THREAD)
 uneven = cases_fixture("uneven_cases", workers=3, env={**ONE_THREAD, "GANGLINE_TRANSPORT": "tcp"})
 mirrored = cases_fixture("strategy_cases", workers=2, env=ONE_THREAD)
+drawn = cases_fixture("strategy_draws", workers=3, env=ONE_THREAD)
 replicas = cases_fixture("replica_cases", workers=2, env=ONE_THREAD)
 
 
@@ -50,6 +51,12 @@ def test_uneven_data(uneven, name):
 @pytest.mark.parametrize("name", names("strategy_cases"))
 def test_strategy(mirrored, name):
     mirrored.check(name)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(3600)
+def test_strategy_with_every_built_in(drawn):
+    drawn.check("case_every_built_in")
 
 
 @pytest.mark.parametrize("name", names("replica_cases"))

@@ -21,9 +21,15 @@ FITTED = pytest.approx([2, -3], abs=0.05)
             "success: chief\nroles: {chief: {}, worker: {replicas: 2}, ps: {}}",
             1,
         ),
+        ("tf_fit_mirrored.py", "roles: {chief: {}, worker: {}}", 2),
+        (
+            "tf_fit_parameter_server.py",
+            "success: chief\nroles: {chief: {}, worker: {replicas: 2}, ps: {replicas: 2}}",
+            1,
+        ),
         ("torch_ddp.py", "roles: {master: {}, worker: {}}", 2),
     ],
-    ids=["mirrored", "parameter-server", "ddp"],
+    ids=["mirrored", "parameter-server", "fit-mirrored", "fit-parameter-server", "ddp"],
 )
 def test_an_unmodified_script_trains(gl, script, roles, printers):
     done = gl("run", gl.job(roles), "--", sys.executable, HERE / script)
