@@ -221,6 +221,14 @@ def case_a_draw_from_the_built_ins(folder):
     strategy_draws.compare(13)  # it has added losses, synchronized BatchNorm and sample weights
 
 
+def case_arrays_with_no_rows_in_common_are_each_workers_own(folder):
+    model, tally = tallying()
+    own = np.arange(49, dtype="float32")[:40] if RANK else np.arange(40, 49, dtype="float32")
+    for given in ((own, own), (tf.data.Dataset.from_tensor_slices((own, own)).batch(16),)):
+        model.evaluate(*given, verbose=0)
+        assert tally.counts.numpy().tolist() == [1] * 49
+
+
 def tagger():
     parts = [layers.Embedding(9, 4, mask_zero=True), layers.Dense(3, activity_regularizer="l2")]
     model = keras.Sequential([keras.Input((None,), dtype="int32"), *parts])

@@ -6,7 +6,8 @@ makes the same calls here, and all come to the same decision.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -16,6 +17,7 @@ from . import pipelines, rows
 from .channel import channel_of
 
 _Policy = tf.data.experimental.AutoShardPolicy
+_models: list[Any] = []
 
 
 def _is_same_everywhere(strategy: Any, value: Any) -> bool:
@@ -65,10 +67,21 @@ def find_declared(strategy: Any, dataset: Any) -> Any:
     return None
 
 
-def divide(strategy: Any, dataset: Any, find_out: Callable[[], bool] | None) -> tuple[bool, Any]:
+@contextlib.contextmanager
+def for_model(model: Any) -> Iterator[None]:
+    """Around a `fit` or an `evaluate`, whose iterators do not know their model."""
+    _models.append(model)
+    try:
+        yield
+    finally:
+        _models.pop()
+
+
+def divide(strategy: Any, dataset: Any, given: dict[str, Any], adapter: Any) -> tuple[bool, Any]:
     """Return whether the dataset is this worker's own part, and the dataset to read.
 
-    Where nothing is declared, `find_out` answers the first of those, if there is one.
+    Keras has made the adapter from what was `given`, and the dataset from the adapter. Where nothing
+    is declared, a strategy from `gangline.keras.strategy` looks into those with `_gangline_is_own`.
     """
     is_own, whole = undo_unsafe_shards(strategy, dataset)
     if is_own or whole is not dataset:
@@ -76,4 +89,6 @@ def divide(strategy: Any, dataset: Any, find_out: Callable[[], bool] | None) -> 
     own = find_declared(strategy, dataset)
     if own is not None:
         return True, own
-    return find_out is not None and find_out(), dataset
+    if not hasattr(strategy, "_gangline_is_own"):
+        return False, dataset
+    return strategy._gangline_is_own(_models[-1], given, adapter), dataset

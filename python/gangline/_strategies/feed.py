@@ -57,7 +57,7 @@ def deal_whole(strategy: Any, batches: Iterator[Any]) -> Iterator[Batch]:
         if specs is None:
             return
         is_sent = is_sent or len(set(digests)) > 1
-        if is_sent and not channel.index:
+        if is_sent and not channel.index and not hasattr(strategy, "_gangline_is_own"):
             say_once(
                 "the workers' batches differ, so all divide those of the first; a dataset that is "
                 "each worker's own part needs AutoShardPolicy.OFF"

@@ -47,7 +47,7 @@ def _run_loop(original: Method, model: Any, *args: Any, **kwargs: Any) -> Any:
     if given and not is_first and not isinstance(given, keras.callbacks.CallbackList):
         listed = keras.tree.flatten(given)
         call.arguments["callbacks"] = [one for one in listed if not isinstance(one, _REPORTERS)]
-    with model.distribute_strategy.scope():
+    with model.distribute_strategy.scope(), division.for_model(model):
         state.share(model)
         return original(*call.args, **call.kwargs)
 
@@ -162,7 +162,7 @@ def _start(original: Method, epochs: Any, distribute_strategy: Any = None, **opt
         unsharded = division.undo_unsafe_shards(strategy, dataset)[1]
         is_own, dataset = unsharded is dataset, unsharded
     else:
-        is_own, dataset = division.divide(strategy, dataset, None)
+        is_own, dataset = division.divide(strategy, dataset, options, epochs.data_adapter)
     epochs._distribute_strategy = strategy
     epochs._distributed_dataset = feed.Feed(strategy, dataset, is_own, is_from_function)
 

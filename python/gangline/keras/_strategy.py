@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
+import weakref
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from gangline import _task
 from gangline._errors import Error
 from gangline._strategies import install
+from gangline.keras import _sources
+from gangline.keras._division import MODES, Divider
 
 _made: list[Any] = []
+_dividers: weakref.WeakKeyDictionary[Any, Divider] = weakref.WeakKeyDictionary()
 
 
 def mend_keras() -> bool:
@@ -19,14 +25,36 @@ def mend_keras() -> bool:
     return install.patch_keras("mirrored")
 
 
-def strategy(**options: Any) -> Any:
+def _is_own(mode: str, model: Any, given: dict[str, Any], adapter: Any) -> bool:
+    """Whether the data is each worker's own part, by the evidence that `distribute` goes by."""
+    if mode != "auto" or _task.size() != model.distribute_strategy.extended._num_workers:
+        return mode == "own"
+    divider = _dividers.setdefault(model, Divider(mode, "gangline.keras.strategy("))
+    what = "training" if "class_weight" in given else "evaluation"
+    data = given["x"], given.get("y"), given.get("sample_weight")
+    if _sources.is_arrays(data):
+        return not divider.for_arrays(what, data).is_whole
+
+    def peek() -> list[Any]:
+        if hasattr(adapter, "_first_batches"):  # a generator can be read only once
+            return list(adapter._first_batches)
+        return _sources.Own(data).peek()
+
+    return not divider.for_source(what, given["x"], peek)[0].is_whole
+
+
+def strategy(data: str | None = None, **options: Any) -> Any:
     """Return this process's MultiWorkerMirroredStrategy, under which Keras's `fit` works.
 
     The first call makes it, from `options` and TF_CONFIG, and must come before any TensorFlow op.
     Create the model inside its `scope()`. `batch_size` is that of all workers together.
+
+    `data` is as for `distribute`, and is "auto" unless given.
     """
+    if data not in (None, *MODES):
+        raise ValueError(f"data is {data!r}; it takes one of: {', '.join(MODES)}")
     if _made:
-        if options:
+        if options or data:
             warnings.warn("gangline: the strategy exists, and keeps its options", stacklevel=2)
         return _made[0]
     if not mend_keras():
@@ -43,4 +71,6 @@ def strategy(**options: Any) -> Any:
             "TensorFlow has already run an op, so it is too late to make the strategy; call "
             "gangline.keras.strategy() before creating any tensor, dataset, layer or model"
         ) from error
+    if _made[0].extended._num_workers > 1:
+        _made[0]._gangline_is_own = functools.partial(_is_own, data or "auto")
     return _made[0]
