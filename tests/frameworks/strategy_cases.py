@@ -77,7 +77,8 @@ def case_two_workers_equal_one_process(folder):
 def case_odd_batches_accumulation_and_other_losses(folder):
     def make():
         model = classifier()
-        model = keras.Model(model.input, [model.output, layers.Dense(1)(model.input)])
+        outputs = [layers.Identity(name="a")(model.output), layers.Dense(1, name="b")(model.input)]
+        model = keras.Model(model.input, outputs)
         optimizer = keras.optimizers.SGD(0.05, gradient_accumulation_steps=2, use_ema=True)
         losses = [
             keras.losses.Huber(reduction="sum"),
@@ -87,10 +88,7 @@ def case_odd_batches_accumulation_and_other_losses(folder):
         return model
 
     model, plain = twins(make)
-    options = {"batch_size": 3, **QUIET}
-    ours, theirs = (one.fit(X, [Y, Y], **options).history for one in (model, plain))
-    assert list(ours.values()) == [pytest.approx(one, abs=1e-5) for one in theirs.values()]
-    assert_alike(model, plain)
+    compare(model, plain, y=[Y, Y], batch_size=3, epochs=1)
 
 
 def case_datasets(folder):
@@ -273,7 +271,9 @@ def case_losses_of_the_whole_batch(folder):
 
     def make():
         inputs = keras.Input((6,))
-        outputs = [layers.Dense(1, "sigmoid", kernel_regularizer="l1")(inputs) for _ in range(3)]
+        outputs = [
+            layers.Dense(1, "sigmoid", kernel_regularizer="l1", name=n)(inputs) for n in "abc"
+        ]
         model = Decaying(inputs, outputs)
         weighted = keras.losses.MeanSquaredError(reduction="mean_with_sample_weight")
         losses = [keras.losses.Dice(), weighted, lambda y, out: tf.reduce_max(abs(y - out))]
@@ -282,11 +282,7 @@ def case_losses_of_the_whole_batch(folder):
 
     model, plain = twins(make)
     weights = [np.linspace(0.1, 2, 49)] * 3
-    ours, theirs = (
-        one.fit(X, [Y] * 3, 16, sample_weight=weights, **QUIET).history for one in (model, plain)
-    )
-    assert list(ours.values()) == [pytest.approx(one, abs=1e-5) for one in theirs.values()]
-    assert_alike(model, plain)
+    compare(model, plain, y=[Y] * 3, sample_weight=weights, epochs=1)
 
 
 def case_the_first_workers_weights_count_and_any_worker_can_stop(folder):

@@ -39,7 +39,7 @@ class Largest(keras.Metric):
         self.rows.assign(self.rows + tf.cast(tf.shape(y_true)[0], tf.float32))
 
     def result(self):
-        return {"largest": self.largest, "rows": self.rows}
+        return {"largest": tf.identity(self.largest), "rows": tf.identity(self.rows)}
 
 
 def line():

@@ -80,8 +80,8 @@ def for_model(model: Any) -> Iterator[None]:
 def divide(strategy: Any, dataset: Any, given: dict[str, Any], adapter: Any) -> tuple[bool, Any]:
     """Return whether the dataset is this worker's own part, and the dataset to read.
 
-    Keras has made the adapter from what was `given`, and the dataset from the adapter. Where nothing
-    is declared, a strategy from `gangline.keras.strategy` looks into those with `_gangline_is_own`.
+    Keras has made the adapter from what was `given`, and the dataset from that. Where nothing is
+    declared, a strategy from `gangline.keras.strategy` looks into them with `_gangline_is_own`.
     """
     is_own, whole = undo_unsafe_shards(strategy, dataset)
     if is_own or whole is not dataset:

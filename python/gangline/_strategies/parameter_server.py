@@ -103,7 +103,7 @@ class _RemoteStep:
     def _run(self, batch: Any) -> dict[str, Any]:
         def on_replica(batch: Any) -> dict[str, Any]:
             with within("step"):
-                return rows.flatten_logs(getattr(self._model, self._name)(batch))
+                return dict(getattr(self._model, self._name)(batch) or {})
 
         creating = dict.fromkeys(("step", "metric"), patching.create_eagerly)
         hooks = [
@@ -175,7 +175,7 @@ def _dataset_for_workers(strategy: Any, x: Any) -> Any:
     if isinstance(x, coordinator_values.PerWorkerDatasetFromDatasetFunction):
         return x
     if isinstance(x, input_lib.DistributedDatasetsFromFunction):
-        return coordinator.create_per_worker_dataset(x)
+        x = x._dataset_fn  # since TensorFlow lets the workers build it only once
     if callable(x):
         return coordinator.create_per_worker_dataset(
             lambda: strategy.distribute_datasets_from_function(x)

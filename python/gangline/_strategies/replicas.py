@@ -35,6 +35,14 @@ def _variables_of(strategy: Any) -> tuple[Any, Any, Any]:
         return own, everyones, keras.random.SeedGenerator()
 
 
+def _flatten_logs(logs: Any) -> dict[str, Any]:
+    """Lift nested entries, such as those of the compiled metrics, as Keras does for callbacks."""
+    flat: dict[str, Any] = {}
+    for key, value in (logs or {}).items():
+        flat.update(_flatten_logs(value) if isinstance(value, dict) else {key: value})
+    return flat
+
+
 def _fits(specs: Any, wider: Any) -> bool:
     return bool(rows.common_specs([wider, specs]) == wider)
 
@@ -106,7 +114,7 @@ class ReplicatedStep:
                 self._own_rows.assign(count)
                 self._all_rows.assign(exchange.add_up([count])[0])
                 logs = getattr(self._model, self._name)(piece)
-                return self._average(whole, rows.flatten_logs(logs))
+                return self._average(whole, _flatten_logs(logs))
 
         with patching.all_of(self._list_hooks(whole) + whole.list_hooks()):
             logs = self._strategy.run(run_on_one)

@@ -74,11 +74,3 @@ def common_specs(specs: list[Any]) -> Any:
         return merged
 
     return map_leaves(merge, *specs)
-
-
-def flatten_logs(logs: Any) -> dict[str, Any]:
-    """Lift nested entries, such as those of the compiled metrics, as Keras does for callbacks."""
-    flat: dict[str, Any] = {}
-    for key, value in (logs or {}).items():
-        flat.update(flatten_logs(value) if isinstance(value, dict) else {key: value})
-    return flat

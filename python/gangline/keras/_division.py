@@ -96,7 +96,9 @@ def _are_identical(data: tuple[Any, ...]) -> bool:
 class Divider:
     """Decides for one model, and tells the user once of each decision."""
 
-    def __init__(self, mode: str) -> None:
+    def __init__(self, mode: str, call: str = "distribute(model, ") -> None:
+        """`call` is the start of the call that takes `data=`, for advice."""
+        self._call = call
         self._mode = mode
         self._told: set[str] = set()
         self._has_split_apart = False  # each rank drew its own training rows from one set
@@ -108,7 +110,7 @@ class Divider:
         if decision.likeness is Likeness.UNCLEAR:
             raise MismatchError(
                 f"cannot tell whether the {what} data is all of it or each rank's own part: "
-                f'{decision.reason}. Give distribute(model, data="whole") to use rank 0\'s and '
+                f'{decision.reason}. Give {self._call}data="whole") to use rank 0\'s and '
                 'divide it, or data="own" to use all that each rank has'
             )
         self._has_split_apart |= decision.likeness is Likeness.RESAMPLED
