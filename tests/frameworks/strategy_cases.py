@@ -139,7 +139,7 @@ class Tally(keras.Metric):
         super().__init__(name="tally")
         self.counts = self.add_variable((49,), "zeros")
         self.least = self.add_variable((), keras.initializers.Constant(99))
-        self.batches = self.add_variable((), "zeros", "int32")
+        self.batches = self.add_variable((), "zeros", "int32", aggregation="none")
 
     def reset_state(self):
         super().reset_state()

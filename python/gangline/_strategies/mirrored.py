@@ -92,9 +92,11 @@ def _assign_summed(original: Method, variable: Any, value: Any) -> None:
 
 
 def _add_metric_variable(original: Method, metric: Any, *args: Any, **kwargs: Any) -> Any:
-    """Each replica's copy starts at the initial value, whose sum would be N times that."""
-    variable = original(metric, *args, **kwargs)
-    if _is_summed(variable):
+    call = inspect.signature(original).bind(metric, *args, **kwargs)
+    if call.arguments.get("aggregation", "sum") in (None, "none"):  # which TensorFlow cannot read
+        call.arguments["aggregation"] = "only_first_replica"
+    variable = original(*call.args, **call.kwargs)
+    if _is_summed(variable):  # each copy has the initial value, so their sum is N times that
         with tf.init_scope():
             _set_sum(variable, variable._value.values[0].read_value())
     return variable
@@ -192,7 +194,12 @@ def patch() -> None:
         TFEpochIterator, "reset", _count_steps, lambda e: _is_ours(e._distribute_strategy)
     )
     patching.patch_method(Variable, "_direct_assign", _assign_summed, _is_summed)
-    patching.patch_method(keras.Metric, "add_variable", _add_metric_variable, lambda _: True)
+    patching.patch_method(
+        keras.Metric,
+        "add_variable",
+        _add_metric_variable,
+        lambda _: _is_ours(tf.distribute.get_strategy()),
+    )
     saving_lib.get_attr_skipset = _outside_scope(saving_lib.get_attr_skipset)
     backup, callbacks = keras.callbacks.BackupAndRestore, keras.callbacks.CallbackList
     patching.patch_method(backup, "on_train_begin", _restore, _has_our_model)

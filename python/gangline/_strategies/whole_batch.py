@@ -203,6 +203,10 @@ class WholeBatch:
         update = functools.partial(original, metric)
         if type(metric) is keras.metrics.Mean and _has_scalars((args, kwargs)):
             args, kwargs = self._weigh_for_mean(*args, **kwargs), {}
+        if type(metric) in (keras.metrics.Mean, keras.metrics.Sum):  # their states add up
+            patching.require_in_scope(tf.distribute.get_strategy(), metric.variables)
+            update(*args, **kwargs)
+            return
         can_join = self._can_join or exchange.has_mask((args, kwargs))  # which hides the padding
         if can_join and not _has_scalars((args, kwargs)):
             args, kwargs = exchange.join(exchange.gather((args, kwargs)))
