@@ -129,6 +129,34 @@ def case_evidence_that_conflicts_is_an_error_whose_advice_works(folder):
     assert seen(X, LABELS, model=counter("own"), **options) == once([*IDS, *IDS])
 
 
+def case_rows_that_come_in_pairs_with_one_label_are_not_taken_for_copies(folder):
+    own = IDS[RANK::2]
+    x = np.column_stack([OWN.permutation(own), FEATURES[own]]).astype("float32")
+    with pytest.raises(gangline.MismatchError, match="cannot tell"):
+        seen(x, LABELS[: ROWS // 2])
+
+
+def case_a_constant_does_not_speak_for_the_rows(folder):
+    ids = np.random.default_rng(RANK).integers(0, 20, 300)
+    offsets = np.zeros(9, "float32")
+    dataset = slices(X[ids], LABELS[ids]).map(lambda x, y: (x - offsets, y))
+    assert seen(dataset.batch(48)) == once(gangline.allgather(ids))
+
+
+def case_lists_of_records_that_each_rank_has_split(folder):
+    class Options(dict):
+        __getattr__ = dict.__getitem__
+
+    def generate(records):
+        for x, y in map(dict.values, records) if isinstance(records[0], dict) else records:
+            yield np.append(x[0], OWN.normal(size=options.width))[None], np.array([y])
+
+    options, order = Options(width=8), OWN.permutation(60)
+    for record in (lambda x, y: (x, y), lambda x, y: {"x": x.tolist(), "y": y}):
+        records = [record(X[row], LABELS[row]) for row in order]
+        assert seen(generate(records[:45])) == once(of_rank_0(order[:45]))
+
+
 def case_datasets_that_are_one_copy(folder):
     def augment(x, y):
         return x + tf.random.uniform([9], -0.1, 0.1), y

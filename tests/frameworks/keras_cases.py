@@ -1,5 +1,6 @@
 """gangline.keras.distribute on two ranks."""
 
+import contextlib
 import warnings
 
 import draws
@@ -440,3 +441,92 @@ def case_last_rank_0_may_evaluate_after_the_others_have_gone(folder):
     if RANK == 0:
         with pytest.warns(UserWarning, match="on this rank alone"):
             assert model.evaluate(X, Y, verbose=0) == pytest.approx(plain.evaluate(X, Y, verbose=0))
+
+
+def told_by_rank_0(words):
+    return contextlib.nullcontext() if RANK else pytest.warns(UserWarning, match=words)
+
+
+def regressor(*middle, loss="mse", **options):
+    model = keras.Sequential([keras.Input(X.shape[1:]), layers.Dense(3), *middle, layers.Dense(1)])
+    model.compile(keras.optimizers.SGD(0.01), loss, **options)
+    return model
+
+
+def case_an_added_sum_that_is_0_until_its_warm_up(folder):
+    class Penalty(layers.Layer):
+        def build(self, shape):
+            self.beta = self.add_weight((), "zeros", trainable=False)
+
+        def call(self, x):
+            self.add_loss(self.beta * tf.reduce_sum(x**2))
+            return x
+
+    class WarmUp(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.layers[1].beta.assign(0.1)
+
+    compare_with_one_process(lambda: regressor(Penalty()), X, Y, callbacks=[WarmUp()])
+
+
+def case_a_loss_may_count_on_a_static_batch_size(folder):
+    def loss(y, p):
+        return tf.reduce_sum((y - p) ** 2) / p.shape[0]
+
+    model, plain = twins(lambda: regressor(loss=loss))
+    batches = tf.data.Dataset.from_tensor_slices((X, Y)).batch(20, drop_remainder=True)
+    model.fit(batches, verbose=0, shuffle=False)  # five, so that one rank sits out the last step
+    for rows in (slice(40), slice(40, 80), slice(80, 100)):
+        plain.train_step((tf.constant(X[rows]), tf.constant(Y[rows])))
+    assert_alike(model, plain)
+
+
+def case_a_compute_loss_that_uses_rows_put_aside_in_call(folder):
+    class Stashing(keras.Sequential):
+        def call(self, x, training=None):
+            hidden = self.layers[0](x)
+            self.penalties = tf.reduce_sum(hidden**2, 1)
+            return self.layers[1](hidden)
+
+        def compute_loss(self, x=None, y=None, y_pred=None, sample_weight=None, training=True):
+            return tf.reduce_mean((y - y_pred)[:, 0] ** 2 + self.penalties)
+
+    def make(eager):
+        model = Stashing([keras.Input(X.shape[1:]), layers.Dense(3), layers.Dense(1)])
+        model.compile(keras.optimizers.SGD(0.01), run_eagerly=eager)
+        return model
+
+    for eager in (False, True):
+        with told_by_rank_0("uses rows that are not among its arguments"):
+            compare_with_one_process(lambda eager=eager: make(eager), X, Y)
+
+
+def case_in_batch_negatives_stay_within_each_ranks_batch(folder):
+    def loss(y, logits):
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(tf.shape(logits)[0]), logits)
+
+    def make():
+        x = keras.Input(X.shape[1:])
+        model = keras.Model(x, layers.Dense(3)(x) @ keras.ops.transpose(layers.Dense(3)(x)))
+        model.compile("sgd", loss)
+        return model
+
+    model, plain = twins(make)
+    options = {"x": X[:96], "y": Y[:96], "batch_size": 8, "verbose": 0}
+    with told_by_rank_0("pair each row with the others"):
+        assert model.evaluate(**options) == pytest.approx(plain.evaluate(**options), abs=1e-5)
+
+
+def case_a_stateful_layer_is_not_given_every_other_batch(folder):
+    def make(data):
+        model = keras.Sequential(
+            [keras.Input(batch_shape=(4, 1, X.shape[1])), layers.SimpleRNN(1, stateful=True)]
+        )
+        model.compile("sgd", "mse", run_eagerly=True)
+        return gangline.keras.distribute(model, data=data)
+
+    with pytest.raises(ValueError, match=r'is stateful.*data="own"'):
+        make("auto").fit(X[:16, None], Y[:16], 4, shuffle=False, verbose=0)
+    model, own = make("own"), slice(8 * RANK, 8 * RANK + 8)
+    model.fit(X[own, None], Y[own], 4, shuffle=False, verbose=0)
+    assert int(model.optimizer.iterations) == 2

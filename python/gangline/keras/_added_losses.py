@@ -16,7 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from gangline import _task
-from gangline.keras import _batches, _hooks
+from gangline.keras import _batches, _hooks, _joining
 from gangline.keras._notice import notice
 
 Key = tuple[int, int]  # a layer's place in the model, and how many losses it has added before
@@ -30,6 +30,7 @@ class AddedLosses:
         self._counts: collections.Counter[int] = collections.Counter()
         self._powers: dict[Key, int] = {}  # of the number of rows, that each loss grows with
         self.were_seen = False
+        self.are_in_doubt = False  # one has been 0 so far, as before a warm-up
 
     def begin(self) -> None:
         """Call it before each forward pass."""
@@ -73,38 +74,35 @@ class AddedLosses:
         hooks: list[Any] = [(keras.Layer, "add_loss", add_loss)]
         hooks += [(kind, "__call__", call_loss) for kind in _hooks.definers(keras.Loss, "__call__")]
         with _hooks.intercepting(hooks), keras.StatelessScope():
-            self._model(x, **({"training": training} if self._model._call_has_training_arg else {}))
+            _joining.forward(self._model, x, training)
         return values
 
     def _measure(self, x: Any, training: bool) -> dict[Key, float]:
         results: list[Any] = []
         try:
             once = self._run(x, training, results)
-            doubled = keras.tree.map_structure(_twice, x)
-            twice = self._run(doubled, training, results) if once else {}
+            twice = self._run(_joining.doubled(x), training, results) if once else {}
         except Exception:  # it has no `call`, or takes batches of one size
             return {}
         with np.errstate(all="ignore"):
             return {key: np.log2(np.divide(twice.get(key, 0), once[key])) for key in once}
 
     def find_powers(self, batch: Any, training: bool) -> bool:
-        """Every rank calls it, once the model is built. Returns whether any loss is no mean."""
+        """Every rank calls it, once the model is built. Returns whether it found a loss to be no
+        mean."""
         x = keras.utils.unpack_x_y_sample_weight(batch)[0]
+        self.begin()
         measured = _batches.send(self._measure(x, training) if _task.rank() == 0 else None, 0)
-        for key, power in measured.items():
+        new = {key: power for key, power in measured.items() if key not in self._powers}
+        self.are_in_doubt = any(map(math.isnan, new.values()))
+        for key, power in new.items():
             if math.isnan(power):
-                continue  # it is 0 so far
-            if abs(power) < 2 + _TOLERANCE and abs(power - round(power)) <= _TOLERANCE:
-                self._powers[key] = round(power)
-            else:
+                continue
+            is_whole = abs(power) < 2 + _TOLERANCE and abs(power - round(power)) <= _TOLERANCE
+            self._powers[key] = round(power) if is_whole else 0
+            if not is_whole:
                 notice(
                     f"a loss that {self._layers[key[0]].name} adds is neither a mean nor a sum "
                     "over rows, so it is not that of the whole batch; make it the loss of an output"
                 )
-        return any(self._powers.values())
-
-
-def _twice(leaf: Any) -> Any:
-    if isinstance(leaf, tf.SparseTensor):
-        return tf.sparse.concat(0, [leaf, leaf])
-    return None if leaf is None else tf.concat([leaf, leaf], 0)
+        return any(map(self._powers.get, new))

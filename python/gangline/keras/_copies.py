@@ -143,6 +143,21 @@ def _are_telling(labels: Any) -> bool:
     return len(zlib.compress(np.diff(codes[: 1 << 12]).tobytes())) > _TELLING_LABELS
 
 
+def _are_paired(inputs: list[Any], labels: Any) -> bool:
+    """Whether each row is more like rank 0's in its place than like another with its label. Its
+    numbers are compared sorted too, since a flip or a shift moves them."""
+    chosen = np.linspace(0, len(labels) - 1, min(len(labels), _PROBES)).astype(int)
+    chosen = chosen[np.argsort(labels[chosen], kind="stable")]
+    own = _rows.numbers_of(inputs, chosen, _MOST_NUMBERS).astype(np.float64)
+    first = _batches.send(own, 0)
+    is_paired = _task.rank() == 0
+    if own.shape == first.shape:
+        for ours, theirs in ((own, first), (np.sort(own), np.sort(first))):
+            near, far = (abs(ours - rows).sum(1) for rows in (theirs, np.roll(theirs, 1, 0)))
+            is_paired |= np.sign(far - near).sum() > 3 * math.sqrt(len(chosen))
+    return bool(_collectives.allreduce(bool(is_paired), "min"))
+
+
 def _compare_altered(inputs: list[Any], labels: list[Any], rows: int, are_starts: bool) -> Likeness:
     """For tables of one length with no row in common, which may still be made from one table."""
     if labels:
@@ -176,7 +191,8 @@ def compare(inputs: list[Any], labels: list[Any], are_starts: bool = False) -> L
         return likeness
     of_labels = _rows.hash_rows(labels)
     if all_agree(zlib.crc32(of_labels.data)) and _are_telling(of_labels):
-        return Likeness.AUGMENTED
+        is_augmented = _are_paired(inputs, of_labels)
+        return Likeness.AUGMENTED if is_augmented else Likeness.UNCLEAR
     if likeness is Likeness.DISJOINT:
         return _compare_altered(inputs, labels, len(hashes), are_starts)
     return likeness

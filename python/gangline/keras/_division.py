@@ -53,6 +53,14 @@ def _compare_tables(recipe: _recipe.Recipe) -> list[Likeness] | None:
     return [_copies.compare(*_split_labels(table)) for table in recipe.tables]
 
 
+def _are_labels(recipe: _recipe.Recipe, found: list[Likeness]) -> bool:
+    """Whether each table that is unclear is as long as one that is not. A column of labels alone
+    repeats so much that it tells nothing, but its inputs speak for it."""
+    lengths = [_rows.count_rows(table[0]) for table in recipe.tables]
+    clear = {length for length, one in zip(lengths, found) if one is not Likeness.UNCLEAR}
+    return bool(_collectives.allreduce(clear.issuperset(lengths), "min"))
+
+
 def _compare_starts(batches: list[Any]) -> Likeness:
     parts = [keras.utils.unpack_x_y_sample_weight(batch) for batch in batches]
     inputs = _join([_batches.leaves(x) for x, _, _ in parts])
@@ -128,9 +136,14 @@ class Divider:
     def note_held_out(self, data: tuple[Any, ...] | None) -> None:
         """Validation data is not augmented, so it can show what the training data hides: that each
         rank has split one set of rows in its own way."""
-        if self._mode == "auto" and _collectives.allreduce(bool(data and is_arrays(data)), "min"):
-            assert data is not None
-            self._has_split_apart |= self._compare_arrays(data) is Likeness.RESAMPLED
+        if self._mode != "auto" or not _collectives.allreduce(data is not None, "min"):
+            return
+        assert data is not None
+        if _collectives.allreduce(is_arrays(data), "min"):
+            found = [self._compare_arrays(data)]
+        else:
+            found = _compare_tables(_recipe.recipe_of(data[0])) or []
+        self._has_split_apart |= Likeness.RESAMPLED in found
 
     def _compare_arrays(self, data: tuple[Any, ...]) -> Likeness:
         if _are_identical(data):
@@ -187,9 +200,9 @@ class Divider:
         is_complete = _collectives.allreduce(recipe.is_complete and recipe.has_rows, "min")
         is_same_program = all_agree(_number(recipe.digest)) and is_complete
         if tables is not None and is_same_program:
-            # A column of labels alone repeats so much that it tells nothing.
             telling = [one for one in tables if one is not Likeness.UNCLEAR]
-            if telling and all(one.is_one_copy for one in telling):
+            are_labels = _are_labels(recipe, tables)
+            if telling and are_labels and all(one.is_one_copy for one in telling):
                 if Likeness.RESAMPLED in telling:
                     return _by_likeness(Likeness.RESAMPLED)
                 return Decision(True, "every rank makes it from the same rows")

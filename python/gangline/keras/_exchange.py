@@ -87,11 +87,12 @@ class Gathered:
     """Every rank's rows of the tensors in a structure, and of their masks.
 
     The ranks' tensors may differ past their first axis, as sequences do that were padded batch by
-    batch. Those make no one batch, and are not joined.
+    batch. Those make no one batch, and are not joined. `sizes` is of this rank's batch and of the
+    whole one, where the trace knows them.
     """
 
-    def __init__(self, structure: Any, share: Any) -> None:
-        self._structure, self._share = structure, share
+    def __init__(self, structure: Any, share: Any, sizes: tuple[int | None, int | None]) -> None:
+        self._structure, self._share, self._sizes = structure, share, sizes
         self._leaves = keras.tree.flatten(structure)
         self._places = [at for at, leaf in enumerate(self._leaves) if _is_rows(leaf)]
         tensors = [self._leaves[at] for at in self._places]
@@ -124,9 +125,12 @@ class Gathered:
         return tf.concat([tf.reduce_sum(shapes[:, :1], 0), tf.reduce_max(shapes[:, 1:], 0)], 0)
 
     def _rebuild(self, tensors: list[Any]) -> Any:
+        own_rows, rows = self._sizes
+        are_fixed = all(own.shape.is_fully_defined() for own in self._own)
         for tensor, own in zip(tensors, self._own):
             if not tf.executing_eagerly():
-                tensor.set_shape([None, *own.shape[1:]])
+                is_known = are_fixed and own.shape[0] == own_rows
+                tensor.set_shape([rows if is_known else None, *own.shape[1:]])
         leaves = list(self._leaves)
         for at, tensor in zip(self._places, tensors):
             leaves[at] = tensor

@@ -50,8 +50,31 @@ def _is_table(value: Any) -> bool:
         return len(value) > _LONGEST_LIST and all(isinstance(one, _VALUES) for one in value)
     if isinstance(value, tf.Tensor) and value.dtype in (tf.resource, tf.variant):
         return False
-    is_array = isinstance(value, (np.ndarray, tf.Tensor, tf.SparseTensor, tf.RaggedTensor))
-    return (is_array or hasattr(value, "iloc") or hasattr(value, "tocoo")) and len(value.shape) > 0
+    kind = type(value)  # a value may answer to any name, as a dict of settings does
+    is_array = issubclass(kind, (np.ndarray, tf.Tensor, tf.SparseTensor, tf.RaggedTensor))
+    return (is_array or hasattr(kind, "iloc") or hasattr(kind, "tocoo")) and len(value.shape) > 0
+
+
+def _column_of(cells: Any) -> Any:
+    """None unless they are values, arrays, or lists of values."""
+    if all(isinstance(cell, _VALUES) for cell in cells):
+        return np.array(cells, object)
+    if all(isinstance(cell, np.ndarray) and not cell.dtype.hasobject for cell in cells):
+        return _rows.hash_bytes(cell.tobytes() for cell in cells)
+    if all(isinstance(c, (list, tuple)) and all(isinstance(v, _VALUES) for v in c) for c in cells):
+        return _rows.hash_bytes(repr(cell).encode() for cell in cells)
+    return None
+
+
+def _table_of_records(value: Any) -> list[Any] | None:
+    """For a long list of rows, such as (path, label) pairs or sequences of differing lengths."""
+    if not isinstance(value, (list, tuple)) or len(value) <= _LONGEST_CONSTANT:
+        return None
+    rows = [tuple(row.values()) if isinstance(row, dict) else row for row in value]
+    widths = {len(row) if isinstance(row, (list, tuple)) else 0 for row in rows}
+    has_fields = len(widths) == 1 and 0 < max(widths) <= _LONGEST_CONSTANT
+    columns = [_column_of(cells) for cells in (zip(*rows) if has_fields else [rows])]
+    return None if any(column is None for column in columns) else columns
 
 
 def _is_users(value: Any) -> bool:
@@ -142,6 +165,9 @@ class _Walk:
             self._visit_dataset(value, depth)
         elif isinstance(value, dict):
             self._visit_named(value, depth)
+        elif table := _table_of_records(value):
+            self.recipe.tables.append(table)
+            self.recipe.has_rows = True
         elif isinstance(value, (list, tuple)):
             self._visit_named(dict(enumerate(value)), depth)
         elif isinstance(value, types.FunctionType):
@@ -153,7 +179,7 @@ class _Walk:
         elif isinstance(value, types.GeneratorType) and value.gi_frame:
             self._visit_code(value.gi_code, value.gi_frame.f_globals, depth)
             self._visit_named(value.gi_frame.f_locals, depth)
-        elif hasattr(value, "python_function"):  # a tf.function
+        elif hasattr(type(value), "python_function"):  # a tf.function
             self.visit(value.python_function, depth + 1)
         elif getattr(value, "__dict__", None):
             self._visit_object(value, depth)
@@ -182,5 +208,8 @@ class _Walk:
 
 def recipe_of(source: Any) -> Recipe:
     walk = _Walk()
-    walk.visit(source, 0)
+    try:
+        walk.visit(source, 0)
+    except Exception:  # looking at a user's object may run any code
+        walk.recipe.is_complete = False
     return walk.recipe

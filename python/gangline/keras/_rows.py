@@ -24,14 +24,14 @@ def _mix(hashes: Any) -> Any:
     return hashes ^ hashes >> np.uint64(31)
 
 
-def _hash_bytes(values: Any) -> Any:
+def hash_bytes(values: Any) -> Any:
     digests = b"".join(hashlib.blake2b(value, digest_size=8).digest() for value in values)
     return np.frombuffer(digests, np.uint64)
 
 
 def _hash_dense(array: Any) -> Any:
     if array.dtype.kind in "OSU":
-        return _hash_bytes(repr(row).encode() for row in array.tolist())
+        return hash_bytes(repr(row).encode() for row in array.tolist())
     hashes = np.zeros(len(array), np.uint64)
     row_bytes = array.nbytes // max(len(array), 1)
     word = np.dtype(np.uint32 if row_bytes % 4 == 0 else np.uint8)
@@ -93,7 +93,7 @@ def file_names(column: Any) -> list[Path] | None:
 def hash_files(paths: list[Path], one_in: int) -> Any:
     """Of the sizes and starts of about one file in `one_in`, chosen by their names alone. So the
     same files are known in another folder, and other files are known under the same path."""
-    chosen = _hash_bytes(path.name.encode(errors="replace") for path in paths) % np.uint64(one_in)
+    chosen = hash_bytes(path.name.encode(errors="replace") for path in paths) % np.uint64(one_in)
 
     def describe(path: Path) -> bytes:
         try:
@@ -103,7 +103,7 @@ def hash_files(paths: list[Path], one_in: int) -> Any:
         except OSError:
             return path.name.encode(errors="replace")
 
-    return _hash_bytes(describe(path) for path, lot in zip(paths, chosen) if lot == 0)
+    return hash_bytes(describe(path) for path, lot in zip(paths, chosen) if lot == 0)
 
 
 def files_to_one(count: int) -> int:

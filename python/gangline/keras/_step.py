@@ -18,12 +18,13 @@ import numpy as np
 import tensorflow as tf
 
 from gangline import _collectives, _native, _ops, _overlap, _task
-from gangline.keras import _batches, _hooks, _state
+from gangline.keras import _batches, _hooks, _joining, _state
 from gangline.keras._feed import Turn
 from gangline.keras._notice import notice
 from gangline.keras._whole_batch import WholeBatch
 
 _SUM, _MEAN = _native.op_number("sum"), _native.op_number("mean")
+_MOST_STEPS_IN_DOUBT = 128
 
 
 class Share:
@@ -145,7 +146,9 @@ class Step:
         self._update: Any = None
         self._scaled_by_constant = False
         self._whole_batch = WholeBatch(model, self._is_stock)
-        self._has_measured_losses = False
+        self._has_tried_model = False
+        self._first_counts: list[int] = []
+        self.taken = 0  # in this epoch
         self._varying_axes: Axes = ()
         self._make_functions()
 
@@ -161,7 +164,9 @@ class Step:
             self._local = self._function(unconverted(self._run_locally), self._compiled)
             self._whole = self._function(unconverted(self._run_together), False)
 
-    def _run_locally(self, batch: Any, rows: Any, share: Any) -> tuple[Any, list[Any]]:
+    def _run_locally(
+        self, batch: Any, rows: Any, fewer: int | None, share: Any
+    ) -> tuple[Any, list[Any]]:
         """Return the step's logs, and the gradients if their update was put off."""
         put_off: list[Any] = []
         updates = 0
@@ -187,18 +192,20 @@ class Step:
         # XLA cannot read a variable of another device.
         read_share = (lambda: share) if self._compiled else self._share.read
         is_traced_alone = self._model.steps_per_execution == 1 or self._model.run_eagerly
-        hooks = self._whole_batch.hooked(read_share, rows.shape[0] if is_traced_alone else None)
+        static_rows = rows.shape[0] if is_traced_alone and not fewer else None
+        sizes = _batches.leaves(batch)[0].shape[:1].num_elements(), fewer or rows.shape[0]
+        hooks = self._whole_batch.hooked(read_share, static_rows, sizes)
         with _hooks.watching(on_apply, self._assigned), hooks:
             return self._model.distribute_strategy.run(step, args=(batch,)), put_off
 
-    def _run_together(self, batch: Any, rows: Any, varying_axes: Axes) -> Any:
+    def _run_together(self, batch: Any, rows: Any, fewer: int | None, varying_axes: Axes) -> Any:
         share = self._share.read()
         batch = _forget_lengths(batch, varying_axes)
         local = self._local
         if not self._model.run_eagerly:
-            local = local.get_concrete_function(batch, rows, share)  # which builds the metrics
+            local = local.get_concrete_function(batch, rows, fewer, share)  # it builds the metrics
         before = {id(variable): _read(variable) for variable in self._metric_variables()}
-        logs, put_off = local(batch, rows, share)
+        logs, put_off = local(batch, rows, fewer, share)
         if put_off:
             self._update(_average(put_off, [], share, "gradients"))
 
@@ -268,23 +275,33 @@ class Step:
                 optimizer.build(model.trainable_variables)
             self.optimizers[id(optimizer)] = optimizer
 
-    def _measure_added_losses(self, batch: Any) -> bool:
-        """Return whether the step must be traced again."""
-        added = self._whole_batch.added_losses
-        if self._has_measured_losses or not (added.were_seen or self._model.run_eagerly):
+    def _try_model(self, batch: Any) -> bool:
+        """Find out what the hooks cannot see. Return whether the step must be traced again."""
+        if self._has_tried_model:
             return False
-        self._has_measured_losses = True
-        return added.find_powers(batch, self._training)
+        self._has_tried_model = True
+        whole, is_eager = self._whole_batch, self._model.run_eagerly
+        if whole.gathers or is_eager:
+            whole.obstacle = _joining.find_obstacle(self._model, batch, self._training)
+        added = whole.added_losses
+        has_sums = (added.were_seen or is_eager) and added.find_powers(batch, self._training)
+        return bool(has_sums or whole.obstacle)
 
     def prepare(self, turn: Turn) -> None:
         """Create the variables that the first step would, without taking it."""
         if self._model.run_eagerly:
             self._prepare_eagerly(turn.batch)
-            self._measure_added_losses(turn.batch)
+            self._try_model(turn.batch)
             return
-        rows = _tensor_of_rows(sum(turn.counts))
-        self._whole.get_concrete_function(turn.batch, rows, self._varying_axes)
-        is_stale = self._measure_added_losses(turn.batch)
+        arguments = turn.batch, _tensor_of_rows(sum(turn.counts)), None, self._varying_axes
+        try:
+            self._whole.get_concrete_function(*arguments)
+        except (ValueError, tf.errors.InvalidArgumentError):  # perhaps for the gathered rows
+            if not self._whole_batch.gathers or not self._try_model(turn.batch):
+                raise
+            self._make_functions()
+            self._whole.get_concrete_function(*arguments)
+        is_stale = self._try_model(turn.batch)
         if self._compiled and self._whole_batch.exchanges:
             notice(
                 "XLA is off for this model, since a loss, a metric or a synchronized layer needs "
@@ -302,11 +319,29 @@ class Step:
                 "it does so in a tf.function, call distribute before that function first runs"
             )
 
+    def _recheck_added_losses(self, batch: Any) -> None:
+        """Warm-ups mostly begin with an epoch, or with its second step."""
+        added, taken = self._whole_batch.added_losses, self.taken
+        is_due = taken & (taken - 1) == 0 or taken % _MOST_STEPS_IN_DOUBT == 0
+        if added.are_in_doubt and is_due and added.find_powers(batch, self._training):
+            self._make_functions()
+
+    def _fewer_rows(self, counts: list[int]) -> int | None:
+        """The rows of a step in which the batches are full, but some ranks have none. It gets a
+        trace of its own, since under `drop_remainder` a loss may count on a static size."""
+        first = self._first_counts = self._first_counts or list(counts)
+        is_fewer = set(counts) == {0, first[0]} and sum(counts) != sum(first)
+        return sum(counts) if is_fewer and self._whole_batch.gathers else None
+
     def __call__(self, turn: Turn) -> Any:
         rows = sum(turn.counts)
         self._share.set(turn.counts[_task.rank()] / rows)
-        if self._whole_batch.gathers and not self._model.run_eagerly:
-            self._varying_axes = tuple(
-                sorted({*self._varying_axes, *_find_varying_axes(turn.batch)})
-            )
-        return self._whole(turn.batch, _tensor_of_rows(rows), self._varying_axes)
+        self._recheck_added_losses(turn.batch)
+        self.taken += 1
+        fewer = None
+        if not self._model.run_eagerly:
+            fewer = self._fewer_rows(turn.counts)
+            if self._whole_batch.gathers:
+                found = _find_varying_axes(turn.batch)
+                self._varying_axes = tuple(sorted({*self._varying_axes, *found}))
+        return self._whole(turn.batch, _tensor_of_rows(rows), fewer, self._varying_axes)

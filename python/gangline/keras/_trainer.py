@@ -65,6 +65,9 @@ class _Lockstep(keras.callbacks.Callback):
         self._trainer.start_afresh()
         self.model._initial_epoch = _batches.send(self.model._initial_epoch, 0)
 
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._trainer.begin_epoch()
+
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._has_trained = True
         self.model.stop_training = self._trainer.look_ahead(True, self.model.stop_training)
@@ -111,6 +114,10 @@ class Trainer:
         """Since the last call, rank 0 may have loaded a checkpoint."""
         self.state.share_weights()
         self._prepared.clear()
+
+    def begin_epoch(self) -> None:
+        for step in self._steps.values():
+            step.taken = 0
 
     def look_ahead(self, training: bool, wants_stop: bool) -> bool:
         return self._passes[training].look_ahead(bool(wants_stop))
@@ -182,6 +189,15 @@ class Trainer:
         own = open_own() if x is data[0] else _sources.Own((x, *data[1:]), **options)
         return Feed(phase, _sources.Dealt(own) if decision.is_whole else own), decision
 
+    def _refuse_to_divide_state(self, decision: Decision) -> None:
+        for layer in self._model._flatten_layers() if decision.is_whole else ():
+            if isinstance(layer, keras.layers.RNN) and layer.stateful:
+                raise ValueError(
+                    f"{layer.name} is stateful, so it must see each batch after the one before, "
+                    "and the data cannot be divided; give each rank sequences of its own, and "
+                    'distribute(model, data="own")'
+                )
+
     def _weigh_normalizations(self, data: Any, decision: Decision, steps: int | None) -> None:
         """A rank is taken to have adapted them on the data that it trains on."""
 
@@ -216,6 +232,7 @@ class Trainer:
         feed, decision = self._feed(
             Phase.TRAINING, "training", data, steps_per_epoch=steps, **options
         )
+        self._refuse_to_divide_state(decision)
         if validation is not None and type(model).evaluate is _KERAS_EVALUATE:
             validation, _ = self._feed(
                 Phase.EVALUATING,
@@ -250,7 +267,8 @@ class Trainer:
             return _KERAS_EVALUATE(model, **given)
         data = given.pop("x"), given.pop("y"), given.pop("sample_weight")
         options = {"batch_size": given["batch_size"], "steps_per_epoch": _steps(given["steps"])}
-        feed, _ = self._feed(Phase.EVALUATING, "evaluation", data, **options)
+        feed, decision = self._feed(Phase.EVALUATING, "evaluation", data, **options)
+        self._refuse_to_divide_state(decision)
         self.start_afresh()
         given["callbacks"] = self._callbacks(given["callbacks"])
         given["verbose"] = given["verbose"] if _task.rank() == 0 else 0

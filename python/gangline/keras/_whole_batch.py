@@ -29,12 +29,17 @@ from keras.src.trainers import compile_utils
 
 from gangline.keras import _exchange, _hooks, _separable
 from gangline.keras._added_losses import AddedLosses
+from gangline.keras._joining import Obstacle
 from gangline.keras._notice import notice
 
 Method = Callable[..., Any]
 _CONTAINERS = (compile_utils.CompileLoss, compile_utils.CompileMetrics, compile_utils.MetricsList)
 _REDUCE = "reduce_weighted_values"
 _REDUCERS = [module for module in (loss_module, built_in_losses) if hasattr(module, _REDUCE)]
+_REASONS = {
+    Obstacle.LOSS_HOLDS_ROWS: "uses rows that are not among its arguments",
+    Obstacle.OUTPUTS_PAIR_ROWS: "is given outputs that pair each row with the others of its batch",
+}
 
 
 class _Rows(enum.Enum):
@@ -60,7 +65,9 @@ class WholeBatch:
         self._has_reduced = False
         self._share: Callable[[], Any]
         self._static_rows: int | None = None
+        self._sizes: tuple[int | None, int | None] = None, None
         self.added_losses = AddedLosses(model)
+        self.obstacle = Obstacle.NONE
         self.exchanges = False  # in the middle of the step, where XLA cannot
         self.gathers = False
         # The ids of metrics' variables that every rank changes by the whole batch's amount. A
@@ -69,9 +76,15 @@ class WholeBatch:
         self.replicated: set[int] = set()
 
     @contextlib.contextmanager
-    def hooked(self, share: Callable[[], Any], static_rows: int | None) -> Iterator[None]:
-        """`static_rows` is the whole batch's size, where one process would know it in its trace."""
-        self._share, self._static_rows = share, static_rows
+    def hooked(
+        self,
+        share: Callable[[], Any],
+        static_rows: int | None,
+        sizes: tuple[int | None, int | None],
+    ) -> Iterator[None]:
+        """`static_rows` is the whole batch's size, where one process would know it in its trace.
+        `sizes` is as `Gathered` takes it."""
+        self._share, self._static_rows, self._sizes = share, static_rows, sizes
         self.added_losses.begin()
         hooks: list[tuple[Any, str, Method]] = [
             *((module, _REDUCE, self._reduce) for module in _REDUCERS),
@@ -96,20 +109,32 @@ class WholeBatch:
         finally:
             self._rows = previous
 
-    def _gather(self, arguments: Any, what: str) -> _exchange.Gathered | None:
+    def _can_gather(self, arguments: Any, what: str, obstacle: Obstacle) -> bool:
+        """`obstacle` is the least that stands in the way. The user is told if it cannot be done."""
         if not _exchange.can_gather(arguments):
-            notice(
-                f"{what} is given strings, or sparse or ragged tensors, which cannot be gathered; "
-                "it sees each rank's rows apart, which is right only for a mean over rows"
-            )
-            return None
+            reason = "is given strings, or sparse or ragged tensors, which cannot be gathered"
+        elif self.obstacle >= obstacle:
+            reason = _REASONS[self.obstacle]
+        else:
+            return True
+        notice(
+            f"{what} {reason}; it sees each rank's rows apart, which is right only for a mean "
+            "over rows"
+        )
+        return False
+
+    def _gather(self, arguments: Any) -> _exchange.Gathered | None:
         if not _exchange.has_rows(arguments):
             return None
         self.exchanges = self.gathers = True
-        return _exchange.Gathered(arguments, self._share())
+        return _exchange.Gathered(arguments, self._share(), self._sizes)
 
     def _call_on_all_rows(self, original: Method, what: str, args: Any, kwargs: Any) -> Any:
-        gathered = self._gather((args, kwargs), what)
+        obstacle = (
+            Obstacle.LOSS_HOLDS_ROWS if what == "compute_loss" else Obstacle.OUTPUTS_PAIR_ROWS
+        )
+        can_gather = self._can_gather((args, kwargs), what, obstacle)
+        gathered = self._gather((args, kwargs)) if can_gather else None
         if gathered is None:
             return original(*args, **kwargs)
         args, kwargs = gathered.joined()
@@ -210,11 +235,11 @@ class WholeBatch:
         def take(arguments: Any) -> None:
             self._call_with(_Rows.ALL_IN_METRIC, update, *arguments[0], **arguments[1])
 
-        if not _exchange.can_gather((args, kwargs)):
-            self._gather((args, kwargs), f"the metric {metric.name}")
+        what = f"the metric {metric.name}"
+        if not self._can_gather((args, kwargs), what, Obstacle.OUTPUTS_PAIR_ROWS):
             return self._call_with(_Rows.OWN_IN_METRIC, update, *args, **kwargs)
         arguments = keras.tree.map_structure(self._of_whole_batch, (args, kwargs))
-        gathered = self._gather(arguments, f"the metric {metric.name}")
+        gathered = self._gather(arguments)
         if gathered is None:
             take(arguments)
         else:

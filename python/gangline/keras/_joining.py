@@ -1,0 +1,60 @@
+"""Whether a loss can be given all ranks' rows, found by trying the model on a batch twice over."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gangline import _collectives
+
+
+class Obstacle(enum.IntEnum):
+    NONE = 0
+    LOSS_HOLDS_ROWS = 1  # `compute_loss` uses rows that `call` has put aside, as in a VAE
+    OUTPUTS_PAIR_ROWS = 2  # another axis grows with the batch, as with in-batch negatives
+
+
+def doubled(structure: Any) -> Any:
+    def twice(leaf: Any) -> Any:
+        if isinstance(leaf, tf.SparseTensor):
+            return tf.sparse.concat(0, [leaf, leaf])
+        return None if leaf is None else tf.concat([leaf, leaf], 0)
+
+    return keras.tree.map_structure(twice, structure)
+
+
+def forward(model: Any, x: Any, training: bool) -> Any:
+    return model(x, **({"training": training} if model._call_has_training_arg else {}))
+
+
+def _row_shapes(outputs: Any) -> list[Any]:
+    return [tuple(one.shape[1:]) for one in keras.tree.flatten(outputs) if one is not None]
+
+
+def _try_out(model: Any, batch: Any, training: bool) -> Obstacle:
+    x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
+    obstacle = Obstacle.NONE
+    try:
+        of_more = _row_shapes(forward(model, doubled(x), training))
+        outputs = forward(model, x, training)
+        if _row_shapes(outputs) != of_more:
+            return Obstacle.OUTPUTS_PAIR_ROWS
+        if type(model).compute_loss is not keras.Model.compute_loss:
+            arguments = {"x": x, "y": y, "y_pred": outputs, "sample_weight": weights}
+            more = doubled(arguments)
+            model._compute_loss(**arguments, training=training)
+            obstacle = Obstacle.LOSS_HOLDS_ROWS
+            model._compute_loss(**more, training=training)
+    except Exception:  # or before that: it has no `call`, or takes batches of one size
+        return obstacle
+    return Obstacle.NONE
+
+
+def find_obstacle(model: Any, batch: Any, training: bool) -> Obstacle:
+    """Every rank calls it, once the model is built. It changes no variable."""
+    with keras.StatelessScope():
+        own = _try_out(model, batch, training)
+    return Obstacle(int(_collectives.allreduce(int(own), "max")))
