@@ -82,6 +82,16 @@ static ssize_t find_column(struct table *table, const struct gang_column *reques
             return (ssize_t)i;
         gang_list_add(&known, "\"%s\"", gang_json_text_at(table->names, i));
     }
+    const struct gang_dataset *dataset = table->dataset;
+    if (dataset->has_names_in_comment && !table->options->name_count &&
+        (!dataset->header || request->name[0] == '#')) {
+        struct gang_label advice = request->name[0] == '#' ? gang_advise(dataset, "comment", "None")
+                                                           : gang_advise(dataset, "header", "True");
+        return gang_fail_as(table->error, GANG_ERROR_ARGUMENT,
+                            "there is no column \"%s\", only %s; if the line that starts with # is "
+                            "the header, give %s",
+                            request->name, gang_list_text(&known), advice.text);
+    }
     return gang_fail_as(table->error, GANG_ERROR_ARGUMENT, "there is no column \"%s\", only %s",
                         request->name, gang_list_text(&known));
 }

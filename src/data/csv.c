@@ -49,9 +49,12 @@ static int fail_row(struct gang_parse *parse, struct gang_slice line, struct gan
             ? "; mend it, or if it is above the table, give --skip-lines"
             : "; mend it, or give skip_bad_rows=True; or if it is above the table, "
               "give skip_lines";
-    return gang_parse_fail(parse, start, "the row has %s, and the table has %zu: \"%s\"%s",
+    const char *cause = cut.count < dataset->dialect.cell_count
+                            ? "; it may be cut off, or lack the separators of its empty cells"
+                            : "";
+    return gang_parse_fail(parse, start, "the row has %s, and the table has %zu: \"%s\"%s%s",
                            gang_count_label((int64_t)cut.count, "cell").text,
-                           dataset->dialect.cell_count, gang_excerpt(line).text, advice);
+                           dataset->dialect.cell_count, gang_excerpt(line).text, cause, advice);
 }
 
 enum verdict {

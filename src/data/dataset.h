@@ -35,6 +35,7 @@ struct gang_dialect {
     bool skips_hollow_rows;
     bool has_stray_quotes;       /* inside unquoted cells, and no quoted line breaks */
     bool has_trailing_separator; /* so a row may have one more cell, if that is empty */
+    bool has_row_names;          /* for which the header has no cell, as R writes them */
     size_t cell_count;
 };
 
@@ -103,6 +104,7 @@ struct gang_dataset {
     char **header;    /* as the first file has it, or NULL */
     bool *is_numeric; /* for each cell, by the first file's look */
     enum gang_choice header_choice;
+    bool has_names_in_comment; /* the last above the rows; it is the header if there is one */
     size_t telling_cell; /* one that is a number in a row and text in the header, or SIZE_MAX */
 
     /* Of TFRecords. */

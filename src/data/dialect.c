@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "data/census.h"
 
+#include <ctype.h>
+
 enum {
     ROWS_STUDIED = 200,
     MOST_TITLE_ROWS = 16,
@@ -33,8 +35,10 @@ struct fit {
     size_t titles;               /* the rows of one cell at the top */
     size_t rows, misfits;        /* below those: the rows that have that many cells, and the rest */
     size_t numeric_columns;
-    bool ends_in_numbers; /* the last row has nothing else */
-    bool is_aligned;      /* some cells have several spaces between them */
+    bool ends_in_numbers;         /* the last row has nothing else */
+    bool is_aligned;              /* some cells have several spaces between them */
+    bool has_row_names;           /* in quotes, below a quoted header that has no cell for them */
+    bool has_only_decimal_commas; /* one in a cell at most, and that between digits */
 };
 
 static size_t count_fitting(const struct gang_sheet *sheet, size_t first, size_t cells)
@@ -106,9 +110,38 @@ static void study_values(struct fit *fit, struct gang_sheet *sheet)
     }
     /* A header that leaves the first column without a name; see sheet.c. */
     const struct gang_sheet_row *top = gang_sheet_row(sheet, 0);
-    if (top->count + 1 == cells && sheet->data[top->start] == ' ' &&
-        fit->titles + fit->misfits == 1)
+    if (top->count + 1 != cells || fit->titles + fit->misfits != 1 || sheet->count < 2)
+        return;
+    fit->has_row_names = !top->is_garbled && gang_sheet_starts_quoted(sheet, 0) &&
+                         gang_sheet_starts_quoted(sheet, 1);
+    if (fit->has_row_names || sheet->data[top->start] == ' ')
         fit->titles = fit->misfits = 0;
+}
+
+static bool has_other_comma_than_decimal(struct gang_slice text)
+{
+    const char *comma = memchr(text.data, ',', text.size), *end = text.data + text.size;
+    if (!comma)
+        return false;
+    return comma == text.data || comma + 1 == end || !isdigit((uint8_t)comma[-1]) ||
+           !isdigit((uint8_t)comma[1]) || memchr(comma + 1, ',', (size_t)(end - comma - 1));
+}
+
+/* For when commas cut the rows as evenly as semicolons or bars do. */
+static void study_commas(struct fit *fit, struct gang_sheet *sheet)
+{
+    const struct gang_notation plain = {0};
+    size_t first = GANG_MIN(fit->titles + 1, sheet->count - 1);
+    sheet->dialect.cell_count = fit->dialect.cell_count;
+    for (size_t i = 0; i < fit->dialect.cell_count; i++) {
+        struct gang_census all = gang_census_take(&plain, sheet, i, first, sheet->count);
+        fit->numeric_columns += gang_census_numbers(&all) && gang_census_is_mostly_numeric(&all);
+    }
+    for (size_t row = first; row < sheet->count; row++)
+        for (size_t i = 0; i < gang_sheet_row(sheet, row)->count; i++)
+            if (has_other_comma_than_decimal(gang_sheet_text(sheet, row, i)))
+                return;
+    fit->has_only_decimal_commas = true;
 }
 
 static int try_dialect(struct fit *fit, const struct gang_dialect *dialect,
@@ -121,6 +154,8 @@ static int try_dialect(struct fit *fit, const struct gang_dialect *dialect,
     find_shape(fit, &sheet);
     if (fit->dialect.cell_count > 1 && strchr(" \t", dialect->separator[0]))
         study_values(fit, &sheet);
+    else if (fit->dialect.cell_count > 1 && strchr(",;|", dialect->separator[0]))
+        study_commas(fit, &sheet);
     return 0;
 }
 
@@ -153,8 +188,37 @@ static bool spaces_win(const struct fit *fit, const struct fit *best)
     if (best->dialect.cell_count > 1) /* aligned columns may have a tab among their spaces */
         return has_columns && best->dialect.separator[0] == '\t' &&
                fit->numeric_columns > best->numeric_columns;
-    return fit->ends_in_numbers || (is_flawless(fit) && fit->numeric_columns > 1) ||
+    return fit->ends_in_numbers || fit->has_row_names ||
+           (is_flawless(fit) && fit->numeric_columns > 1) ||
            (has_columns && (fit->numeric_columns || fit->rows > 2));
+}
+
+/* Whether `fit` is that of commas, and `best` that of semicolons or bars, and it is no better. */
+static bool commas_tie(const struct fit *fit, const struct fit *best)
+{
+    return gang_text_is(fit->dialect.separator, ",") &&
+           gang_text_is_among(best->dialect.separator, "; |") && fit->dialect.cell_count > 1 &&
+           is_flawless(fit) == is_flawless(best) && fit->rows == best->rows;
+}
+
+static bool commas_win(const struct fit *commas, const struct fit *other)
+{
+    if (other->has_only_decimal_commas)
+        return false;
+    if (commas->numeric_columns != other->numeric_columns)
+        return commas->numeric_columns > other->numeric_columns;
+    return commas->dialect.cell_count > other->dialect.cell_count;
+}
+
+/* Whether the values leave no doubt of which of two separators is right. */
+static bool wins_clearly(const struct fit *winner, const struct fit *loser)
+{
+    if (winner->numeric_columns)
+        return !loser->numeric_columns ||
+               (winner->has_only_decimal_commas && winner->dialect.separator[0] != ',');
+    /* Bars also join the items of a list in one cell, and commas are common in any text. */
+    return !loser->numeric_columns && loser->dialect.separator[0] != ';' &&
+           winner->dialect.cell_count > loser->dialect.cell_count;
 }
 
 /* On a tie the earlier stands, since the later separators are likelier to be inside a cell. */
@@ -174,13 +238,15 @@ static bool wins(const struct fit *fit, const struct fit *best)
         return is_flawless(fit);
     if (fit->rows != best->rows && !is_flawless(fit))
         return fit->rows > best->rows;
+    if (commas_tie(fit, best))
+        return commas_win(fit, best);
     /* Bars also join the items of a list in one cell. */
     return fit->dialect.cell_count > best->dialect.cell_count &&
            (gang_text_is(best->dialect.separator, "|") || gang_text_is(separator, "::"));
 }
 
 int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct gang_sample sample,
-                      size_t start, struct gang_error *error)
+                      size_t start, char *rival, struct gang_error *error)
 {
     static const char *const usual[] = {"\x01", "\t", ";", "|", ",", "::", " "};
     const struct gang_dialect given = dataset->dialect;
@@ -202,7 +268,13 @@ int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct
             continue;
         if (try_separator(&fit, given, usual[i], tries_escape, sample, start, error) < 0)
             return -1;
-        if (wins(&fit, &best))
+        bool is_better = wins(&fit, &best);
+        const struct fit *winner = is_better ? &fit : &best, *loser = is_better ? &best : &fit;
+        if (commas_tie(&fit, &best) && !wins_clearly(winner, loser))
+            *rival = loser->dialect.separator[0];
+        else if (is_better)
+            *rival = 0;
+        if (is_better)
             best = fit;
     }
     dataset->dialect = best.dialect;

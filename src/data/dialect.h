@@ -8,9 +8,10 @@
 size_t gang_dialect_skip(struct gang_sample sample, size_t lines, char *named);
 
 /* Fills in the separator, if it is empty, and the number of cells. If `may_find_escape`, it gives
- * the dialect Spark's escape character where that makes more rows sound. */
+ * the dialect Spark's escape character where that makes more rows sound. If another separator could
+ * as well be the right one, that is left in `rival`. */
 int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct gang_sample sample,
-                      size_t start, struct gang_error *error);
+                      size_t start, char *rival, struct gang_error *error);
 
 /* Notes what the quotes mean for guessing where rows start. */
 void gang_dialect_study_quotes(struct gang_dataset *dataset, const struct gang_sheet *sheet);

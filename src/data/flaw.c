@@ -49,7 +49,8 @@ struct gang_label gang_advise(const struct gang_dataset *dataset, const char *na
 {
     static const struct {
         const char *python, *flag;
-    } constants[] = {{"True", "yes"}, {"False", "no"}, {"None", "none"}, {"\\", "'\\'"}};
+    } constants[] = {{"True", "yes"}, {"False", "no"}, {"None", "none"},
+                     {"\\", "'\\'"},  {";", "';'"},    {"|", "'|'"}};
     struct gang_label label;
     if (!dataset->purpose.advises_flags) {
         bool is_bare = gang_text_is_among(value, "True False None") || isdigit((uint8_t)*value);

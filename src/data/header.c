@@ -13,6 +13,7 @@ enum {
     LEAST_CODE = 8,     /* the length of a hash or a UUID */
     LEAST_SERIES = 5,   /* of numbers, so that their order is not chance */
     CATEGORY_ROWS = 30, /* in which to look for categories */
+    SENTENCE_ROWS = 20, /* in which to look for sentences */
 };
 
 /* The row in question, and those below it up to `end`. */
@@ -141,6 +142,20 @@ static struct tally take_tally(const struct top *top)
     return tally;
 }
 
+/* Whether a column's first 0 is its only one, though its numbers are many and in no order. */
+static bool has_stray_zero(const struct top *top)
+{
+    if (top->end - top->row < CATEGORY_ROWS || count_repeats(top, top->row, 0, top->end))
+        return false;
+    bool rises = false, falls = false;
+    for (size_t row = top->row + 1; row < top->end; row++) {
+        double step = number_at(top, row, 0) - number_at(top, row - 1, 0);
+        rises = rises || step > 0;
+        falls = falls || step < 0;
+    }
+    return rises && falls;
+}
+
 /* pandas names the columns 0, 1, 2 and so on, unless it is told otherwise. */
 static enum gang_header_verdict weigh_positions(const struct top *top, const struct tally *tally,
                                                 struct series next)
@@ -148,7 +163,9 @@ static enum gang_header_verdict weigh_positions(const struct top *top, const str
     size_t unlike = tally->integers_above_fractions + tally->numbers_above_texts;
     if (unlike == top->cells || (unlike && !first_column_counts(top, top->row, 0)))
         return GANG_IS_LIKELY_HEADER;
-    if (top->cells == 1 || (next.count == top->cells && next.counts_up && !unlike))
+    if (top->cells == 1)
+        return has_stray_zero(top) ? GANG_IS_LIKELY_DATA : GANG_IS_DATA;
+    if (next.count == top->cells && next.counts_up && !unlike)
         return GANG_IS_DATA;
     return top->cells > 2 ? GANG_IS_LIKELY_HEADER : GANG_IS_LIKELY_DATA;
 }
@@ -245,6 +262,53 @@ static enum gang_header_verdict weigh_repeats(const struct top *top)
     return most > 1 ? GANG_IS_LIKELY_DATA : GANG_IS_LIKELY_HEADER;
 }
 
+static bool ends_with(struct gang_slice text, const char *end)
+{
+    size_t size = strlen(end);
+    return text.size > size && memcmp(text.data + text.size - size, end, size) == 0;
+}
+
+static bool is_question(struct gang_slice text)
+{
+    return ends_with(text, "?") || ends_with(text, "？") || ends_with(text, "؟");
+}
+
+static bool is_sentence(struct gang_slice text)
+{
+    static const char *const ends[] = {".", "!", "…", "。", "！", "।"};
+    for (size_t i = 0; i < GANG_COUNT(ends); i++)
+        if (ends_with(text, ends[i]))
+            return true;
+    return is_question(text);
+}
+
+static bool is_above_sentences(const struct top *top, size_t column)
+{
+    size_t rows = 0, sentences = 0;
+    for (size_t row = top->row + 1; row <= top->row + SENTENCE_ROWS && fits(top, row); row++) {
+        rows++;
+        sentences += is_sentence(gang_sheet_text(top->sheet, row, column));
+    }
+    return 2 * sentences > rows;
+}
+
+/* Sentences above sentences are no names. But a survey has its questions for names, and one name
+ * may be cut short with a full stop. */
+static enum gang_header_verdict weigh_sentences(const struct top *top)
+{
+    size_t sentences = 0, statements = 0;
+    for (size_t i = 0; i < top->cells; i++) {
+        struct gang_slice own = gang_sheet_text(top->sheet, top->row, i);
+        if (is_sentence(own) && is_above_sentences(top, i)) {
+            sentences++;
+            statements += !is_question(own);
+        }
+    }
+    if (sentences == top->cells)
+        return statements && sentences > 1 ? GANG_IS_DATA : GANG_IS_LIKELY_DATA;
+    return statements > 1 ? GANG_IS_LIKELY_DATA : GANG_IS_HEADER_BY_CUSTOM;
+}
+
 /* For a row that has neither text nor numbers above numbers. */
 static enum gang_header_verdict weigh_texts(const struct top *top, const struct tally *tally)
 {
@@ -253,7 +317,8 @@ static enum gang_header_verdict weigh_texts(const struct top *top, const struct 
         return GANG_IS_DATA;
     if (!tally->texts && own.counts_up && own.first == 0)
         return GANG_IS_HEADER_BY_CUSTOM;
-    enum gang_header_verdict verdict = weigh_repeats(top);
+    enum gang_header_verdict verdict = weigh_repeats(top), by_sentences = weigh_sentences(top);
+    verdict = GANG_MIN(verdict, by_sentences);
     for (size_t i = 0; i < top->cells; i++) {
         enum gang_header_verdict by_pattern = weigh_pattern(top, i);
         verdict = GANG_MIN(verdict, by_pattern);
@@ -309,6 +374,10 @@ enum gang_header_verdict gang_header_compare(enum gang_header_verdict verdict,
                                              const struct gang_sheet *other, size_t row)
 {
     if (row >= other->count || gang_sheet_row(other, row)->count != sheet->dialect.cell_count)
+        return verdict;
+    /* Many a series starts at 0, so it proves nothing that two do. */
+    if (sheet->dialect.cell_count == 1 && verdict == GANG_IS_LIKELY_DATA &&
+        gang_slice_equals(gang_sheet_text(other, row, 0), gang_slice_of("0")))
         return verdict;
     if (have_same_row(sheet, other, row)) /* unless one file is a copy of the other */
         return have_same_row(sheet, other, row + 1) ? verdict : GANG_IS_HEADER;

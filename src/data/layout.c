@@ -4,6 +4,7 @@
 #include "data/columns.h"
 #include "data/dialect.h"
 #include "data/header.h"
+#include "data/odd_header.h"
 #include "data/sample.h"
 
 #include <stdio.h>
@@ -133,12 +134,15 @@ static void drop_unnamed_last(struct gang_dialect *dialect, const struct gang_sh
 
 /* Returns how many rows the header and what is above it take. */
 static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_options *options,
-                           struct gang_sample sample, struct gang_sheet *sheet,
+                           struct gang_sample sample, size_t start, struct gang_sheet *sheet,
                            struct gang_error *error)
 {
     struct gang_dialect *dialect = &dataset->dialect;
-    struct gang_header_evidence evidence;
-    size_t row = find_top(dataset, options, sheet, &evidence);
+    struct gang_header_evidence evidence = {GANG_IS_HEADER, SIZE_MAX};
+    int is_odd = gang_odd_header_find(dataset, options, sample, start, sheet, error);
+    if (is_odd < 0)
+        return -1;
+    size_t row = is_odd ? 0 : find_top(dataset, options, sheet, &evidence);
     enum gang_header_verdict verdict = evidence.verdict;
     if (ask_another_file(dataset, sample, sheet, row, &verdict, error) < 0)
         return -1;
@@ -152,6 +156,7 @@ static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_
     if (!is_header)
         return 0;
 
+    dataset->has_names_in_comment = dataset->has_names_in_comment && is_odd;
     if (row)
         gang_dataset_warn(dataset, "%s above the header, from \"%s\" on, passed over as a title",
                           gang_count_label((int64_t)row, "row").text,
@@ -228,7 +233,7 @@ static int learn_from_start(struct gang_dataset *dataset, const struct gang_data
                             struct gang_sample sample, struct gang_error *error)
 {
     struct gang_dialect *dialect = &dataset->dialect;
-    char named = 0;
+    char named = 0, rival = 0;
     size_t start = gang_dialect_skip(sample, dataset->skip_lines = options->skip_lines, &named);
     if (start == SIZE_MAX)
         return 1;
@@ -238,7 +243,8 @@ static int learn_from_start(struct gang_dataset *dataset, const struct gang_data
                             "it is JSON or JSON lines, and not a table; read it as lines, or give "
                             "its separator if it is one");
     GANG_AUTO_SHEET struct gang_sheet sheet = {0};
-    if (gang_dialect_find(dataset, gang_may_find_escape(options), sample, start, error) < 0 ||
+    if (gang_dialect_find(dataset, gang_may_find_escape(options), sample, start, &rival, error) <
+            0 ||
         gang_sheet_cut(&sheet, dialect, sample, start, SIZE_MAX, error) < 0)
         return -1;
     if (sheet.is_short && sheet.count < 3)
@@ -248,10 +254,17 @@ static int learn_from_start(struct gang_dataset *dataset, const struct gang_data
     if (!dataset->notation.decimal && strchr(dialect->separator, ','))
         dataset->notation.decimal = '.';
 
+    if (rival)
+        gang_dataset_warn(
+            dataset,
+            "both \"%s\" and \"%c\" cut the rows evenly, and the first is taken as the "
+            "separator; give %s or %s",
+            dialect->separator, rival, gang_advise(dataset, "separator", dialect->separator).text,
+            gang_advise(dataset, "separator", (char[]){rival, 0}).text);
     gang_dialect_study_quotes(dataset, &sheet);
     dataset->header_choice = options->header;
     dataset->telling_cell = SIZE_MAX;
-    ssize_t first = find_header(dataset, options, sample, &sheet, error);
+    ssize_t first = find_header(dataset, options, sample, start, &sheet, error);
     return first < 0 ? -1 : find_numeric_cells(dataset, &sheet, (size_t)first, error);
 }
 
@@ -324,6 +337,12 @@ int gang_layout_find_start(const struct gang_dataset *dataset, struct gang_sampl
         return 1;
     if (gang_sheet_cut(&sheet, dialect, sample, *start, MOST_TITLE_ROWS + 1, error) < 0)
         return -1;
+    if (dataset->header && dataset->has_names_in_comment && sheet.last_comment) {
+        if (sheet.is_short && !sheet.count)
+            return 1;
+        if (gang_sheet_cut(&sheet, dialect, sample, sheet.last_comment, 1, error) < 0)
+            return -1;
+    }
     size_t row = 0;
     for (; dataset->header && row < sheet.count; row++) {
         if (has_names(&sheet, row, (const char *const *)dataset->header, dialect->cell_count,

@@ -6,14 +6,15 @@
 /* Returns false if the row does not end in the sample.
  *
  * Two kinds of header are brought to the table's shape: one that alone ends with a separator, and
- * one over aligned columns that leaves the first without a name, as pandas prints its index. */
+ * one that leaves the first column without a name, as R does, and pandas over aligned columns. */
 static bool cut_one(struct gang_sheet *sheet, struct gang_cutter *cutter,
                     struct gang_sheet_row *row)
 {
     struct gang_cutter again = *cutter;
     struct gang_cut cut = gang_cut_row(cutter, NULL, 0);
     size_t count = cut.count, wanted = sheet->count ? 0 : sheet->dialect.cell_count;
-    bool lacks_first = count + 1 == wanted && cutter->is_spaced && cutter->data[again.at] == ' ';
+    bool is_indented = cutter->is_spaced && cutter->data[again.at] == ' ';
+    bool lacks_first = count + 1 == wanted && (is_indented || sheet->dialect.has_row_names);
     if (lacks_first || (wanted && count == wanted + 1 && cut.ends_empty))
         count = wanted;
     struct gang_cell *cells = (void *)gang_buffer_reserve(&sheet->cells, count * sizeof *cells);
@@ -45,6 +46,16 @@ static bool is_comment(struct gang_sheet *sheet, const struct gang_dialect *dial
     return is_prose;
 }
 
+static void note_comment(struct gang_sheet *sheet, const struct gang_cutter *cutter)
+{
+    size_t at = cutter->at;
+    while (at < cutter->size &&
+           (cutter->data[at] == cutter->data[cutter->at] || cutter->data[at] == ' '))
+        at++;
+    if (!sheet->count && at < cutter->size && cutter->data[at] != '\n' && cutter->data[at] != '\r')
+        sheet->last_comment = at;
+}
+
 int gang_sheet_cut(struct gang_sheet *sheet, const struct gang_dialect *dialect,
                    struct gang_sample sample, size_t start, size_t most, struct gang_error *error)
 {
@@ -58,6 +69,7 @@ int gang_sheet_cut(struct gang_sheet *sheet, const struct gang_dialect *dialect,
 
     for (struct gang_sheet_row row; sheet->count < most && gang_cutter_find_row(&cutter);) {
         if (is_comment(sheet, dialect, cutter)) {
+            note_comment(sheet, &cutter);
             if (!gang_cutter_skip_line(&cutter))
                 break;
         } else if (!cut_one(sheet, &cutter, &row)) {

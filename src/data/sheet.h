@@ -19,6 +19,7 @@ struct gang_sheet {
     bool has_open_quote;  /* which the file never closes, so the cutting stopped there */
     bool is_short;        /* the sample ended first, and the file goes on */
     bool starts_in_doubt; /* a comment above its first row has the table's shape */
+    size_t last_comment;  /* where the text of the last one above its first row starts; or 0 */
     struct gang_buffer rows, cells;
 };
 
@@ -46,6 +47,11 @@ static inline struct gang_cell gang_sheet_cell(const struct gang_sheet *sheet, s
 {
     const struct gang_cell *cells = (const void *)sheet->cells.data;
     return cells[gang_sheet_row(sheet, row)->first_cell + column];
+}
+
+static inline bool gang_sheet_starts_quoted(const struct gang_sheet *sheet, size_t row)
+{
+    return (uint8_t)sheet->data[gang_sheet_row(sheet, row)->start] == sheet->dialect.quote;
 }
 
 /* Trimmed, with its quotes still doubled or escaped. */

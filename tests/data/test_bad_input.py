@@ -52,7 +52,7 @@ def test_a_bad_row_names_its_line_or_is_counted(save, good, row, packing):
     [
         ('a,b\r\n1,x\r\n2,"y\r\nz"\r\n3\r\n', "line 5: the row has 1 cell"),
         ("1,2\n1,2,3\n4,5,6\n", "line 1: the row has 2 cells"),
-        ("a,b\n1,2,3\n4,5,6\n", "line 1: .*give skip_lines"),
+        ("a,7\n1,2,3\n4,5,6\n", "line 1: .*give skip_lines"),
         ('a,b\n1,x\n2,"cut', "line 3: a quote in this row is never closed"),
         ('{"a": 1, "b": 2}\n{"a": 2, "b": 3}\n', "it is JSON or JSON lines"),
         ('{"a": NaN, "b": 2}\n{"a": 2, "b": 3}\n', "it is JSON or JSON lines"),
