@@ -35,7 +35,7 @@ include(CheckSymbolExists)
 set(CMAKE_REQUIRED_DEFINITIONS -D_GNU_SOURCE)
 check_symbol_exists(renameat2 stdio.h HAS_RENAMEAT2)
 if(NOT HAS_RENAMEAT2)
-  add_compile_options("SHELL:-include link/old_glibc.h")
+  add_compile_options("SHELL:-include linker/old_glibc.h")
 endif()
 
 if(GANGLINE_FUZZ)
@@ -72,24 +72,25 @@ endfunction()
 
 # What both the executable and the library need. Nothing in it ends the process.
 gang_sources(common_sources base/buffer.c base/crc32c.c base/error.c base/folder.c base/hadoop_xml.c
-             base/json.c base/proto.c base/socket.c base/text.c base/units.c wire/line.c wire/session.c)
+             base/json.c base/proto.c base/socket.c base/text.c base/units.c wire/blocking_channel.c wire/session.c)
 add_library(gang_common STATIC ${common_sources})
 target_link_libraries(gang_common PUBLIC ${expat_ARCHIVE} ${jansson_ARCHIVE} ${sodium_ARCHIVE}
                       Threads::Threads m)
 
-gang_sources(launcher_sources agent/*.c base/*.c coordinator/*.c dashboard/*.c doctor/*.c engine/*.c host/*.c journal/*.c
-             kubernetes/*.c pod/*.c remote/*.c report/*.c ship/*.c spec/*.c wire/*.c)
+gang_sources(launcher_sources agent/*.c base/*.c coordinator/*/*.c dashboard/*.c doctor/*.c engine/*.c
+             engine/*/*.c engine/*/*/*.c host/*.c journal/*.c remote/*.c report/*.c spec/*.c staging/*.c wire/*.c)
+list(FILTER launcher_sources EXCLUDE REGEX /boot\\.c$)
 list(REMOVE_ITEM launcher_sources ${common_sources})
 add_library(gang_launcher STATIC ${launcher_sources})
 target_link_libraries(gang_launcher PUBLIC gang_common ${uv_ARCHIVE} ${yaml_ARCHIVE} ${archive_ARCHIVE}
                       ${z_ARCHIVE} dl rt)
 
-gang_sources(cli_sources cli/*.c fs/hdfs/token.c survey/*.c task/gauges.c task/link.c
+gang_sources(cli_sources cli/*.c fs/hdfs/token.c doctor/cluster_check/*.c task/gauges.c task/agent_channel.c
              tune/*.c)
 file(GLOB web_files CONFIGURE_DEPENDS web/*)
 set_source_files_properties(src/dashboard/page.c PROPERTIES OBJECT_DEPENDS "${web_files}"
                             COMPILE_DEFINITIONS GANG_WEB_FOLDER="${CMAKE_SOURCE_DIR}/web")
-set_source_files_properties(src/dashboard/excerpt.c PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(src/dashboard/log_tail.c PROPERTIES COMPILE_OPTIONS -O3)
 
 # The build has the layout of an installation, since the executable finds the rest from its own place.
 if(GANGLINE_STATIC_FROM)
@@ -106,11 +107,11 @@ else()
   set_target_properties(gangline PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
 
   # It brings the executable into a pod, and must fit into a ConfigMap.
-  add_executable(gangline-boot src/boot/boot.c)
+  add_executable(gangline-boot src/engine/kubernetes/pod/boot.c)
   target_link_libraries(gangline-boot PRIVATE ${z_ARCHIVE})
 
   if(NOT GANGLINE_CHECKED)
-    target_sources(gangline PRIVATE src/link/executable.c)
+    target_sources(gangline PRIVATE src/linker/executable_stubs.c)
     target_link_options(gangline PRIVATE -static LINKER:--wrap=getpwuid_r,--wrap=getaddrinfo
                         LINKER:--wrap=getprotobynumber,--wrap=getservbyname)
     target_link_options(gangline-boot PRIVATE -static -s)
@@ -122,14 +123,15 @@ gang_sources(fs_sources fs/*.c fs/hdfs/*.c)
 add_library(gang_fs STATIC ${fs_sources})
 target_link_libraries(gang_fs PUBLIC gang_common ${z_ARCHIVE} dl)
 
-gang_sources(library_sources collective/*.c data/*.c host/launcher.c task/*.c)
+gang_sources(library_sources collective/*.c collective/transport/*.c data/*.c data/*/*.c
+             host/other_launcher.c task/*.c)
 add_library(gang_library_objects OBJECT ${library_sources})
 target_link_libraries(gang_library_objects PUBLIC gang_fs ${codec_libraries})
-gang_sources(kernel_sources collective/kernels_*.c data/scan.c)
+gang_sources(kernel_sources collective/kernels_*.c data/simd.c)
 set_source_files_properties(${kernel_sources} PROPERTIES
                             COMPILE_OPTIONS "-O3;-fopenmp-simd;-fno-trapping-math")
 
-add_library(gang_library SHARED src/link/library.c $<TARGET_OBJECTS:gang_fs>)
+add_library(gang_library SHARED src/linker/library_stubs.c $<TARGET_OBJECTS:gang_fs>)
 target_link_libraries(gang_library PRIVATE gang_library_objects)
 target_link_options(gang_library PRIVATE LINKER:--exclude-libs,ALL,--wrap=stdin)
 set_target_properties(gang_library PROPERTIES OUTPUT_NAME gangline)
@@ -153,7 +155,7 @@ set_target_properties(gang_tensorflow PROPERTIES OUTPUT_NAME gangline_tensorflow
                       INSTALL_RPATH $ORIGIN)
 
 # This stands alone, since a task's Python need not have the package.
-add_library(gang_hdfs MODULE src/tensorflow/filesystem.c src/link/library.c)
+add_library(gang_hdfs MODULE src/tensorflow/filesystem.c src/linker/library_stubs.c)
 target_link_options(gang_hdfs PRIVATE LINKER:--no-as-needed,--exclude-libs,ALL,--wrap=stdin)
 target_link_libraries(gang_hdfs PRIVATE gang_fs gang_tensorflow_framework_stub)
 set_target_properties(gangline-boot gangline-data gang_hdfs PROPERTIES

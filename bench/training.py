@@ -26,7 +26,7 @@ WAYS = {
     "at-once": "With no overlap",
     "mirrored": "MultiWorkerMirroredStrategy",
 }
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 WARM_TURNS = 3  # in which the step is traced, and the heap grows
 
 Spell = list[dict[str, Any]]  # each rank's answer
@@ -79,7 +79,7 @@ class Result(NamedTuple):
 
 
 def measure(launcher: Sequence[object], model: str, ways: Sequence[str]) -> Result:
-    socket.setdefaulttimeout(PATIENCE_SECONDS)
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)
     with contextlib.ExitStack() as stack:
         jobs = {way: stack.enter_context(job(launcher, model, way)) for way in ("apart", *ways)}
         rounds = [

@@ -22,7 +22,7 @@ import tensorflow as tf  # noqa: E402
 
 v1 = tf.compat.v1
 
-PATIENCE_SECONDS = 1800
+TIMEOUT_SECONDS = 1800
 
 
 def make_config(**more: Any) -> Any:
@@ -76,10 +76,10 @@ def train_with_horovod() -> tuple[int, Any]:
 
 
 def wait_for(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            sys.exit(f"waited {PATIENCE_SECONDS} seconds for {what}")
+            sys.exit(f"waited {TIMEOUT_SECONDS} seconds for {what}")
         time.sleep(0.05)
 
 

@@ -127,7 +127,7 @@ class Job(contextlib.ExitStack):
             },
             **_shipping.walk_package("cloudpickle", "__modules__"),
         }
-        self.pass_file("cargo", json.dumps(files, default=os.fspath).encode())
+        self.pass_file("extra-files", json.dumps(files, default=os.fspath).encode())
 
     def execute(
         self,

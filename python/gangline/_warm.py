@@ -47,7 +47,7 @@ def _become_task(order: dict[str, Any], outputs: Sequence[int]) -> None:
     for stream, output in enumerate(outputs, 1):
         os.dup2(output, stream)
         os.close(output)
-    for name, value in {**order["env"], "GANGLINE_AGENT": order["desk"]}.items():
+    for name, value in {**order["env"], "GANGLINE_AGENT": order["task_server"]}.items():
         if name in ("PATH", "PYTHONPATH"):
             continue  # this process has the job's already, with what the agent added to them
         if value is None:

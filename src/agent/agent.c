@@ -70,7 +70,7 @@ static void on_connected(void *owner, const char *address)
         json_object_set_new(hello, "pod", gang_json_string(agent->setup->pod));
     if (agent->setup->granted_gpus)
         json_object_set_new(hello, "granted_gpus", json_true());
-    gang_tether_send(gang_uplink_tether(agent->uplink), hello, NULL, 0);
+    gang_reliable_channel_send(gang_uplink_connection(agent->uplink), hello, NULL, 0);
 }
 
 static void start_task(struct agent *agent, json_t *order)
@@ -86,7 +86,7 @@ static void start_task(struct agent *agent, json_t *order)
     if (gang_json_flag(order, "yield_port"))
         gang_close_at(&agent->ports[0].holder);
     gang_process_destroy(agent->process);
-    agent->process = gang_process_start(order, gang_uplink_tether(agent->uplink),
+    agent->process = gang_process_start(order, gang_uplink_connection(agent->uplink),
                                         &agent->setup->secret, agent->guard, &agent->warm);
 }
 
@@ -151,7 +151,7 @@ static int serve(struct agent *agent, struct gang_error *error)
     agent->uplink = gang_uplink_create(setup, &handler, agent);
     if (!setup->local &&
         !(agent->prober = gang_prober_create(setup->slot, &setup->secret,
-                                             gang_uplink_tether(agent->uplink), error)))
+                                             gang_uplink_connection(agent->uplink), error)))
         return -1;
 
     struct gang_trap *traps[GANG_COUNT(trapped)];

@@ -1,13 +1,13 @@
 #include "agent/environment.h"
 
-#include "agent/panel.h"
+#include "agent/gauges.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "host/install.h"
 #include "host/inventory.h"
-#include "ship/cargo.h"
 #include "spec/pod.h"
+#include "staging/manifest.h"
 
 #include <string.h>
 
@@ -111,10 +111,10 @@ static void append(char ***environment, size_t *count, char *entry)
     (*environment)[(*count)++] = entry;
 }
 
-char **gang_environment_create(const json_t *order, const char *desk)
+char **gang_environment_create(const json_t *order, const char *task_server)
 {
-    json_auto_t *ours =
-        json_pack("{ss so}", "GANGLINE_AGENT", desk, GANG_GAUGES_VARIABLE, gang_panel_path());
+    json_auto_t *ours = json_pack("{ss so}", "GANGLINE_AGENT", task_server, GANG_GAUGES_VARIABLE,
+                                  gang_gauges_path());
     const json_t *gpus = json_object_get(order, "gpus");
     if (json_is_array(gpus)) {
         GANG_AUTO_FREE char *list = gang_host_gpu_list(gpus);

@@ -6,8 +6,9 @@
 
 #include <jansson.h>
 
-/* An array for exec, made from the coordinator's order to start. `desk` is the desk's endpoint. */
-char **gang_environment_create(const json_t *order, const char *desk);
+/* An array for exec, made from the coordinator's order to start. `task_server` is the task server's
+ * endpoint. */
+char **gang_environment_create(const json_t *order, const char *task_server);
 void gang_environment_destroy(char **environment);
 
 const char *gang_environment_get(char *const *environment, const char *name);

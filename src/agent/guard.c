@@ -19,8 +19,8 @@ static const struct timespec grace = {.tv_sec = GANG_GRACE_MS / 1000 + 2};
 static int await_agent(pid_t agent, const sigset_t *signals)
 {
     for (int order = 0;;) {
-        const struct timespec *patience = order == GANG_SIGNAL_FORCE ? &last_look : &grace;
-        int signal = sigtimedwait(signals, NULL, order ? patience : NULL);
+        const struct timespec *timeout = order == GANG_SIGNAL_FORCE ? &last_look : &grace;
+        int signal = sigtimedwait(signals, NULL, order ? timeout : NULL);
         bool timed_out = signal < 0 && errno == EAGAIN;
         int status;
         if (waitpid(agent, &status, WNOHANG) == agent)

@@ -24,7 +24,7 @@ struct stream {
 };
 
 struct gang_output {
-    struct gang_tether *tether;
+    struct gang_reliable_channel *connection;
     struct stream streams[GANG_STREAMS];
     struct gang_buffer log;
     struct gang_timer *flusher;
@@ -39,8 +39,8 @@ static void send_lines(struct stream *stream, bool flush)
     struct gang_output *output = stream->output;
     gang_log_encode(&stream->raw, stream->kind, flush, gang_wall_time(), &output->log);
     if (output->log.size)
-        gang_tether_send(output->tether, json_pack("{ss}", "type", "output"), output->log.data,
-                         output->log.size);
+        gang_reliable_channel_send(output->connection, json_pack("{ss}", "type", "output"),
+                                   output->log.data, output->log.size);
     gang_buffer_clear(&output->log);
 }
 
@@ -61,7 +61,7 @@ static void end_stream(struct stream *stream)
 
 void gang_output_resume(struct gang_output *output)
 {
-    int events = gang_tether_is_full(output->tether) ? 0 : UV_READABLE;
+    int events = gang_reliable_channel_is_full(output->connection) ? 0 : UV_READABLE;
     for (int kind = 0; kind < GANG_STREAMS; kind++)
         if (output->streams[kind].watch)
             gang_watch_set(output->streams[kind].watch, events);
@@ -79,7 +79,8 @@ static void on_readable(void *owner, int events)
     if (stream->kind == GANG_STDERR && got > 0 &&
         memmem(stream->raw.data + stream->raw.size - got, (size_t)got, traceback,
                strlen(traceback)))
-        gang_tether_send(output->tether, json_pack("{ss}", "type", "raised"), NULL, 0);
+        gang_reliable_channel_send(output->connection, json_pack("{ss}", "type", "raised"), NULL,
+                                   0);
     if (got <= 0 || (stream->left >= 0 && (stream->left -= got) <= 0))
         end_stream(stream);
     else
@@ -108,12 +109,12 @@ void gang_output_finish(struct gang_output *output)
     }
 }
 
-struct gang_output *gang_output_create(struct gang_tether *tether, int write_ends[GANG_STREAMS],
-                                       void (*ended)(void *owner), void *owner,
-                                       struct gang_error *error)
+struct gang_output *gang_output_create(struct gang_reliable_channel *connection,
+                                       int write_ends[GANG_STREAMS], void (*ended)(void *owner),
+                                       void *owner, struct gang_error *error)
 {
     struct gang_output *output = gang_allocate(1, sizeof *output);
-    *output = (struct gang_output){.tether = tether,
+    *output = (struct gang_output){.connection = connection,
                                    .flusher = gang_timer_create(flush_unfinished, output),
                                    .ended = ended,
                                    .owner = owner};

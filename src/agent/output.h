@@ -1,15 +1,16 @@
-/* A task's two output streams, read from pipes and sent on as its log. While the tether is full the
- * pipes go unread, so a flood slows the task down and costs neither memory nor a byte of output. */
+/* A task's two output streams, read from pipes and sent on as its log. While the reliable channel
+ * is full the pipes go unread, so a flood slows the task down and costs neither memory nor a byte
+ * of output. */
 #pragma once
 
 #include "journal/log.h"
-#include "wire/tether.h"
+#include "wire/reliable_channel.h"
 
 /* Fills `write_ends` for the task; the caller closes them. `ended` is called when both pipes have
  * been read to their end. */
-struct gang_output *gang_output_create(struct gang_tether *tether, int write_ends[GANG_STREAMS],
-                                       void (*ended)(void *owner), void *owner,
-                                       struct gang_error *error);
+struct gang_output *gang_output_create(struct gang_reliable_channel *connection,
+                                       int write_ends[GANG_STREAMS], void (*ended)(void *owner),
+                                       void *owner, struct gang_error *error);
 void gang_output_destroy(struct gang_output *output);
 
 void gang_output_resume(struct gang_output *output);

@@ -20,7 +20,7 @@ struct dial {
 struct gang_prober {
     int slot;
     struct gang_key secret;
-    struct gang_tether *tether;
+    struct gang_reliable_channel *connection;
     struct gang_port *port;
     struct gang_timer *deadline;
 
@@ -46,7 +46,7 @@ static void clear(struct gang_prober *prober)
 static void report(void *owner)
 {
     struct gang_prober *prober = owner;
-    gang_tether_send(prober->tether, json_incref(prober->report), NULL, 0);
+    gang_reliable_channel_send(prober->connection, json_incref(prober->report), NULL, 0);
     clear(prober);
 }
 
@@ -129,14 +129,15 @@ static void on_probed(void *owner, struct gang_channel *channel, const struct ga
 }
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,
-                                       struct gang_tether *tether, struct gang_error *error)
+                                       struct gang_reliable_channel *connection,
+                                       struct gang_error *error)
 {
     static const struct gang_channel_handler callers = {.message = on_probed};
     struct gang_prober *prober = gang_allocate(1, sizeof *prober);
     prober->slot = slot;
     /* A key of its own, so that an agent's port cannot be taken for the coordinator's. */
     prober->secret = gang_key_derive(secret, "probe", sizeof "probe");
-    prober->tether = tether;
+    prober->connection = connection;
     prober->deadline = gang_timer_create(report, prober);
     prober->port = gang_port_open(NULL, 0, &prober->secret, &callers, prober, error);
     if (prober->port)

@@ -2,14 +2,16 @@
  * the agent that answers there knows the job's secret and is in the slot that was meant. */
 #pragma once
 
-#include "wire/tether.h"
+#include "wire/reliable_channel.h"
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,
-                                       struct gang_tether *tether, struct gang_error *error);
+                                       struct gang_reliable_channel *connection,
+                                       struct gang_error *error);
 void gang_prober_destroy(struct gang_prober *prober);
 
 /* Where it answers the probes of others. */
 int gang_prober_port(const struct gang_prober *prober);
 
-/* Carries out the coordinator's order, in place of any earlier one, and reports on the tether. */
+/* Carries out the coordinator's order, in place of any earlier one, and reports on the reliable
+ * channel. */
 void gang_prober_start(struct gang_prober *prober, json_t *order);

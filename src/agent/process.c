@@ -1,10 +1,10 @@
 #include "agent/process.h"
 
-#include "agent/desk.h"
 #include "agent/environment.h"
-#include "agent/meter.h"
+#include "agent/gauges.h"
 #include "agent/output.h"
-#include "agent/panel.h"
+#include "agent/sampler.h"
+#include "agent/task_server.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/loop.h"
@@ -24,12 +24,12 @@ enum {
 };
 
 struct gang_process {
-    struct gang_tether *tether;
+    struct gang_reliable_channel *connection;
     struct gang_output *output;
-    struct gang_desk *desk;
+    struct gang_task_server *task_server;
     struct gang_warm *warm;
     struct gang_cgroup cgroup;
-    struct gang_meter meter;
+    struct gang_sampler sampler;
     struct gang_timer *ticker, *killer;
     pid_t pid;
     int64_t memory_limit;
@@ -56,7 +56,7 @@ static void report(const struct gang_process *process, json_t *message)
     if (process->abandoned)
         json_decref(message); /* what the coordinator is to learn is that the agent went */
     else
-        gang_tether_send(process->tether, message, NULL, 0);
+        gang_reliable_channel_send(process->connection, message, NULL, 0);
 }
 
 static void kill_all(void *owner)
@@ -91,12 +91,12 @@ static void check_drained(void *owner)
     struct gang_process *process = owner;
     if (process->stage != CHILDLESS ||
         (process->output && !gang_output_has_ended(process->output)) ||
-        (process->desk && !gang_desk_is_empty(process->desk)))
+        (process->task_server && !gang_task_server_is_empty(process->task_server)))
         return;
     process->stage = DRAINED;
     json_t *message =
         json_pack("{ss sI}", "type", "drained", "leftovers", (json_int_t)process->leftovers);
-    gang_meter_add_totals(&process->meter, message);
+    gang_sampler_add_totals(&process->sampler, message);
     report(process, message);
     if (process->abandoned)
         process->abandoned(process->owner);
@@ -152,7 +152,7 @@ void gang_process_reap(struct gang_process *process)
     struct rusage usage;
     pid_t pid;
     while ((pid = gang_tree_reap(&status, &usage)) > 0) {
-        gang_meter_reaped(&process->meter, pid, &usage);
+        gang_sampler_reaped(&process->sampler, pid, &usage);
         if (pid == process->pid && process->stage == RUNNING) {
             GANG_AUTO_FREE char *cause = describe_exit(process, status);
             report_exit(process, gang_exit_code(status), cause);
@@ -201,15 +201,16 @@ static void on_tick(void *owner)
         return;
     }
     bool polices_memory = process->memory_limit && !process->cgroup.limited;
-    if (polices_memory && gang_meter_exceeds(&process->meter, process->memory_limit)) {
+    if (polices_memory && gang_sampler_exceeds(&process->sampler, process->memory_limit)) {
         process->over_memory = true;
         kill_within(process, 0);
     }
-    if (gang_meter_wait(&process->meter) <= 0) {
-        uint64_t activity = gang_output_bytes(process->output) + gang_desk_messages(process->desk);
-        report(process, gang_meter_sample(&process->meter, activity));
+    if (gang_sampler_wait(&process->sampler) <= 0) {
+        uint64_t activity =
+            gang_output_bytes(process->output) + gang_task_server_messages(process->task_server);
+        report(process, gang_sampler_take(&process->sampler, activity));
     }
-    int64_t wait = gang_meter_wait(&process->meter);
+    int64_t wait = gang_sampler_wait(&process->sampler);
     gang_timer_start(process->ticker, polices_memory ? MEMORY_CHECK_MS : GANG_MAX(wait, 1));
 }
 
@@ -234,7 +235,8 @@ static pid_t spawn_task(struct gang_process *process, const json_t *order, const
 {
     if (goes_by(order, "fork"))
         return gang_warm_fork(process->warm, json_object_get(order, "env"),
-                              gang_desk_endpoint(process->desk), outputs, &process->cgroup, error);
+                              gang_task_server_endpoint(process->task_server), outputs,
+                              &process->cgroup, error);
     GANG_AUTO_CLOSE int line = -1;
     if (gang_environment_check(error) < 0)
         return -1;
@@ -243,7 +245,8 @@ static pid_t spawn_task(struct gang_process *process, const json_t *order, const
         return -1;
     const json_t *cpus = json_object_get(order, "cpus");
     cpu_set_t cpu_set = gang_host_cpu_set(cpus);
-    char **environment = gang_environment_create(order, gang_desk_endpoint(process->desk));
+    char **environment =
+        gang_environment_create(order, gang_task_server_endpoint(process->task_server));
     json_auto_t *words = gang_environment_command(environment, order);
     GANG_AUTO_FREE char *program = gang_spawn_find(
         gang_json_text_at(words, 0), gang_environment_get(environment, "PATH"), error);
@@ -267,23 +270,25 @@ static int launch(struct gang_process *process, const json_t *order, const struc
     if (gang_json_flag(order, "needs_overlay") && gang_overlay_enter(NULL, error) < 0)
         return -1;
     int outputs[GANG_STREAMS] = {-1, -1};
-    process->desk = gang_desk_create(process->tether, json_object_get(order, "welcome"), secret,
-                                     check_drained, process, error);
-    if (process->desk)
+    process->task_server =
+        gang_task_server_create(process->connection, json_object_get(order, "welcome"), secret,
+                                check_drained, process, error);
+    if (process->task_server)
         process->output =
-            gang_output_create(process->tether, outputs, check_drained, process, error);
+            gang_output_create(process->connection, outputs, check_drained, process, error);
     process->pid = process->output ? spawn_task(process, order, outputs, error) : -1;
     gang_close_at(&outputs[GANG_STDOUT]);
     gang_close_at(&outputs[GANG_STDERR]);
     return process->pid < 0 ? -1 : 0;
 }
 
-struct gang_process *gang_process_start(const json_t *order, struct gang_tether *tether,
+struct gang_process *gang_process_start(const json_t *order,
+                                        struct gang_reliable_channel *connection,
                                         const struct gang_key *secret, pid_t guard,
                                         struct gang_warm *warm)
 {
     struct gang_process *process = gang_allocate(1, sizeof *process);
-    process->tether = tether;
+    process->connection = connection;
     process->ticker = gang_timer_create(on_tick, process);
     process->killer = gang_timer_create(kill_all, process);
     process->memory_limit = gang_json_integer(order, "memory");
@@ -299,7 +304,7 @@ struct gang_process *gang_process_start(const json_t *order, struct gang_tether 
     process->oom_kills_before = gang_cgroup_oom_kills(&process->cgroup);
 
     struct gang_error error;
-    gang_panel_reset();
+    gang_gauges_reset();
     if (launch(process, order, secret, &error) < 0) {
         GANG_AUTO_FREE char *cause = gang_format("did not start: %s", error.text);
         report_exit(process, -1, cause);
@@ -309,7 +314,7 @@ struct gang_process *gang_process_start(const json_t *order, struct gang_tether 
     report(process, json_pack("{ss si}", "type", "started", "pid", (int)process->pid));
     json_t *own_gpus = json_object_get(order, "gpus");
     json_auto_t *gpus = json_is_array(own_gpus) ? json_incref(own_gpus) : gang_host_gpus();
-    gang_meter_start(&process->meter, gpus, process->memory_limit);
+    gang_sampler_start(&process->sampler, gpus, process->memory_limit);
     gang_timer_start(process->ticker, MEMORY_CHECK_MS);
     return process;
 }
@@ -318,21 +323,21 @@ void gang_process_show_stacks(struct gang_process *process, bool at_any_cost)
 {
     if (process && process->stage == RUNNING)
         report(process,
-               json_pack("{ss so}", "type", "stack", "text", gang_panel_take_stacks(at_any_cost)));
+               json_pack("{ss so}", "type", "stack", "text", gang_gauges_take_stacks(at_any_cost)));
 }
 
 void gang_process_resume(struct gang_process *process)
 {
     if (process && process->output) {
         gang_output_resume(process->output);
-        gang_desk_resume(process->desk);
+        gang_task_server_resume(process->task_server);
     }
 }
 
 void gang_process_deliver(struct gang_process *process, const struct gang_message *message)
 {
-    if (process && process->desk)
-        gang_desk_deliver(process->desk, message);
+    if (process && process->task_server)
+        gang_task_server_deliver(process->task_server, message);
 }
 
 void gang_process_destroy(struct gang_process *process)
@@ -340,9 +345,9 @@ void gang_process_destroy(struct gang_process *process)
     if (!process)
         return;
     gang_warm_stop_waiting(process->warm);
-    gang_meter_stop(&process->meter);
+    gang_sampler_stop(&process->sampler);
     gang_output_destroy(process->output);
-    gang_desk_destroy(process->desk);
+    gang_task_server_destroy(process->task_server);
     gang_cgroup_destroy(&process->cgroup);
     gang_timer_destroy(process->ticker);
     gang_timer_destroy(process->killer);

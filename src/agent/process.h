@@ -1,15 +1,16 @@
 /* One run of a task, from the order to start it until the last of its processes has gone and the
- * last of its output is sent. It reports "started", "sample", "exited" and "drained" on the tether.
- * The agent has one at a time, and no other children but a warm parent. */
+ * last of its output is sent. It reports "started", "sample", "exited" and "drained" on the
+ * reliable channel. The agent has one at a time, and no other children but a warm parent. */
 #pragma once
 
 #include "agent/warm.h"
-#include "wire/tether.h"
+#include "wire/reliable_channel.h"
 
 #include <sys/types.h>
 
 /* A task that cannot be started is reported like any other that has ended. */
-struct gang_process *gang_process_start(const json_t *order, struct gang_tether *tether,
+struct gang_process *gang_process_start(const json_t *order,
+                                        struct gang_reliable_channel *connection,
                                         const struct gang_key *secret, pid_t guard,
                                         struct gang_warm *warm);
 

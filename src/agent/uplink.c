@@ -16,7 +16,7 @@ struct gang_uplink {
     const struct gang_agent_setup *setup;
     const struct gang_uplink_handler *handler;
     void *owner;
-    struct gang_tether *tether;
+    struct gang_reliable_channel *connection;
     struct gang_key_text token;
     struct gang_channel *dials[MOST_ENDPOINTS]; /* all are tried at once, and the first wins */
     struct gang_timer *redial;
@@ -42,7 +42,7 @@ static void on_ready(void *owner, struct gang_channel *channel)
                       json_pack("{ss si ss}", "type", "agent", "slot", uplink->setup->slot, "token",
                                 uplink->token.hex),
                       NULL, 0);
-    gang_tether_attach(uplink->tether, channel);
+    gang_reliable_channel_attach(uplink->connection, channel);
     if (!uplink->connected)
         uplink->handler->connected(uplink->owner, gang_channel_address(channel).text);
     uplink->connected = true;
@@ -112,14 +112,15 @@ static void on_room(void *owner)
 struct gang_uplink *gang_uplink_create(const struct gang_agent_setup *setup,
                                        const struct gang_uplink_handler *handler, void *owner)
 {
-    static const struct gang_tether_handler events = {on_message, on_detached, on_lost, on_room};
+    static const struct gang_reliable_channel_handler events = {on_message, on_detached, on_lost,
+                                                                on_room};
     struct gang_uplink *uplink = gang_allocate(1, sizeof *uplink);
     struct gang_key token = gang_key_random();
     *uplink = (struct gang_uplink){
         .setup = setup,
         .handler = handler,
         .owner = owner,
-        .tether = gang_tether_create(setup->lost_ms, !setup->local, &events, uplink),
+        .connection = gang_reliable_channel_create(setup->lost_ms, !setup->local, &events, uplink),
         .token = gang_key_format(&token),
         .redial = gang_timer_create(dial, uplink),
         .began = gang_now_ms(),
@@ -129,9 +130,9 @@ struct gang_uplink *gang_uplink_create(const struct gang_agent_setup *setup,
     return uplink;
 }
 
-struct gang_tether *gang_uplink_tether(const struct gang_uplink *uplink)
+struct gang_reliable_channel *gang_uplink_connection(const struct gang_uplink *uplink)
 {
-    return uplink->tether;
+    return uplink->connection;
 }
 
 void gang_uplink_destroy(struct gang_uplink *uplink)
@@ -140,6 +141,6 @@ void gang_uplink_destroy(struct gang_uplink *uplink)
         return;
     hang_up_others(uplink, NULL);
     gang_timer_destroy(uplink->redial);
-    gang_tether_destroy(uplink->tether);
+    gang_reliable_channel_destroy(uplink->connection);
     free(uplink);
 }

@@ -1,8 +1,8 @@
-/* The agent's tether to its coordinator, and the dialing that keeps it attached. */
+/* The agent's reliable channel to its coordinator, and the dialing that keeps it attached. */
 #pragma once
 
 #include "agent/agent.h"
-#include "wire/tether.h"
+#include "wire/reliable_channel.h"
 
 struct gang_uplink_handler {
     /* Once, when the first connection is made from `address`. */
@@ -14,5 +14,5 @@ struct gang_uplink_handler {
 
 struct gang_uplink *gang_uplink_create(const struct gang_agent_setup *setup,
                                        const struct gang_uplink_handler *handler, void *owner);
-struct gang_tether *gang_uplink_tether(const struct gang_uplink *uplink);
+struct gang_reliable_channel *gang_uplink_connection(const struct gang_uplink *uplink);
 void gang_uplink_destroy(struct gang_uplink *uplink);

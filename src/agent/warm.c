@@ -32,10 +32,10 @@ static void on_readable(void *owner, int events)
         return; /* its exit tells the rest */
 
     /* Like an exec, a fork is waited for. */
-    const struct timeval patience = {.tv_sec = FORK_SECONDS};
+    const struct timeval timeout = {.tv_sec = FORK_SECONDS};
     fcntl(warm->line, F_SETFL, 0);
-    setsockopt(warm->line, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    setsockopt(warm->line, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(warm->line, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+    setsockopt(warm->line, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     warm->ready(warm->owner);
 }
 
@@ -71,11 +71,12 @@ static bool send_order(int line, const json_t *order, const int outputs[2])
     return sent > 0 && gang_file_write_all(line, text.data + sent, text.size - (size_t)sent) == 0;
 }
 
-pid_t gang_warm_fork(struct gang_warm *warm, json_t *env, const char *desk, const int outputs[2],
-                     const struct gang_cgroup *cgroup, struct gang_error *error)
+pid_t gang_warm_fork(struct gang_warm *warm, json_t *env, const char *task_server,
+                     const int outputs[2], const struct gang_cgroup *cgroup,
+                     struct gang_error *error)
 {
-    json_auto_t *order = json_pack("{sO ss s[s*s*]}", "env", env, "desk", desk, "cgroups",
-                                   cgroup->unified, cgroup->legacy);
+    json_auto_t *order = json_pack("{sO ss s[s*s*]}", "env", env, "task_server", task_server,
+                                   "cgroups", cgroup->unified, cgroup->legacy);
     int32_t pid = 0;
     ssize_t got = -1;
     /* On a socket with a time-out, even a signal that restarts other calls interrupts this one. */

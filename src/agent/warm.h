@@ -24,5 +24,6 @@ int gang_warm_open(struct gang_warm *warm, void (*ready)(void *owner), void *own
 void gang_warm_stop_waiting(struct gang_warm *warm);
 
 /* `env` has the variables to set, with null for those to remove. */
-pid_t gang_warm_fork(struct gang_warm *warm, json_t *env, const char *desk, const int outputs[2],
-                     const struct gang_cgroup *cgroup, struct gang_error *error);
+pid_t gang_warm_fork(struct gang_warm *warm, json_t *env, const char *task_server,
+                     const int outputs[2], const struct gang_cgroup *cgroup,
+                     struct gang_error *error);

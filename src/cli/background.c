@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "cli/command.h"
+#include "cli/watchdog.h"
 #include "journal/mirror.h"
-#include "journal/tape.h"
-#include "report/vigil.h"
+#include "journal/replication_log.h"
 #include "spec/sweep.h"
 
 #include <dirent.h>
@@ -73,7 +73,7 @@ pid_t gang_background_coordinate(struct gang_server_setup *setup, int *line,
         return gang_fail_errno(error, "cannot start the coordinator");
 
     char ready;
-    gang_vigil_await(&(struct gang_vigil){pid, setup->job->timeouts.lost}, *line);
+    gang_watchdog_await(&(struct gang_watchdog){pid, setup->job->timeouts.lost}, *line);
     if (read(*line, &ready, 1) == 1)
         return pid;
     waitpid(pid, NULL, 0);
@@ -86,7 +86,7 @@ int gang_background_mirror(const struct gang_server_setup *setup, struct gang_er
     pid_t pid = claim < 0 ? -1 : fork();
     if (pid != 0)
         return pid < 0 ? gang_fail_errno(error, "cannot start copying the run to %s",
-                                         setup->record->lake)
+                                         setup->record->object_store)
                        : 0;
     part_from_client(&claim, 1);
     if (setup->detached)
@@ -95,11 +95,13 @@ int gang_background_mirror(const struct gang_server_setup *setup, struct gang_er
     _exit(0);
 }
 
-pid_t gang_background_tape(const struct gang_record *record, int tape, struct gang_error *error)
+pid_t gang_background_replication_log(const struct gang_record *record, int replication_log,
+                                      struct gang_error *error)
 {
     pid_t pid = fork();
     if (pid != 0)
         return pid < 0 ? gang_fail_errno(error, "cannot start recording the run") : pid;
-    part_from_client(&tape, 1);
-    _exit(gang_cli_exit_status(gang_tape_record(tape, record->folder, 0, -1, error), error));
+    part_from_client(&replication_log, 1);
+    _exit(gang_cli_exit_status(
+        gang_replication_log_record(replication_log, record->folder, 0, -1, error), error));
 }

@@ -125,8 +125,8 @@ static int apply_list(struct gang_job *job, const struct gang_given *given,
     for (size_t i = 0; i < json_array_size(items); i++) {
         const char *item = gang_json_text_at(items, i);
         if (are_files)
-            json_array_append_new(job->cargo, json_pack("{ss sb ss}", "path", item, "is_flat", true,
-                                                        "place", given->spelling));
+            json_array_append_new(job->extra_files, json_pack("{ss sb ss}", "path", item, "is_flat",
+                                                              true, "place", given->spelling));
         else if (set_resource(job, given->spelling, item, error) < 0)
             return -1;
     }
@@ -170,7 +170,7 @@ static int set_command(struct gang_job *job, const struct gang_arguments *argume
     if (!!command + !!script + !!arguments->command > 1)
         return gang_fail(error, "give one of -shell_command, -shell_script and a command after --");
     if (script)
-        json_array_append_new(job->cargo,
+        json_array_append_new(job->extra_files,
                               json_pack("{so ss ss}", "path", gang_json_string(script), "name",
                                         "ExecScript.sh", "place", "-shell_script"));
     job->is_literal = true;

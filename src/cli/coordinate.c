@@ -1,12 +1,12 @@
 /* gangline coordinate: the coordinator of a job that was submitted elsewhere. Its engine is at the
- * other end of its standard input and output, and its record goes to a tape. */
+ * other end of its standard input and output, and its record goes to a replication log. */
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/command.h"
-#include "coordinator/away.h"
+#include "coordinator/server/cluster_mode.h"
 #include "host/spawn.h"
-#include "journal/tape.h"
-#include "spec/frozen.h"
+#include "journal/replication_log.h"
+#include "spec/serialize.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -39,19 +39,19 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     gang_spawn_raise_file_limit();
     for (int i = 0; i < arguments->operand_count; i++)
-        if (gang_tape_play_file(arguments->operands[i], FOLDER, error) < 0)
+        if (gang_replication_log_play_file(arguments->operands[i], FOLDER, error) < 0)
             return -1;
-    struct gang_job *job = gang_job_thaw(json_object_get(plan, "job"));
-    const struct gang_away away = {job, gang_bridge_engine_create(STDIN_FILENO, STDOUT_FILENO),
-                                   FOLDER, gang_option_value(arguments, "--tape"),
-                                   gang_option_value(arguments, "--payload")};
-    int result = gang_away_coordinate(&away, error);
+    struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
+    const struct gang_cluster_mode mode = {
+        job, gang_bridge_engine_create(STDIN_FILENO, STDOUT_FILENO), FOLDER,
+        gang_option_value(arguments, "--tape"), gang_option_value(arguments, "--payload")};
+    int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);
     return result < 0 ? -1 : tell_ending(error);
 }
 
 static const struct gang_option options[] = {
-    {"--plan", .value = "FILE"}, /* its "job" is as in spec/frozen.h */
+    {"--plan", .value = "FILE"}, /* its "job" is as in spec/serialize.h */
     {"--tape", .value = "FILE"},
     {"--payload", .value = "FILE"},
     {0},

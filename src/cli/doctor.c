@@ -6,9 +6,9 @@
 #include "cli/find.h"
 #include "cli/job_options.h"
 #include "cli/launch.h"
+#include "doctor/cluster_check/cluster_check.h"
 #include "report/findings.h"
 #include "report/status.h"
-#include "survey/survey.h"
 
 enum {
     UNTOLD_SLOTS = 2 /* on Kubernetes, which does not say what there is room for */
@@ -16,12 +16,12 @@ enum {
 
 static int examine(struct gang_run *run, bool as_json)
 {
-    struct gang_patient *patient = gang_patient_admit(run);
+    struct gang_run_stats *stats = gang_run_stats_load(run);
     json_auto_t *report =
         json_pack("{ss ss so so}", "id", gang_json_text(run->status, "id"), "state",
-                  gang_json_text(run->status, "state"), "tasks",
-                  gang_doctor_describe_tasks(patient), "findings", gang_doctor_examine(patient));
-    gang_patient_destroy(patient);
+                  gang_json_text(run->status, "state"), "tasks", gang_doctor_describe_tasks(stats),
+                  "findings", gang_doctor_examine(stats));
+    gang_run_stats_destroy(stats);
     if (as_json) {
         gang_print_json(report);
         return 0;
@@ -51,7 +51,7 @@ static void make_probes(struct gang_job *job)
     json_array_clear(job->warnings); /* they are of a command that will not run */
 }
 
-static int survey(const struct gang_arguments *given, bool as_json, struct gang_error *error)
+static int check(const struct gang_arguments *given, bool as_json, struct gang_error *error)
 {
     struct gang_arguments arguments = *given;
     arguments.command = (char *[]){(char[]){"probe"}};
@@ -69,14 +69,14 @@ static int survey(const struct gang_arguments *given, bool as_json, struct gang_
     if (job->placement == GANG_PLACE_ANY && !gang_text_is(job->engine, "local"))
         job->placement = GANG_PLACE_SPREAD;
 
-    struct gang_errand errand = {0};
-    int status = gang_launch_errand(job, &errand, error);
+    struct gang_internal_job internal = {0};
+    int status = gang_launch_internal(job, &internal, error);
     gang_job_destroy(job);
-    json_auto_t *final = errand.status;
-    if (!final || errand.interruption)
+    json_auto_t *final = internal.status;
+    if (!final || internal.interruption)
         return status;
-    json_auto_t *report = gang_survey_judge(final);
-    (as_json ? gang_print_json : gang_survey_print)(report);
+    json_auto_t *report = gang_cluster_check_judge(final);
+    (as_json ? gang_print_json : gang_cluster_check_print)(report);
     return status;
 }
 
@@ -84,7 +84,7 @@ static int doctor(const struct gang_arguments *arguments, struct gang_error *err
 {
     bool as_json = gang_option_value(arguments, "--json");
     if (gang_option_value(arguments, "--on"))
-        return survey(arguments, as_json, error);
+        return check(arguments, as_json, error);
     for (int i = 0; i < arguments->given_count; i++)
         if (arguments->given[i].option->key)
             return gang_fail(error, "%s: goes with --on, which checks a cluster",

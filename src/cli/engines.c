@@ -1,7 +1,7 @@
 #include "cli/engines.h"
 
 #include "base/text.h"
-#include "kubernetes/engine.h"
+#include "engine/kubernetes/engine.h"
 
 struct gang_engine *gang_engine_create(const struct gang_job *job, struct gang_error *error)
 {

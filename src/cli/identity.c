@@ -3,9 +3,9 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "ship/cargo.h"
-#include "ship/scripts.h"
 #include "spec/sweep.h"
+#include "staging/manifest.h"
+#include "staging/scripts.h"
 
 #include <fcntl.h>
 #include <sodium.h>
@@ -94,23 +94,23 @@ static void add_files(json_t *parts, json_t *files, json_t *cache)
             json_object_set_new(parts, name, digest_json(entry));
 }
 
-static void add_cargo(json_t *parts, const struct gang_job *job, const json_t *scripts,
-                      json_t *cache)
+static void add_extra_file(json_t *parts, const struct gang_job *job, const json_t *scripts,
+                           json_t *cache)
 {
     struct gang_error error;
-    json_auto_t *cargo = gang_cargo_list(job, &error);
-    if (!cargo) { /* an engine that ships them says why */
+    json_auto_t *staging = gang_staging_manifest(job, &error);
+    if (!staging) { /* an engine that ships them says why */
         json_object_set(parts, "the job's files", json_null());
         return;
     }
-    json_t *files = json_object_get(cargo, "files");
+    json_t *files = json_object_get(staging, "files");
     const char *name;
     json_t *item;
     json_object_foreach((json_t *)scripts, name, item)
         json_object_del(files, name);
     add_files(parts, files, cache);
     size_t i;
-    json_array_foreach(json_object_get(cargo, "parcels"), i, item) {
+    json_array_foreach(json_object_get(staging, "artifacts"), i, item) {
         GANG_AUTO_FREE char *part = gang_format("the archive %s", gang_json_text(item, "name"));
         if (gang_json_flag(item, "is_remote"))
             json_object_set(parts, part, json_null());
@@ -219,7 +219,7 @@ void gang_identity_complete(struct gang_job *job)
         scripts = add_scripts(parts, job, program->command, cache);
         add_scripts_of_trials(job, cache);
     }
-    add_cargo(parts, job, scripts, cache);
+    add_extra_file(parts, job, scripts, cache);
 }
 
 void gang_identity_compare(json_t *before, json_t *now, json_t *changes)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "cli/borrowed_flags.h"
 #include "host/spawn.h"
-#include "spec/native.h"
+#include "spec/job_file.h"
 #include "spec/override.h"
 #include "spec/tony.h"
 
@@ -35,7 +35,7 @@ const struct gang_option gang_job_options[] = {
     {"--context", NULL, "NAME", "a context of your kubeconfig; the current one by default",
      "context"},
     {"--job-fd", NULL, "FD"}, /* the job, from Python */
-    {"--cargo-fd", NULL, "FD"},
+    {"--extra-files-fd", NULL, "FD"},
     {0},
 };
 
@@ -148,18 +148,18 @@ static int apply_flags(struct gang_job *job, const struct gang_arguments *argume
 }
 
 /* From the Python package: a JSON object, from names in the task's folder to files here. */
-static int read_cargo(struct gang_job *job, const struct gang_arguments *arguments,
-                      struct gang_error *error)
+static int read_extra_files(struct gang_job *job, const struct gang_arguments *arguments,
+                            struct gang_error *error)
 {
     int fd;
-    if (gang_option_number(arguments, "--cargo-fd", &fd, error) < 0)
+    if (gang_option_number(arguments, "--extra-files-fd", &fd, error) < 0)
         return -1;
     json_auto_t *files = fd >= 0 && lseek(fd, 0, SEEK_SET) == 0 ? json_loadfd(fd, 0, NULL) : NULL;
     const char *name;
     json_t *path;
     json_object_foreach(files, name, path)
-        json_array_append_new(job->cargo, json_pack("{sO ss ss}", "path", path, "name", name,
-                                                    "place", "the function's modules"));
+        json_array_append_new(job->extra_files, json_pack("{sO ss ss}", "path", path, "name", name,
+                                                          "place", "the function's modules"));
     return 0;
 }
 
@@ -179,9 +179,10 @@ static struct gang_job *make_job(const struct gang_arguments *arguments, struct 
 {
     struct gang_job *job = gang_job_create();
     job->sweep = sweep;
-    bool is_read =
-        read_source(job, arguments, error) == 0 && apply_flags(job, arguments, error) == 0 &&
-        gang_shell_apply(job, arguments, error) == 0 && read_cargo(job, arguments, error) == 0;
+    bool is_read = read_source(job, arguments, error) == 0 &&
+                   apply_flags(job, arguments, error) == 0 &&
+                   gang_shell_apply(job, arguments, error) == 0 &&
+                   read_extra_files(job, arguments, error) == 0;
     if (!is_to_run)
         do_without_command(job);
     if (is_read && gang_job_resolve(job, error) == 0)

@@ -7,7 +7,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/find.h"
-#include "coordinator/control.h"
+#include "coordinator/server/control.h"
 #include "remote/replica.h"
 
 enum {

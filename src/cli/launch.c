@@ -6,14 +6,14 @@
 #include "cli/background.h"
 #include "cli/engines.h"
 #include "cli/find.h"
+#include "cli/follow.h"
 #include "cli/job_options.h"
 #include "cli/resume.h"
-#include "coordinator/server.h"
-#include "host/launcher.h"
+#include "coordinator/server/server.h"
+#include "host/other_launcher.h"
 #include "host/spawn.h"
 #include "journal/mirror.h"
 #include "remote/client.h"
-#include "report/follow.h"
 #include "report/verdict.h"
 #include "spec/sweep.h"
 
@@ -24,14 +24,14 @@
 
 /* The descriptors that another front end, such as gangline.run, may pass; each -1 if absent. */
 struct passed {
-    int engine, payload, report, progress, tape;
-    struct gang_errand *errand; /* or NULL */
+    int engine, payload, report, progress, replication_log;
+    struct gang_internal_job *internal; /* or NULL */
 };
 
 /* After a signal, and after a second, how long output that nobody reads may keep us. */
 enum {
-    PATIENCE_SECONDS = 30,
-    LAST_PATIENCE_SECONDS = 3
+    TIMEOUT_SECONDS = 30,
+    LAST_TIMEOUT_SECONDS = 3
 };
 
 static int coordinator_socket = -1;
@@ -43,7 +43,7 @@ static void pass_on_signal(int signal)
 {
     int cause = errno;
     unsigned char number = (unsigned char)signal;
-    alarm(interrupted ? LAST_PATIENCE_SECONDS : PATIENCE_SECONDS);
+    alarm(interrupted ? LAST_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
     interrupted = signal;
     send(coordinator_socket, &number, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     errno = cause;
@@ -75,21 +75,21 @@ static pid_t hand_over(struct gang_server_setup *setup, struct gang_error *error
                : gang_cli_keep_fresh(&client, setup->record->folder, &coordinator_socket, error);
 }
 
-static void watch_errand(void *owner, const struct gang_run *run, const json_t *event)
+static void watch_internal(void *owner, const struct gang_run *run, const json_t *event)
 {
-    struct gang_errand *errand = owner;
-    if (errand->was_cut || !errand->watch || !errand->watch(errand->owner, run, event))
+    struct gang_internal_job *internal = owner;
+    if (internal->was_cut || !internal->watch || !internal->watch(internal->owner, run, event))
         return;
-    errand->was_cut = true;
+    internal->was_cut = true;
     send(coordinator_socket, &(char){SIGINT}, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 /* Shows the run until it ends, and gives the exit status. */
-static int attend(struct gang_run *run, struct gang_vigil vigil, bool json,
+static int attend(struct gang_run *run, struct gang_watchdog watchdog, bool json,
                   const struct passed *passed)
 {
-    struct gang_errand *errand = passed->errand;
-    pid_t coordinator = vigil.coordinator;
+    struct gang_internal_job *internal = passed->internal;
+    pid_t coordinator = watchdog.coordinator;
     trap_signals();
     int failure = gang_follow(&(struct gang_follow){
         .run = run,
@@ -101,23 +101,23 @@ static int attend(struct gang_run *run, struct gang_vigil vigil, bool json,
         .needs_bell = run->is_replica,
         .hurry = &interrupted,
         .progress = &(struct gang_progress){.fd = passed->progress},
-        .vigil = run->is_replica ? NULL : &vigil,
-        .watch = errand ? watch_errand : NULL,
-        .owner = errand,
+        .watchdog = run->is_replica ? NULL : &watchdog,
+        .watch = internal ? watch_internal : NULL,
+        .owner = internal,
     });
     /* As in any pipeline, a reader that has gone ends the writer. */
     if (failure && failure != EPIPE)
         gang_say("cannot show the output: %s", strerror(failure));
     if (failure)
         pass_on_signal(SIGPIPE);
-    gang_vigil_reap(coordinator);
+    gang_watchdog_reap(coordinator);
     gang_run_catch_up(run);
     if (run->is_replica && !run->over) {
         const char *id = gang_json_text(run->status, "id");
         gang_say("the run goes on; see `gangline logs %s -f`, or `gangline kill %s`", id, id);
         return interrupted ? GANG_EXIT_SIGNAL + interrupted : GANG_EXIT_ERROR;
     }
-    if (!errand || (!errand->was_cut && gang_json_int_or(run->status, "exit_status", 1) != 0))
+    if (!internal || (!internal->was_cut && gang_json_int_or(run->status, "exit_status", 1) != 0))
         gang_verdict_say(run);
     struct gang_error error;
     if (gang_mirror_await(run, &error) < 0) {
@@ -151,24 +151,27 @@ static int see_through(const struct gang_server_setup *setup, pid_t coordinator,
 {
     const struct gang_record *record = setup->record;
     GANG_AUTO_RUN struct gang_run *run =
-        gang_run_open(record->lake ? record->lake : record->folder, error);
-    pid_t taper = run && passed->tape >= 0 ? gang_background_tape(record, passed->tape, error) : 0;
-    if (!run || taper < 0 || (record->lake && gang_background_mirror(setup, error) < 0))
+        gang_run_open(record->object_store ? record->object_store : record->folder, error);
+    pid_t log_writer = run && passed->replication_log >= 0
+                           ? gang_background_replication_log(record, passed->replication_log, error)
+                           : 0;
+    if (!run || log_writer < 0 ||
+        (record->object_store && gang_background_mirror(setup, error) < 0))
         return -1;
-    if (!passed->errand)
+    if (!passed->internal)
         announce(setup->job, record->id);
-    const struct gang_vigil vigil = {coordinator, setup->job->timeouts.lost};
-    int status = setup->detached ? 0 : attend(run, vigil, json, passed);
-    if (taper)
-        waitpid(taper, NULL, 0);
+    const struct gang_watchdog watchdog = {coordinator, setup->job->timeouts.lost};
+    int status = setup->detached ? 0 : attend(run, watchdog, json, passed);
+    if (log_writer)
+        waitpid(log_writer, NULL, 0);
     if (setup->detached)
         gang_say("follow it with `gangline logs %s -f`", record->id);
     if (json)
         gang_print_json(run->status);
     else if (setup->detached)
         printf("%s\n", record->id);
-    if (passed->errand)
-        passed->errand->status = json_incref(run->status);
+    if (passed->internal)
+        passed->internal->status = json_incref(run->status);
     if (passed->report >= 0) {
         GANG_AUTO_BUFFER struct gang_buffer text = {0};
         gang_json_append(&text, run->status);
@@ -183,16 +186,16 @@ static int read_passed(const struct gang_arguments *arguments, struct passed *pa
     bool bad = gang_option_number(arguments, "--engine-fd", &passed->engine, error) < 0 ||
                gang_option_number(arguments, "--payload-fd", &passed->payload, error) < 0 ||
                gang_option_number(arguments, "--report-fd", &passed->report, error) < 0 ||
-               gang_option_number(arguments, "--tape-fd", &passed->tape, error) < 0 ||
+               gang_option_number(arguments, "--tape-fd", &passed->replication_log, error) < 0 ||
                gang_option_number(arguments, "--progress-fd", &passed->progress, error) < 0;
     return bad ? -1 : 0;
 }
 
 static int launch(struct gang_job *job, const struct gang_resume *resume,
-                  const struct gang_arguments *arguments, struct gang_errand *errand,
+                  const struct gang_arguments *arguments, struct gang_internal_job *internal,
                   struct gang_error *error)
 {
-    struct passed passed = {.errand = errand};
+    struct passed passed = {.internal = internal};
     if (read_passed(arguments, &passed, error) < 0)
         return -1;
     gang_spawn_raise_file_limit();
@@ -234,12 +237,13 @@ int gang_launch_job(struct gang_job *job, const struct gang_resume *resume,
     return launch(job, resume, arguments, NULL, error);
 }
 
-int gang_launch_errand(struct gang_job *job, struct gang_errand *errand, struct gang_error *error)
+int gang_launch_internal(struct gang_job *job, struct gang_internal_job *internal,
+                         struct gang_error *error)
 {
     int status = interrupted ? GANG_EXIT_SIGNAL + interrupted
-                             : launch(job, NULL, &(struct gang_arguments){0}, errand, error);
+                             : launch(job, NULL, &(struct gang_arguments){0}, internal, error);
     gang_close_at(&coordinator_socket);
-    errand->interruption = interrupted;
+    internal->interruption = interrupted;
     return status;
 }
 
@@ -266,6 +270,6 @@ const struct gang_option gang_launch_options[] = {
     {"--payload-fd", .value = "FD"},  /* a file that tasks may fetch */
     {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */
-    {"--tape-fd", .value = "FD"},     /* gets the record too; see journal/tape.h */
+    {"--tape-fd", .value = "FD"},     /* gets the record too; see journal/replication_log.h */
     {0},
 };

@@ -16,7 +16,7 @@ int gang_launch_job(struct gang_job *job, const struct gang_resume *resume,
                     const struct gang_arguments *arguments, struct gang_error *error);
 
 /* A job that a subcommand runs for its own ends. Its output is not shown, unless it fails. */
-struct gang_errand {
+struct gang_internal_job {
     /* Gets each event, and returns true to have the run killed. May be NULL. */
     bool (*watch)(void *owner, const struct gang_run *run, const json_t *event);
     void *owner;
@@ -26,4 +26,5 @@ struct gang_errand {
     int interruption; /* the signal that we got, or 0 */
 };
 
-int gang_launch_errand(struct gang_job *job, struct gang_errand *errand, struct gang_error *error);
+int gang_launch_internal(struct gang_job *job, struct gang_internal_job *internal,
+                         struct gang_error *error);

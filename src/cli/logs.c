@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/find.h"
+#include "cli/follow.h"
 #include "host/spawn.h"
 #include "remote/client.h"
-#include "report/follow.h"
 #include "report/verdict.h"
 
 #include <string.h>

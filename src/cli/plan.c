@@ -6,7 +6,7 @@
 #include "cli/borrowed_flags.h"
 #include "cli/engines.h"
 #include "cli/job_options.h"
-#include "kubernetes/engine.h"
+#include "engine/kubernetes/engine.h"
 #include "report/table.h"
 #include "spec/command.h"
 

@@ -36,7 +36,7 @@ static void remove_record(const json_t *status)
 }
 
 static int run_trial(const struct tuner *tuner, const int knobs[GANG_KNOBS],
-                     struct gang_errand *errand)
+                     struct gang_internal_job *internal)
 {
     struct gang_job *job = gang_job_from_arguments(tuner->arguments, NULL, tuner->error);
     if (!job)
@@ -48,7 +48,7 @@ static int run_trial(const struct tuner *tuner, const int knobs[GANG_KNOBS],
     job->restarts = 0;
     for (int i = 0; i < job->role_count; i++)
         json_object_set_new(job->roles[i].program.env, "GANGLINE_TUNE", json_string("1"));
-    int status = gang_launch_errand(job, errand, tuner->error);
+    int status = gang_launch_internal(job, internal, tuner->error);
     gang_job_destroy(job);
     return status;
 }
@@ -75,13 +75,13 @@ static double measure(void *owner, const int knobs[GANG_KNOBS])
 {
     struct tuner *tuner = owner;
     struct gang_speed speed = tuner->speed;
-    struct gang_errand errand = {gang_speed_watch, &speed};
-    tuner->status = run_trial(tuner, knobs, &errand);
-    json_auto_t *final = errand.status;
-    bool has_run = final && (errand.was_cut || tuner->status == 0);
-    double result = gang_speed_conclude(&speed, !errand.was_cut) * has_run;
-    if (errand.interruption) {
-        tuner->status = GANG_EXIT_SIGNAL + errand.interruption;
+    struct gang_internal_job internal = {gang_speed_watch, &speed};
+    tuner->status = run_trial(tuner, knobs, &internal);
+    json_auto_t *final = internal.status;
+    bool has_run = final && (internal.was_cut || tuner->status == 0);
+    double result = gang_speed_conclude(&speed, !internal.was_cut) * has_run;
+    if (internal.interruption) {
+        tuner->status = GANG_EXIT_SIGNAL + internal.interruption;
         return -1;
     }
     if (has_run)
@@ -189,7 +189,7 @@ static int tune(const struct gang_arguments *arguments, struct gang_error *error
                           {metric ? GANG_BY_METRIC : GANG_BY_ANY, .seconds = (double)ms / 1000},
                           .error = error};
     snprintf(tuner.speed.metric.text, sizeof tuner.speed.metric.text, "%s", metric ?: "");
-    gang_knobs_survey(job, &tuner.search);
+    gang_knobs_discover(job, &tuner.search);
     tuner.search.is_fixed[GANG_KNOB_SPLIT] |= gang_option_value(arguments, "--workers") != NULL;
 
     gang_say(

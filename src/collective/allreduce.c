@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* An output this large would only push the board out of the cache. */
+/* An output this large would only push the shared memory segment out of the cache. */
 enum {
     LEAST_STREAMED = 4 << 20
 };
@@ -36,10 +36,10 @@ static int across_hosts(struct gang_group *group, const struct gang_reduction *r
     struct gang_view flat = {0};
     if (gang_group_flatten(group, out, &flat, error) < 0)
         return -1;
-    const char *own = group->board.count == 1 ? gang_view_whole(in) : NULL;
-    if (group->board.count > 1 && gang_within_allreduce(group, &partial, in, &flat, error) < 0)
+    const char *own = group->shm.count == 1 ? gang_view_whole(in) : NULL;
+    if (group->shm.count > 1 && gang_within_allreduce(group, &partial, in, &flat, error) < 0)
         return -1;
-    if (group->board.count == 1 && !own)
+    if (group->shm.count == 1 && !own)
         gang_view_copy(&flat, in);
     if (gang_between_allreduce(group, reduction, own ? own : flat.flat, flat.flat, flat.size,
                                error) < 0 ||
@@ -52,7 +52,7 @@ static int across_hosts(struct gang_group *group, const struct gang_reduction *r
 static int reduce_views(struct gang_group *group, const struct gang_reduction *reduction,
                         struct gang_view *in, struct gang_view *out, struct gang_error *error)
 {
-    if (group->mesh.count > 1)
+    if (group->tcp.count > 1)
         return across_hosts(group, reduction, in, out, error);
     if (group->size == 1) {
         gang_view_copy(out, in);
@@ -155,7 +155,7 @@ int gang_allreduce_execute(struct gang_group *group, const struct gang_match *ma
         return reduce_scaled(group, &reduction, total > 0 ? operation->weight / total : 0, &in,
                              &out, error);
     }
-    if (mean && operation->type == GANG_FLOAT16 && group->mesh.count > 1) {
+    if (mean && operation->type == GANG_FLOAT16 && group->tcp.count > 1) {
         /* Partial sums travel as halves, and could overflow where the mean does not. */
         double factor = 1;
         for (; reduction.divisor > 1; reduction.divisor /= 2)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collective/match.h"
-#include "collective/view.h"
+#include "collective/tensor_view.h"
 
 /* Whether the ranks' data can be reduced as it is, by gang_reduction_of. */
 bool gang_allreduce_is_plain(const struct gang_group *group, const struct gang_match *match);

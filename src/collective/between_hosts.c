@@ -18,26 +18,26 @@ static const struct gang_flow idle;
 static int transfer(struct gang_group *group, struct gang_flow out, struct gang_flow in,
                     struct gang_error *error)
 {
-    gang_patience_renew(&group->patience);
-    return gang_mesh_transfer(&group->mesh, out, in, error);
+    gang_waiter_renew(&group->waiter);
+    return gang_tcp_transfer(&group->tcp, out, in, error);
 }
 
-static bool suits_tree(const struct gang_mesh *mesh, size_t size)
+static bool suits_tree(const struct gang_tcp *tcp, size_t size)
 {
-    return mesh->count > 3 && size / (size_t)mesh->count < LEAST_RING_HOP;
+    return tcp->count > 3 && size / (size_t)tcp->count < LEAST_RING_HOP;
 }
 
 /* In each step, every host that has the data sends it to one that has not. */
 static int tree_broadcast(struct gang_group *group, int root, char *data, size_t size,
                           struct gang_error *error)
 {
-    const struct gang_mesh *mesh = &group->mesh;
-    int place = gang_mesh_host(mesh, -root);
-    for (int reach = 1; reach < mesh->count; reach *= 2) {
-        bool sends = place < reach && place + reach < mesh->count;
+    const struct gang_tcp *tcp = &group->tcp;
+    int place = gang_tcp_host(tcp, -root);
+    for (int reach = 1; reach < tcp->count; reach *= 2) {
+        bool sends = place < reach && place + reach < tcp->count;
         bool receives = place >= reach && place < 2 * reach;
-        if (transfer(group, (struct gang_flow){gang_mesh_host(mesh, reach), data, sends ? size : 0},
-                     (struct gang_flow){gang_mesh_host(mesh, -reach), data, receives ? size : 0},
+        if (transfer(group, (struct gang_flow){gang_tcp_host(tcp, reach), data, sends ? size : 0},
+                     (struct gang_flow){gang_tcp_host(tcp, -reach), data, receives ? size : 0},
                      error) < 0)
             return -1;
     }
@@ -48,23 +48,23 @@ static int tree_broadcast(struct gang_group *group, int root, char *data, size_t
 static int tree_allreduce(struct gang_group *group, const struct gang_reduction *reduction,
                           const char *in, char *out, size_t size, struct gang_error *error)
 {
-    const struct gang_mesh *mesh = &group->mesh;
+    const struct gang_tcp *tcp = &group->tcp;
     const struct gang_reduction partial = gang_reduction_partial(reduction);
     char *scratch = gang_buffer_reserve(&group->scratch, size);
     if (!scratch)
         return gang_fail(error, "out of memory");
-    for (int reach = 1; reach < mesh->count; reach *= 2) {
-        if (mesh->me & reach) {
-            if (transfer(group, (struct gang_flow){mesh->me - reach, (char *)in, size}, idle,
+    for (int reach = 1; reach < tcp->count; reach *= 2) {
+        if (tcp->me & reach) {
+            if (transfer(group, (struct gang_flow){tcp->me - reach, (char *)in, size}, idle,
                          error) < 0)
                 return -1;
             break;
         }
-        if (mesh->me + reach >= mesh->count)
+        if (tcp->me + reach >= tcp->count)
             continue;
-        if (transfer(group, idle, (struct gang_flow){mesh->me + reach, scratch, size}, error) < 0)
+        if (transfer(group, idle, (struct gang_flow){tcp->me + reach, scratch, size}, error) < 0)
             return -1;
-        bool last = 2 * reach >= mesh->count;
+        bool last = 2 * reach >= tcp->count;
         gang_reduce(last ? reduction : &partial, out, (const void *[]){in, scratch}, 2, size);
         in = out;
     }
@@ -76,7 +76,7 @@ static int tree_allreduce(struct gang_group *group, const struct gang_reduction 
  * everyone's part, and once more as the result. A piece is sent on as soon as it has been received
  * and reduced, so the link never waits for a whole step to end. */
 struct ring {
-    const struct gang_mesh *mesh;
+    const struct gang_tcp *tcp;
     size_t size, slice;
     size_t pieces; /* in a slice */
     size_t hops;
@@ -93,7 +93,7 @@ static struct piece piece_at(const struct ring *ring, size_t index, int behind)
     size_t hop = index / ring->pieces % ring->hops;
     size_t window = index / ring->pieces / ring->hops;
     size_t slice =
-        window * (size_t)ring->mesh->count + (size_t)gang_mesh_host(ring->mesh, -(int)hop - behind);
+        window * (size_t)ring->tcp->count + (size_t)gang_tcp_host(ring->tcp, -(int)hop - behind);
     size_t offset = slice * ring->slice + index % ring->pieces * PIECE;
     size_t end = GANG_MIN(GANG_MIN(offset + PIECE, (slice + 1) * ring->slice), ring->size);
     return (struct piece){GANG_MIN(offset, end), offset < end ? end - offset : 0, hop};
@@ -102,12 +102,12 @@ static struct piece piece_at(const struct ring *ring, size_t index, int behind)
 static int ring_allreduce(struct gang_group *group, const struct gang_reduction *reduction,
                           const char *in, char *out, size_t size, struct gang_error *error)
 {
-    struct gang_mesh *mesh = &group->mesh;
+    struct gang_tcp *tcp = &group->tcp;
     const struct gang_reduction partial = gang_reduction_partial(reduction);
-    size_t hosts = (size_t)mesh->count;
+    size_t hosts = (size_t)tcp->count;
     size_t slice = GANG_MIN((size + hosts * LINE - 1) / (hosts * LINE) * LINE,
                             (size_t)PIECES_IN_FLIGHT * PIECE);
-    const struct ring ring = {mesh, size, slice, (slice + PIECE - 1) / PIECE, 2 * hosts - 2};
+    const struct ring ring = {tcp, size, slice, (slice + PIECE - 1) / PIECE, 2 * hosts - 2};
     size_t total = (size + hosts * slice - 1) / (hosts * slice) * ring.hops * ring.pieces;
     size_t last_reducing_hop = hosts - 2;
     char *scratch = gang_buffer_reserve(&group->scratch, PIECE);
@@ -128,17 +128,17 @@ static int ring_allreduce(struct gang_group *group, const struct gang_reduction 
                             out + arriving.offset, (const void *[]){scratch, in + arriving.offset},
                             2, arriving.size);
             received++;
-            gang_patience_renew(&group->patience);
+            gang_waiter_renew(&group->waiter);
         } else if (received == receives_begun && received < total) {
             arriving = piece_at(&ring, receives_begun++, 1);
             char *place = arriving.hop <= last_reducing_hop ? scratch : out + arriving.offset;
-            receiving = (struct gang_flow){gang_mesh_host(mesh, -1), place, arriving.size};
+            receiving = (struct gang_flow){gang_tcp_host(tcp, -1), place, arriving.size};
         } else if (gang_flow_is_done(&sending) && sends_begun < total &&
                    (next.hop == 0 || received + ring.pieces > sends_begun)) {
             char *from = next.hop == 0 ? (char *)in : out;
-            sending = (struct gang_flow){gang_mesh_host(mesh, 1), from + next.offset, next.size};
+            sending = (struct gang_flow){gang_tcp_host(tcp, 1), from + next.offset, next.size};
             sends_begun++;
-        } else if (gang_mesh_advance(mesh, &sending, &receiving, error) < 0) {
+        } else if (gang_tcp_advance(tcp, &sending, &receiving, error) < 0) {
             return -1;
         }
     }
@@ -148,27 +148,27 @@ static int ring_allreduce(struct gang_group *group, const struct gang_reduction 
 int gang_between_allreduce(struct gang_group *group, const struct gang_reduction *reduction,
                            const char *in, char *out, size_t size, struct gang_error *error)
 {
-    return (suits_tree(&group->mesh, size) ? tree_allreduce : ring_allreduce)(group, reduction, in,
-                                                                              out, size, error);
+    return (suits_tree(&group->tcp, size) ? tree_allreduce : ring_allreduce)(group, reduction, in,
+                                                                             out, size, error);
 }
 
 int gang_between_broadcast(struct gang_group *group, int root_host, char *data, size_t size,
                            struct gang_error *error)
 {
-    struct gang_mesh *mesh = &group->mesh;
-    if (suits_tree(mesh, size))
+    struct gang_tcp *tcp = &group->tcp;
+    if (suits_tree(tcp, size))
         return tree_broadcast(group, root_host, data, size, error);
 
     /* A chain round the ring, in which each host passes bytes on as they come. */
-    bool passes_on = gang_mesh_host(mesh, 1) != root_host;
-    struct gang_flow in = {gang_mesh_host(mesh, -1), data, size, mesh->me == root_host ? size : 0};
-    struct gang_flow out = {gang_mesh_host(mesh, 1), data};
+    bool passes_on = gang_tcp_host(tcp, 1) != root_host;
+    struct gang_flow in = {gang_tcp_host(tcp, -1), data, size, tcp->me == root_host ? size : 0};
+    struct gang_flow out = {gang_tcp_host(tcp, 1), data};
     for (;;) {
         out.size = passes_on ? in.done : 0;
         if (gang_flow_is_done(&in) && gang_flow_is_done(&out))
             return 0;
-        gang_patience_renew(&group->patience);
-        if (gang_mesh_advance(mesh, &out, &in, error) < 0)
+        gang_waiter_renew(&group->waiter);
+        if (gang_tcp_advance(tcp, &out, &in, error) < 0)
             return -1;
     }
 }
@@ -186,16 +186,16 @@ static struct gang_flow block_flow(const struct gang_group *group, int peer, int
 int gang_between_allgather(struct gang_group *group, char *data, const size_t *offsets,
                            struct gang_error *error)
 {
-    const struct gang_mesh *mesh = &group->mesh;
-    for (int hop = 0; hop < mesh->count - 1; hop++) {
-        int leaving = gang_mesh_host(mesh, -hop);
-        int coming = gang_mesh_host(mesh, -hop - 1);
+    const struct gang_tcp *tcp = &group->tcp;
+    for (int hop = 0; hop < tcp->count - 1; hop++) {
+        int leaving = gang_tcp_host(tcp, -hop);
+        int coming = gang_tcp_host(tcp, -hop - 1);
         int blocks =
             GANG_MAX(gang_group_host_size(group, leaving), gang_group_host_size(group, coming));
         for (int nth = 0; nth < blocks; nth++)
             if (transfer(group,
-                         block_flow(group, gang_mesh_host(mesh, 1), leaving, nth, data, offsets),
-                         block_flow(group, gang_mesh_host(mesh, -1), coming, nth, data, offsets),
+                         block_flow(group, gang_tcp_host(tcp, 1), leaving, nth, data, offsets),
+                         block_flow(group, gang_tcp_host(tcp, -1), coming, nth, data, offsets),
                          error) < 0)
                 return -1;
     }

@@ -1,4 +1,4 @@
-/* Collectives among the hosts' leaders, over the mesh. There are at least two. */
+/* Collectives among the hosts' leaders, over the TCP mesh. There are at least two. */
 #pragma once
 
 #include "collective/group.h"

@@ -64,14 +64,14 @@ static void orphan(struct gang_request *request)
 void gang_comm_destroy(struct gang_comm *comm, const struct gang_error *why)
 {
     pthread_mutex_lock(&comm->lock);
-    comm->group.patience.is_cancelled = true;
+    comm->group.waiter.is_cancelled = true;
     while (comm->helped)
         pthread_cond_wait(&comm->changed, &comm->lock);
     struct gang_request *request;
     LIST_FOREACH(request, &comm->unclaimed, in_unclaimed)
         orphan(request);
     pthread_mutex_unlock(&comm->lock);
-    gang_patience_leave(&comm->group.patience, why);
+    gang_waiter_leave(&comm->group.waiter, why);
     gang_group_close(&comm->group);
     gang_matches_free(&comm->matches);
     pthread_cond_destroy(&comm->changed);
@@ -240,7 +240,7 @@ bool gang_poll(struct gang_request *request)
 void gang_hasten(struct gang_request *request)
 {
     struct gang_comm *comm = request->comm;
-    if (comm->group.mesh.count < 2 ||
+    if (comm->group.tcp.count < 2 ||
         request->entry.count * gang_types[request->operation.type].size < LEAST_HASTENED)
         return;
     pthread_mutex_lock(&comm->lock);

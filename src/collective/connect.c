@@ -34,7 +34,7 @@ struct meeting {
     struct gang_group *group;
     const json_t *members;
     int generation;
-    int board_fd;
+    int shm_fd;
     bool *expected; /* by rank: it has yet to dial us */
     int expected_count;
 };
@@ -48,7 +48,7 @@ static struct token make_token(const struct meeting *meeting, int from, int to)
 {
     const int32_t subject[] = {meeting->generation, from, to};
     return (struct token){from,
-                          gang_key_derive(&meeting->group->link.key, subject, sizeof subject)};
+                          gang_key_derive(&meeting->group->agent.key, subject, sizeof subject)};
 }
 
 static bool is_genuine(const struct meeting *meeting, const struct token *token)
@@ -97,7 +97,7 @@ static int receive_token(struct arrival *arrival, bool takes_fd)
 static int await_socket(struct meeting *meeting, int fd, short events, struct gang_error *error)
 {
     while (poll(&(struct pollfd){.fd = fd, .events = events}, 1, GANG_NAP_MS) <= 0)
-        if (gang_patience_check(&meeting->group->patience, error) < 0)
+        if (gang_waiter_check(&meeting->group->waiter, error) < 0)
             return -1;
     return 0;
 }
@@ -112,23 +112,23 @@ static int dial(struct meeting *meeting, int rank, size_t field, struct gang_err
         return gang_take_fd(&fd);
     struct gang_error how;
     gang_fail_errno(&how, "cannot be reached at %s", endpoint);
-    return gang_patience_fail_on(&meeting->group->patience, rank, how.text, error);
+    return gang_waiter_fail_on(&meeting->group->waiter, rank, how.text, error);
 }
 
-/* Reads the token of the rank that we dialed, and from our own leader the board. */
-static int hear_answer(struct meeting *meeting, int fd, int rank, bool with_board,
+/* Reads the token of the rank that we dialed, and from our own leader the shared memory segment. */
+static int hear_answer(struct meeting *meeting, int fd, int rank, bool with_shm,
                        struct gang_error *error)
 {
     struct arrival answer = {.fd = fd, .passed_fd = -1};
     int result;
-    while ((result = receive_token(&answer, with_board)) == 0)
+    while ((result = receive_token(&answer, with_shm)) == 0)
         if (await_socket(meeting, fd, POLLIN, error) < 0)
             return -1;
-    GANG_AUTO_CLOSE int board_fd = answer.passed_fd;
+    GANG_AUTO_CLOSE int shm_fd = answer.passed_fd;
     if (result < 0 || answer.token.rank != rank || !is_genuine(meeting, &answer.token))
-        return gang_patience_fail_on(&meeting->group->patience, rank,
-                                     "did not answer with the job's secret", error);
-    return with_board ? gang_board_map(&meeting->group->board, board_fd, error) : 0;
+        return gang_waiter_fail_on(&meeting->group->waiter, rank,
+                                   "did not answer with the job's secret", error);
+    return with_shm ? gang_shm_map(&meeting->group->shm, shm_fd, error) : 0;
 }
 
 /* Closes or keeps the caller's socket once its token is whole. A stranger is simply dropped. */
@@ -144,22 +144,22 @@ static void hear_caller(struct meeting *meeting, struct arrival *caller)
         !meeting->expected[rank])
         return;
     int host = group->host_of[rank];
-    if (send_token(meeting, fd, rank, host == group->mesh.me ? meeting->board_fd : -1) < 0)
+    if (send_token(meeting, fd, rank, host == group->tcp.me ? meeting->shm_fd : -1) < 0)
         return;
-    if (host != group->mesh.me)
-        group->mesh.peers[host].fd = gang_take_fd(&fd);
+    if (host != group->tcp.me)
+        group->tcp.peers[host].fd = gang_take_fd(&fd);
     meeting->expected[rank] = false;
     meeting->expected_count--;
 }
 
 static int check_expected(struct meeting *meeting, struct gang_error *error)
 {
-    struct gang_patience *patience = &meeting->group->patience;
-    if (gang_patience_check(patience, error) < 0)
+    struct gang_waiter *waiter = &meeting->group->waiter;
+    if (gang_waiter_check(waiter, error) < 0)
         return -1;
     for (int rank = 0; rank < meeting->group->size; rank++)
-        if (meeting->expected[rank] && patience->gone[rank])
-            return gang_patience_fail_on(patience, rank, "has gone", error);
+        if (meeting->expected[rank] && waiter->gone[rank])
+            return gang_waiter_fail_on(waiter, rank, "has gone", error);
     return 0;
 }
 
@@ -208,28 +208,28 @@ static void expect(struct meeting *meeting, int rank)
 static int connect_leader(struct meeting *meeting, const int listeners[LISTENERS],
                           struct gang_error *error)
 {
-    struct gang_board *board = &meeting->group->board;
-    struct gang_mesh *mesh = &meeting->group->mesh;
-    GANG_AUTO_CLOSE int board_fd = board->count > 1 ? gang_board_make(board->count, error) : -1;
-    if (board->count > 1 && (board_fd < 0 || gang_board_map(board, board_fd, error) < 0))
+    struct gang_shm *shm = &meeting->group->shm;
+    struct gang_tcp *tcp = &meeting->group->tcp;
+    GANG_AUTO_CLOSE int shm_fd = shm->count > 1 ? gang_shm_make(shm->count, error) : -1;
+    if (shm->count > 1 && (shm_fd < 0 || gang_shm_map(shm, shm_fd, error) < 0))
         return -1;
-    meeting->board_fd = board_fd;
-    for (int local = 1; local < board->count; local++)
-        expect(meeting, board->ranks[local]);
+    meeting->shm_fd = shm_fd;
+    for (int local = 1; local < shm->count; local++)
+        expect(meeting, shm->ranks[local]);
 
     /* All dial before any listens for an answer, so nobody waits in a circle. */
-    for (int host = 0; host < mesh->count; host++) {
-        struct gang_peer *peer = &mesh->peers[host];
-        if (!gang_mesh_is_neighbour(mesh, host))
+    for (int host = 0; host < tcp->count; host++) {
+        struct gang_peer *peer = &tcp->peers[host];
+        if (!gang_tcp_is_neighbour(tcp, host))
             continue;
-        if (host > mesh->me)
+        if (host > tcp->me)
             expect(meeting, peer->rank);
         else if ((peer->fd = dial(meeting, peer->rank, GANG_MEMBER_NETWORK, error)) < 0)
             return -1;
     }
     if (accept_all(meeting, listeners, error) < 0)
         return -1;
-    for (const struct gang_peer *peer = mesh->peers; peer < mesh->peers + mesh->me; peer++)
+    for (const struct gang_peer *peer = tcp->peers; peer < tcp->peers + tcp->me; peer++)
         if (peer->fd >= 0 && hear_answer(meeting, peer->fd, peer->rank, false, error) < 0)
             return -1;
     return 0;
@@ -247,7 +247,7 @@ int gang_group_connect(struct gang_group *group, const json_t *answer, int netwo
                               .expected = expected};
     if (gang_group_leads(group))
         return connect_leader(&meeting, (const int[]){network, local}, error);
-    int leader = group->board.ranks[0];
+    int leader = group->shm.ranks[0];
     GANG_AUTO_CLOSE int fd = dial(&meeting, leader, GANG_MEMBER_LOCAL, error);
     return fd < 0 ? -1 : hear_answer(&meeting, fd, leader, true, error);
 }

@@ -10,6 +10,7 @@ enum {
     GANG_MEMBER_LOCAL
 };
 
-/* Fills in the board and the mesh. `network` and `local` are our listening sockets. */
+/* Fills in the shared memory segment and the TCP mesh. `network` and `local` are our listening
+ * sockets. */
 int gang_group_connect(struct gang_group *group, const json_t *answer, int network, int local,
                        struct gang_error *error);

@@ -89,7 +89,7 @@ int gang_execute_from_notices(struct gang_group *group, const struct gang_match 
     enum gang_kind kind = operation->kind;
     if (kind >= GANG_BARRIER || (kind != GANG_ALLGATHER && match->parts[0].entry.count == 0))
         return 1;
-    if (match->first_round != group->patience.round)
+    if (match->first_round != group->waiter.round)
         return 0;
     for (int rank = 0; rank < group->size; rank++)
         if (!match->parts[rank].entry.has_data &&
@@ -119,7 +119,7 @@ int gang_execute_from_notices(struct gang_group *group, const struct gang_match 
 static int local_number(const struct gang_group *group, int rank)
 {
     int local = 0;
-    while (group->board.ranks[local] != rank)
+    while (group->shm.ranks[local] != rank)
         local++;
     return local;
 }
@@ -130,14 +130,14 @@ static int broadcast(struct gang_group *group, const struct gang_operation *oper
     struct gang_view in = gang_view_inputs(operation);
     struct gang_view out = gang_view_outputs(operation);
     int root_host = group->host_of[operation->root];
-    bool at_source = root_host == group->mesh.me;
+    bool at_source = root_host == group->tcp.me;
     if (group->rank == operation->root)
         gang_view_copy(&out, &in);
     if (at_source &&
         gang_within_broadcast(group, local_number(group, operation->root), &out, error) < 0)
         return -1;
 
-    if (group->mesh.count > 1 && gang_group_leads(group)) {
+    if (group->tcp.count > 1 && gang_group_leads(group)) {
         struct gang_view flat;
         if (gang_group_flatten(group, &out, &flat, error) < 0)
             return -1;
@@ -158,7 +158,7 @@ static int share_blocks(struct gang_group *group, char *data, bool own, struct g
     for (int rank = 0; rank < group->size; rank++) {
         struct gang_view block =
             gang_view_flat(data + offsets[rank], offsets[rank + 1] - offsets[rank]);
-        if ((group->host_of[rank] == group->mesh.me) == own &&
+        if ((group->host_of[rank] == group->tcp.me) == own &&
             gang_within_broadcast(group, own ? local_number(group, rank) : 0, &block, error) < 0)
             return -1;
     }

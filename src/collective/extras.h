@@ -30,7 +30,7 @@ GANG_API struct gang_comm *gang_set_find(int id, struct gang_error *error);
 GANG_API bool gang_sets_have_lost_a_rank(void);
 
 /* Each changes nothing if it is 0. It must not be called during a wait. */
-GANG_API void gang_set_patience(struct gang_comm *comm, int warning_ms, int limit_ms);
+GANG_API void gang_set_timeouts(struct gang_comm *comm, int warning_ms, int limit_ms);
 
 /* A trace in Chrome's format, of the operations of every rank. All ranks start it, and only the
  * one that gives a `path` writes; the file is whole after each operation. */

@@ -15,9 +15,9 @@ static int allocate(struct gang_group *group, struct gang_error *error)
     group->host_start = calloc(size + 1, sizeof(int));
     group->sources = calloc(size, sizeof *group->sources);
     group->offsets = calloc(size + 1, sizeof *group->offsets);
-    group->mesh.peers = calloc(size, sizeof *group->mesh.peers);
+    group->tcp.peers = calloc(size, sizeof *group->tcp.peers);
     if (!group->host_of || !group->by_host || !group->host_start || !group->sources ||
-        !group->offsets || !group->mesh.peers)
+        !group->offsets || !group->tcp.peers)
         return gang_fail(error, "out of memory");
     return 0;
 }
@@ -31,21 +31,22 @@ static void arrange(struct gang_group *group)
             if (group->host_of[rank] != host)
                 continue;
             if (rank == group->rank)
-                group->board.me = placed - group->host_start[host];
+                group->shm.me = placed - group->host_start[host];
             group->by_host[placed++] = rank;
         }
         group->host_start[host + 1] = placed;
-        group->mesh.peers[host] =
+        group->tcp.peers[host] =
             (struct gang_peer){.fd = -1, .rank = group->by_host[group->host_start[host]]};
-        group->mesh.count++;
+        group->tcp.count++;
     }
-    group->mesh.me = group->host_of[group->rank];
-    group->board.count = gang_group_host_size(group, group->mesh.me);
-    group->board.ranks = group->by_host + group->host_start[group->mesh.me];
-    group->board.patience = group->mesh.patience = &group->patience;
+    group->tcp.me = group->host_of[group->rank];
+    group->shm.count = gang_group_host_size(group, group->tcp.me);
+    group->shm.ranks = group->by_host + group->host_start[group->tcp.me];
+    group->shm.waiter = group->tcp.waiter = &group->waiter;
 }
 
-/* Ranks share a board if the coordinator saw them on one host, and each offers a local socket. */
+/* Ranks share a shared memory segment if the coordinator saw them on one host, and each offers a
+ * local socket. */
 static int find_hosts(struct gang_group *group, const json_t *members, int most_hosts,
                       struct gang_error *error)
 {
@@ -112,107 +113,109 @@ static int stand_alone(struct gang_group *group, struct gang_error *error)
     group->size = 1;
     if (allocate(group, error) < 0)
         return -1;
-    gang_link_close(&group->link);
+    gang_agent_channel_close(&group->agent);
     arrange(group);
     return 0;
 }
 
 static int join(struct gang_group *group, struct gang_error *error)
 {
-    struct gang_link *link = &group->link;
+    struct gang_agent_channel *agent = &group->agent;
     __attribute__((cleanup(gang_doors_close))) struct gang_doors doors;
-    group->patience.describe = describe_joining;
-    if (gang_doors_open(&doors, link->address.text, error) < 0 ||
-        gang_link_send(link,
-                       json_pack("{ss ss ss}", "type", "join", "network",
-                                 doors.network_endpoint.text, "local", doors.local_endpoint.text),
-                       NULL, 0, error) < 0)
+    group->waiter.describe = describe_joining;
+    if (gang_doors_open(&doors, agent->address.text, error) < 0 ||
+        gang_agent_channel_send(agent,
+                                json_pack("{ss ss ss}", "type", "join", "network",
+                                          doors.network_endpoint.text, "local",
+                                          doors.local_endpoint.text),
+                                NULL, 0, error) < 0)
         return -1;
-    const json_t *answer = gang_patience_await_members(&group->patience, error);
+    const json_t *answer = gang_waiter_await_members(&group->waiter, error);
     if (!answer)
         return -1;
     /* An elastic job may have fewer ranks than it began with, and in another order. */
-    group->rank = gang_json_int_or(answer, "rank", link->rank);
+    group->rank = gang_json_int_or(answer, "rank", agent->rank);
     group->size = (int)json_array_size(json_object_get(answer, "members"));
-    if (group->size > link->size || group->rank < 0 || group->rank >= group->size)
+    if (group->size > agent->size || group->rank < 0 || group->rank >= group->size)
         return gang_fail(error, "the coordinator lists other ranks than the agent");
-    if (meet(group, answer, link->size, &doors, error) < 0)
+    if (meet(group, answer, agent->size, &doors, error) < 0)
         return -1;
-    return gang_link_send(link,
-                          json_pack("{ss ss ss}", "type", "connected", "transport",
-                                    gang_group_transport(group), "kernels", group->kernels->name),
-                          NULL, 0, error);
+    return gang_agent_channel_send(agent,
+                                   json_pack("{ss ss ss}", "type", "connected", "transport",
+                                             gang_group_transport(group), "kernels",
+                                             group->kernels->name),
+                                   NULL, 0, error);
 }
 
-static const struct gang_group closed = {.link = {.line.fd = -1, .size = 1}};
+static const struct gang_group closed = {.agent = {.channel.fd = -1, .size = 1}};
 
 int gang_group_open(struct gang_group *group, struct gang_error *error)
 {
     *group = closed;
     group->kernels = gang_kernels_choose();
-    if (gang_link_is_offered() && gang_link_open(&group->link, error) < 0)
+    if (gang_agent_channel_is_offered() && gang_agent_channel_open(&group->agent, error) < 0)
         return -1;
-    if (group->link.rank < 0)
+    if (group->agent.rank < 0)
         return gang_fail(error, "this task is a service, so it has no rank and takes no part in "
                                 "collectives; set \"service: false\" on its role if it should");
-    if (gang_patience_open(&group->patience, &group->link, error) < 0)
+    if (gang_waiter_open(&group->waiter, &group->agent, error) < 0)
         return -1;
-    return (group->link.size > 1 ? join : stand_alone)(group, error);
+    return (group->agent.size > 1 ? join : stand_alone)(group, error);
 }
 
-/* It has a link of its own, only to hear who has gone. */
+/* It has a channel of its own, only to hear who has gone. */
 int gang_group_open_subset(struct gang_group *group, const struct gang_subset *subset,
                            struct gang_error *error)
 {
     const struct gang_group *world = subset->world;
-    struct gang_link *link = &group->link;
-    struct gang_patience *patience = &group->patience;
+    struct gang_agent_channel *agent = &group->agent;
+    struct gang_waiter *waiter = &group->waiter;
     size_t size = json_array_size(subset->members);
     *group = closed;
     group->kernels = world->kernels;
-    if (size > 1 && (gang_link_open(link, error) < 0 ||
-                     gang_link_send(link, json_pack("{ss}", "type", "listen"), NULL, 0, error) < 0))
+    if (size > 1 &&
+        (gang_agent_channel_open(agent, error) < 0 ||
+         gang_agent_channel_send(agent, json_pack("{ss}", "type", "listen"), NULL, 0, error) < 0))
         return -1;
     while (subset->ranks[group->rank] != world->rank)
         group->rank++;
-    link->rank = group->rank;
-    link->size = group->size = (int)size;
-    link->stall_ms = world->link.stall_ms;
-    link->key = gang_key_derive(&world->link.key, &subset->serial, sizeof subset->serial);
-    if (gang_patience_open(patience, link, error) < 0)
+    agent->rank = group->rank;
+    agent->size = group->size = (int)size;
+    agent->stall_ms = world->agent.stall_ms;
+    agent->key = gang_key_derive(&world->agent.key, &subset->serial, sizeof subset->serial);
+    if (gang_waiter_open(waiter, agent, error) < 0)
         return -1;
-    patience->describe = describe_joining;
-    patience->warning_ms = world->patience.warning_ms;
-    patience->members =
-        json_pack("{sI sO}", "generation",
-                  (json_int_t)gang_json_integer(world->patience.members, "generation"), "members",
-                  subset->members);
-    if (!patience->members || !(patience->world_ranks = calloc(size, sizeof(int))))
+    waiter->describe = describe_joining;
+    waiter->warning_ms = world->waiter.warning_ms;
+    waiter->members = json_pack("{sI sO}", "generation",
+                                (json_int_t)gang_json_integer(world->waiter.members, "generation"),
+                                "members", subset->members);
+    if (!waiter->members || !(waiter->world_ranks = calloc(size, sizeof(int))))
         return gang_fail_memory(error);
-    memcpy(patience->world_ranks, subset->ranks, size * sizeof(int));
-    return size > 1 ? meet(group, patience->members, world->size, subset->doors, error)
+    memcpy(waiter->world_ranks, subset->ranks, size * sizeof(int));
+    return size > 1 ? meet(group, waiter->members, world->size, subset->doors, error)
                     : stand_alone(group, error);
 }
 
 void gang_group_disconnect(struct gang_group *group)
 {
-    gang_close_at(&group->link.line.fd);
-    for (int host = 0; host < group->mesh.count; host++)
-        gang_close_at(&group->mesh.peers[host].fd);
+    gang_close_at(&group->agent.channel.fd);
+    for (int host = 0; host < group->tcp.count; host++)
+        gang_close_at(&group->tcp.peers[host].fd);
 }
 
 void gang_group_close(struct gang_group *group)
 {
     gang_group_disconnect(group);
-    for (int host = 0; host < group->mesh.count; host++)
-        free(group->mesh.peers[host].ahead);
-    gang_link_close(&group->link);
-    gang_board_unmap(&group->board);
-    gang_patience_close(&group->patience);
+    for (int host = 0; host < group->tcp.count; host++)
+        free(group->tcp.peers[host].ahead);
+    gang_agent_channel_close(&group->agent);
+    gang_shm_unmap(&group->shm);
+    gang_waiter_close(&group->waiter);
     gang_buffer_free(&group->scratch);
     gang_buffer_free(&group->fusion);
     gang_buffer_free(&group->notices);
-    free(group->mesh.peers);
+    free(group->tcp.peers);
     free(group->offsets);
     free(group->sources);
     free(group->host_start);
@@ -222,7 +225,7 @@ void gang_group_close(struct gang_group *group)
 
 const char *gang_group_transport(const struct gang_group *group)
 {
-    if (group->mesh.count == 1)
+    if (group->tcp.count == 1)
         return group->size == 1 ? "none" : "shm";
-    return group->mesh.count == group->size ? "tcp" : "shm+tcp";
+    return group->tcp.count == group->size ? "tcp" : "shm+tcp";
 }

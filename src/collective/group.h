@@ -1,9 +1,9 @@
 /* The ranks of a job, host by host, and the transports between them. */
 #pragma once
 
-#include "collective/board.h"
-#include "collective/mesh.h"
 #include "collective/reduce.h"
+#include "collective/transport/shm.h"
+#include "collective/transport/tcp.h"
 
 struct gang_group {
     int rank, size;
@@ -11,17 +11,18 @@ struct gang_group {
     int *by_host;    /* the ranks, host by host and in order on each */
     int *host_start; /* where each host's begin in that, and after the last, `size` */
 
-    struct gang_link link;
-    struct gang_patience patience;
-    struct gang_board board;
-    struct gang_mesh mesh; /* only a host's leader has connections */
+    struct gang_agent_channel agent;
+    struct gang_waiter waiter;
+    struct gang_shm shm;
+    struct gang_tcp tcp; /* only a host's leader has connections */
     const struct gang_kernels *kernels;
 
     const void **sources;       /* room for a pointer for each rank */
     size_t *offsets;            /* and for where each one's block starts, and the last ends */
     struct gang_buffer scratch; /* for what is received and then reduced */
     struct gang_buffer fusion;  /* tensors made contiguous for the network */
-    struct gang_buffer notices; /* the last round's, when they are not on the board */
+    struct gang_buffer
+        notices; /* the last round's, when they are not in the shared memory segment */
 };
 
 /* Joins the other ranks and connects to them. Outside a job it makes a group of one. Whether it
@@ -57,7 +58,7 @@ const char *gang_group_transport(const struct gang_group *group);
 
 static inline bool gang_group_leads(const struct gang_group *group)
 {
-    return group->board.me == 0;
+    return group->shm.me == 0;
 }
 
 static inline int gang_group_host_size(const struct gang_group *group, int host)

@@ -7,8 +7,8 @@
 
 /* Between two ranks, the size up to which riding in the notice beats a transfer of its own. */
 enum {
-    BOARD_DATA_LIMIT = 16 << 10,
-    MESH_DATA_LIMIT = 128 << 10,
+    SHM_DATA_LIMIT = 16 << 10,
+    TCP_DATA_LIMIT = 128 << 10,
     LEAST_DATA_LIMIT = 64
 };
 
@@ -22,7 +22,7 @@ size_t gang_round_data_limit(const struct gang_group *group)
     /* With more ranks, each receives more copies, while a transfer of its own stays as cheap. */
     size_t others = (size_t)GANG_MAX(group->size - 1, 1);
     size_t limit =
-        group->mesh.count > 1 ? MESH_DATA_LIMIT / (others * others) : BOARD_DATA_LIMIT / others;
+        group->tcp.count > 1 ? TCP_DATA_LIMIT / (others * others) : SHM_DATA_LIMIT / others;
     return GANG_MAX(limit, (size_t)LEAST_DATA_LIMIT);
 }
 
@@ -35,7 +35,7 @@ struct gang_notice *gang_round_begin(struct gang_group *group, struct gang_error
         return NULL;
     }
     all->size = PREFIX;
-    void *room = group->board.count > 1 ? gang_board_mine(&group->board) : all->data + PREFIX;
+    void *room = group->shm.count > 1 ? gang_shm_mine(&group->shm) : all->data + PREFIX;
     struct gang_notice *notice = room;
     *notice = (struct gang_notice){sizeof *notice, group->rank};
     return notice;
@@ -66,7 +66,7 @@ static int count_ranks(const struct gang_group *group, int first_distance, int h
 {
     int ranks = 0;
     for (int i = 0; i < hosts; i++)
-        ranks += gang_group_host_size(group, gang_mesh_host(&group->mesh, first_distance + i));
+        ranks += gang_group_host_size(group, gang_tcp_host(&group->tcp, first_distance + i));
     return ranks;
 }
 
@@ -74,7 +74,7 @@ static int count_ranks(const struct gang_group *group, int first_distance, int h
  * from that far ahead. */
 static int swap_notices(struct gang_group *group, int distance, int hosts, struct gang_error *error)
 {
-    struct gang_mesh *mesh = &group->mesh;
+    struct gang_tcp *tcp = &group->tcp;
     struct gang_buffer *all = &group->notices;
     size_t end = PREFIX;
     for (int left = count_ranks(group, 0, hosts); left > 0; left--)
@@ -82,10 +82,10 @@ static int swap_notices(struct gang_group *group, int distance, int hosts, struc
     memcpy(all->data, &(uint64_t){end - PREFIX}, PREFIX);
 
     uint64_t length;
-    struct gang_flow out = {gang_mesh_host(mesh, -distance), all->data, end};
-    struct gang_flow in = {gang_mesh_host(mesh, distance), (char *)&length, PREFIX};
+    struct gang_flow out = {gang_tcp_host(tcp, -distance), all->data, end};
+    struct gang_flow in = {gang_tcp_host(tcp, distance), (char *)&length, PREFIX};
     while (!gang_flow_is_done(&in))
-        if (gang_mesh_advance(mesh, &out, &in, error) < 0)
+        if (gang_tcp_advance(tcp, &out, &in, error) < 0)
             return -1;
 
     int coming = count_ranks(group, distance, hosts);
@@ -95,7 +95,7 @@ static int swap_notices(struct gang_group *group, int distance, int hosts, struc
     if (!in.bytes)
         return gang_fail(error, "out of memory");
     out.bytes = all->data; /* which may have moved */
-    if (gang_mesh_transfer(mesh, out, in, error) < 0)
+    if (gang_tcp_transfer(tcp, out, in, error) < 0)
         return -1;
     all->size += length;
     return check_notices(group, all->size - length, coming, error);
@@ -105,16 +105,16 @@ static int swap_notices(struct gang_group *group, int distance, int hosts, struc
 static int gather_on_leader(struct gang_group *group, struct gang_error *error)
 {
     struct gang_buffer *all = &group->notices;
-    for (int local = 0; group->board.count > 1 && local < group->board.count; local++) {
-        const struct gang_notice *notice = (const void *)gang_board_theirs(&group->board, local);
+    for (int local = 0; group->shm.count > 1 && local < group->shm.count; local++) {
+        const struct gang_notice *notice = (const void *)gang_shm_theirs(&group->shm, local);
         gang_buffer_append(all, notice, notice->size);
     }
-    if (group->board.count == 1)
+    if (group->shm.count == 1)
         all->size += notice_at(all, PREFIX)->size;
     if (all->failed)
         return gang_fail(error, "out of memory");
-    for (int distance = 1; distance < group->mesh.count; distance *= 2)
-        if (swap_notices(group, distance, GANG_MIN(distance, group->mesh.count - distance), error) <
+    for (int distance = 1; distance < group->tcp.count; distance *= 2)
+        if (swap_notices(group, distance, GANG_MIN(distance, group->tcp.count - distance), error) <
             0)
             return -1;
     memcpy(all->data, &(uint64_t){all->size}, PREFIX);
@@ -124,20 +124,20 @@ static int gather_on_leader(struct gang_group *group, struct gang_error *error)
 /* The first page tells how long the whole is. */
 static int share_from_leader(struct gang_group *group, struct gang_error *error)
 {
-    struct gang_board *board = &group->board;
+    struct gang_shm *shm = &group->shm;
     struct gang_buffer *all = &group->notices;
     if (gang_group_leads(group))
-        memcpy(gang_board_mine(board), all->data, GANG_MIN(all->size, (size_t)GANG_PAGE_SIZE));
-    if (gang_board_sync(board, error) < 0)
+        memcpy(gang_shm_mine(shm), all->data, GANG_MIN(all->size, (size_t)GANG_PAGE_SIZE));
+    if (gang_shm_sync(shm, error) < 0)
         return -1;
     uint64_t total;
-    memcpy(&total, gang_board_theirs(board, 0), PREFIX);
+    memcpy(&total, gang_shm_theirs(shm, 0), PREFIX);
     size_t first = GANG_MIN(total, (size_t)GANG_PAGE_SIZE);
     if (!gang_group_leads(group)) {
         gang_buffer_clear(all);
         if (!gang_buffer_reserve(all, total))
             return gang_fail(error, "out of memory");
-        memcpy(all->data, gang_board_theirs(board, 0), first);
+        memcpy(all->data, gang_shm_theirs(shm, 0), first);
         all->size = total;
     }
     struct gang_view rest = gang_view_flat(all->data + first, total - first);
@@ -147,18 +147,18 @@ static int share_from_leader(struct gang_group *group, struct gang_error *error)
 int gang_round_exchange(struct gang_group *group, const struct gang_notice **notices,
                         struct gang_error *error)
 {
-    struct gang_board *board = &group->board;
-    group->patience.round++;
-    if (board->count > 1 && gang_board_sync(board, error) < 0)
+    struct gang_shm *shm = &group->shm;
+    group->waiter.round++;
+    if (shm->count > 1 && gang_shm_sync(shm, error) < 0)
         return -1;
-    if (board->count > 1 && group->mesh.count == 1) {
+    if (shm->count > 1 && group->tcp.count == 1) {
         for (int rank = 0; rank < group->size; rank++)
-            notices[rank] = (const void *)gang_board_theirs(board, rank);
+            notices[rank] = (const void *)gang_shm_theirs(shm, rank);
         return 0;
     }
 
     if ((gang_group_leads(group) && gather_on_leader(group, error) < 0) ||
-        (board->count > 1 && share_from_leader(group, error) < 0))
+        (shm->count > 1 && share_from_leader(group, error) < 0))
         return -1;
     const struct gang_buffer *all = &group->notices;
     memset(notices, 0, (size_t)group->size * sizeof *notices);

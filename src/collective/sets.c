@@ -1,5 +1,5 @@
-/* Process sets. Each is a whole communicator, with a board and connections of its own, so the ranks
- * outside it have nothing to do. */
+/* Process sets. Each is a whole communicator, with a shared memory segment and connections of its
+ * own, so the ranks outside it have nothing to do. */
 #include "collective/comm.h"
 
 #include "base/memory.h"
@@ -45,7 +45,7 @@ int gang_set_add(int id, const int *ranks, int count, struct gang_error *error)
     __attribute__((cleanup(gang_doors_close))) struct gang_doors doors = {-1, -1};
     struct gang_gathered all;
     if ((is_member && count > 1 &&
-         gang_doors_open(&doors, world->group.link.address.text, error) < 0) ||
+         gang_doors_open(&doors, world->group.agent.address.text, error) < 0) ||
         gang_allgather(world, &doors, sizeof doors, GANG_UINT8, &all, error) < 0)
         return -1;
     json_auto_t *members = list_members(&world->group, all.data, ranks, count);
@@ -120,12 +120,12 @@ bool gang_sets_have_lost_a_rank(void)
     return result;
 }
 
-void gang_set_patience(struct gang_comm *comm, int warning_ms, int limit_ms)
+void gang_set_timeouts(struct gang_comm *comm, int warning_ms, int limit_ms)
 {
     if (warning_ms > 0)
-        comm->group.patience.warning_ms = warning_ms;
+        comm->group.waiter.warning_ms = warning_ms;
     if (limit_ms > 0)
-        comm->group.link.stall_ms = limit_ms;
+        comm->group.agent.stall_ms = limit_ms;
 }
 
 void gang_sets_close(void)

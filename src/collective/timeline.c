@@ -96,7 +96,7 @@ void gang_timeline_add(const struct gang_group *group, const struct gang_match *
     int64_t now = GANG_MAX(gang_timeline_now(), began);
     for (int part = 0; trace.fd >= 0 && began >= trace.start && part < group->size; part++) {
         const struct gang_entry *entry = &match->parts[part].entry;
-        int rank = gang_patience_world_rank(&group->patience, part);
+        int rank = gang_waiter_world_rank(&group->waiter, part);
         json_int_t lane = find_lane(rank, lane_name);
         bool is_timed = !match->parts[part].is_stand_in && entry->time >= trace.start &&
                         entry->time <= began; /* hosts' clocks differ */

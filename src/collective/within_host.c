@@ -20,8 +20,8 @@ struct slicing {
 /* Cores that share no cache, as on two chiplets or sockets, hand lines to each other more slowly
  * than through memory; for cores that do share one it is the other way round. A virtual machine is
  * not told which it has, and that can change. So a long all-reduce tries a few steps of each way of
- * writing to the board, and keeps the quicker. The choice is each rank's own, and does not alter
- * the result. */
+ * writing to the shared memory segment, and keeps the quicker. The choice is each rank's own, and
+ * does not alter the result. */
 enum {
     SETTLING_STEPS = 2,
     TRIAL_STEPS = 5,
@@ -59,11 +59,11 @@ static struct span slice_of(const struct slicing *slicing, size_t chunk, int loc
 static void stage(struct gang_group *group, const struct slicing *slicing, size_t chunk,
                   struct gang_view *in, bool bypass)
 {
-    const struct gang_board *board = &group->board;
-    for (int local = 0; local < board->count; local++) {
+    const struct gang_shm *shm = &group->shm;
+    for (int local = 0; local < shm->count; local++) {
         struct span span = slice_of(slicing, chunk, local);
-        char *place = gang_board_mine(board) + (size_t)local * slicing->slice;
-        for (size_t done = 0, size; local != board->me && done < span.size; done += size) {
+        char *place = gang_shm_mine(shm) + (size_t)local * slicing->slice;
+        for (size_t done = 0, size; local != shm->me && done < span.size; done += size) {
             size = span.size - done;
             const char *from = gang_view_at(in, span.offset + done, &size);
             (bypass ? group->kernels->stream : memcpy)(place + done, from, size);
@@ -75,32 +75,32 @@ static void reduce_own(struct gang_group *group, const struct gang_reduction *re
                        const struct slicing *slicing, size_t chunk, struct gang_view *in,
                        struct gang_view *out, bool bypass)
 {
-    struct gang_board *board = &group->board;
+    struct gang_shm *shm = &group->shm;
     _Alignas(LINE) char block[BLOCK];
-    struct span span = slice_of(slicing, chunk, board->me);
+    struct span span = slice_of(slicing, chunk, shm->me);
     for (size_t done = 0, size; done < span.size; done += size) {
-        size_t place = (size_t)board->me * slicing->slice + done;
-        for (int local = 0; local < board->count; local++)
-            group->sources[local] = gang_board_theirs(board, local) + place;
+        size_t place = (size_t)shm->me * slicing->slice + done;
+        for (int local = 0; local < shm->count; local++)
+            group->sources[local] = gang_shm_theirs(shm, local) + place;
         size = GANG_MIN(span.size - done, (size_t)BLOCK);
-        group->sources[board->me] = gang_view_at(in, span.offset + done, &size);
-        char *result = bypass ? block : gang_board_mine(board) + place;
-        gang_reduce(reduction, result, group->sources, board->count, size);
+        group->sources[shm->me] = gang_view_at(in, span.offset + done, &size);
+        char *result = bypass ? block : gang_shm_mine(shm) + place;
+        gang_reduce(reduction, result, group->sources, shm->count, size);
         if (bypass)
-            group->kernels->stream(gang_board_mine(board) + place, block, size);
+            group->kernels->stream(gang_shm_mine(shm) + place, block, size);
         if (out)
             gang_view_write(out, span.offset + done, result, size);
     }
 }
 
-static void collect(struct gang_board *board, const struct slicing *slicing, size_t chunk,
+static void collect(struct gang_shm *shm, const struct slicing *slicing, size_t chunk,
                     struct gang_view *out)
 {
-    for (int local = 0; out && local < board->count; local++) {
+    for (int local = 0; out && local < shm->count; local++) {
         struct span span = slice_of(slicing, chunk, local);
-        if (local != board->me)
+        if (local != shm->me)
             gang_view_write(out, span.offset,
-                            gang_board_theirs(board, local) + (size_t)local * slicing->slice,
+                            gang_shm_theirs(shm, local) + (size_t)local * slicing->slice,
                             span.size);
     }
 }
@@ -111,12 +111,12 @@ static void collect(struct gang_board *board, const struct slicing *slicing, siz
 int gang_within_allreduce(struct gang_group *group, const struct gang_reduction *reduction,
                           struct gang_view *in, struct gang_view *out, struct gang_error *error)
 {
-    struct gang_board *board = &group->board;
-    size_t ranks = (size_t)board->count;
+    struct gang_shm *shm = &group->shm;
+    size_t ranks = (size_t)shm->count;
     size_t unit = ranks * LINE <= GANG_PAGE_SIZE ? LINE : sizeof(double);
     size_t units =
         GANG_MIN((in->size + ranks * unit - 1) / (ranks * unit), GANG_PAGE_SIZE / (ranks * unit));
-    const struct slicing slicing = {in->size, units * unit, board->count};
+    const struct slicing slicing = {in->size, units * unit, shm->count};
     size_t chunks = (in->size + ranks * slicing.slice - 1) / (ranks * slicing.slice);
 
     struct trial trial = {0};
@@ -126,29 +126,29 @@ int gang_within_allreduce(struct gang_group *group, const struct gang_reduction 
         if (step >= 1)
             reduce_own(group, reduction, &slicing, step - 1, in, out, trial.bypass);
         if (step >= 2)
-            collect(board, &slicing, step - 2, out);
+            collect(shm, &slicing, step - 2, out);
         stage(group, &slicing, step, in, trial.bypass);
-        gang_patience_renew(&group->patience);
-        if (gang_board_sync(board, error) < 0)
+        gang_waiter_renew(&group->waiter);
+        if (gang_shm_sync(shm, error) < 0)
             return -1;
     }
-    collect(board, &slicing, chunks - 1, out);
+    collect(shm, &slicing, chunks - 1, out);
     return 0;
 }
 
 int gang_within_broadcast(struct gang_group *group, int root, struct gang_view *data,
                           struct gang_error *error)
 {
-    struct gang_board *board = &group->board;
-    for (size_t offset = 0; board->count > 1 && offset < data->size; offset += GANG_PAGE_SIZE) {
+    struct gang_shm *shm = &group->shm;
+    for (size_t offset = 0; shm->count > 1 && offset < data->size; offset += GANG_PAGE_SIZE) {
         size_t size = GANG_MIN(data->size - offset, (size_t)GANG_PAGE_SIZE);
-        if (board->me == root)
-            gang_view_read(data, offset, gang_board_mine(board), size);
-        gang_patience_renew(&group->patience);
-        if (gang_board_sync(board, error) < 0)
+        if (shm->me == root)
+            gang_view_read(data, offset, gang_shm_mine(shm), size);
+        gang_waiter_renew(&group->waiter);
+        if (gang_shm_sync(shm, error) < 0)
             return -1;
-        if (board->me != root)
-            gang_view_write(data, offset, gang_board_theirs(board, root), size);
+        if (shm->me != root)
+            gang_view_write(data, offset, gang_shm_theirs(shm, root), size);
     }
     return 0;
 }

@@ -1,8 +1,9 @@
-/* Collectives among the ranks of one host, over the board. There are at least two. */
+/* Collectives among the ranks of one host, over the shared memory segment. There are at least two.
+ */
 #pragma once
 
 #include "collective/group.h"
-#include "collective/view.h"
+#include "collective/tensor_view.h"
 
 /* A rank that has no use for the result passes NULL for `out`. */
 int gang_within_allreduce(struct gang_group *group, const struct gang_reduction *reduction,

@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"
-#include "dashboard/excerpt.h"
+#include "dashboard/log_tail.h"
 #include "dashboard/page.h"
-#include "dashboard/shelf.h"
+#include "dashboard/run_cache.h"
 #include "journal/folder.h"
 #include "wire/session.h"
 
@@ -29,7 +29,7 @@ enum {
 
 struct dashboard {
     struct gang_key token;
-    struct gang_shelf *shelf;
+    struct gang_run_cache *cache;
 };
 
 static const char *parameter(const struct evkeyvalq *query, const char *name)
@@ -44,55 +44,55 @@ static int64_t number(const struct evkeyvalq *query, const char *name)
 }
 
 /* The page sends the version that it has, and is then spared a run that has not changed. */
-static json_t *answer_run(const struct gang_portrait *portrait, const struct evkeyvalq *query,
+static json_t *answer_run(const struct gang_run_view *view, const struct evkeyvalq *query,
                           struct gang_error *error)
 {
-    json_int_t version = 2 * gang_run_offset(portrait->run) + portrait->run->over;
+    json_int_t version = 2 * gang_run_offset(view->run) + view->run->over;
     json_t *page =
-        number(query, "version") == version ? json_object() : gang_portrait_describe(portrait);
+        number(query, "version") == version ? json_object() : gang_run_view_describe(view);
     json_object_set_new(page, "version", json_integer(version));
     return page;
 }
 
-static json_t *answer_curves(const struct gang_portrait *portrait, const struct evkeyvalq *query,
+static json_t *answer_curves(const struct gang_run_view *view, const struct evkeyvalq *query,
                              struct gang_error *error)
 {
-    return gang_portrait_curves(portrait, parameter(query, "of"));
+    return gang_run_view_curves(view, parameter(query, "of"));
 }
 
-static json_t *answer_log(const struct gang_portrait *portrait, const struct evkeyvalq *query,
+static json_t *answer_log(const struct gang_run_view *view, const struct evkeyvalq *query,
                           struct gang_error *error)
 {
     const char *task = parameter(query, "task");
-    if (!json_object_get(portrait->run->tasks, task)) {
+    if (!json_object_get(view->run->tasks, task)) {
         gang_fail(error, "the run has no task \"%s\"", task);
         return NULL;
     }
     GANG_AUTO_FREE char *path =
-        gang_log_path(portrait->run->folder, task, (int)number(query, "attempt"));
-    return gang_excerpt_read(path, &(struct gang_excerpt){parameter(query, "search"),
-                                                          number(query, "before"), SEARCH_BYTES,
-                                                          EXCERPT_LINES});
+        gang_log_path(view->run->folder, task, (int)number(query, "attempt"));
+    return gang_log_tail_read(path, &(struct gang_log_tail){parameter(query, "search"),
+                                                            number(query, "before"), SEARCH_BYTES,
+                                                            EXCERPT_LINES});
 }
 
 static const struct {
     const char *path;
-    json_t *(*answer)(const struct gang_portrait *, const struct evkeyvalq *, struct gang_error *);
+    json_t *(*answer)(const struct gang_run_view *, const struct evkeyvalq *, struct gang_error *);
 } routes[] = {{"/api/run", answer_run}, {"/api/curves", answer_curves}, {"/api/log", answer_log}};
 
-static json_t *answer(struct gang_shelf *shelf, const char *path, const struct evkeyvalq *query,
+static json_t *answer(struct gang_run_cache *cache, const char *path, const struct evkeyvalq *query,
                       struct gang_error *error)
 {
     if (gang_text_is(path, "/api/runs"))
-        return gang_shelf_list(shelf, error);
+        return gang_run_cache_list(cache, error);
     gang_fail(error, "there is no such page");
     for (size_t i = 0; i < GANG_COUNT(routes); i++) {
-        const struct gang_portrait *portrait =
+        const struct gang_run_view *view =
             gang_text_is(path, routes[i].path)
-                ? gang_shelf_take(shelf, parameter(query, "run"), error)
+                ? gang_run_cache_take(cache, parameter(query, "run"), error)
                 : NULL;
-        if (portrait)
-            return routes[i].answer(portrait, query, error);
+        if (view)
+            return routes[i].answer(view, query, error);
     }
     return NULL;
 }
@@ -114,7 +114,7 @@ static int respond(const struct dashboard *dashboard, const char *path,
         gang_page_write(body, NULL);
         return HTTP_OK;
     }
-    json_auto_t *result = answer(dashboard->shelf, path, query, &error);
+    json_auto_t *result = answer(dashboard->cache, path, query, &error);
     if (!result) {
         gang_buffer_print(body, "%s\n", error.text);
         return HTTP_NOTFOUND;
@@ -141,9 +141,9 @@ static void on_request(struct evhttp_request *request, void *dashboard)
     evhttp_send_reply(request, status, NULL, NULL);
 }
 
-static void on_tick(evutil_socket_t fd, short events, void *shelf)
+static void on_tick(evutil_socket_t fd, short events, void *cache)
 {
-    gang_shelf_tidy(shelf);
+    gang_run_cache_tidy(cache);
 }
 
 static void on_signal(evutil_socket_t signal, short events, void *base)
@@ -155,7 +155,7 @@ static void run_loop(struct dashboard *dashboard, int listener)
 {
     struct event_base *base = gang_must(event_base_new());
     struct evhttp *http = gang_must(evhttp_new(base));
-    struct event *events[] = {event_new(base, -1, EV_PERSIST, on_tick, dashboard->shelf),
+    struct event *events[] = {event_new(base, -1, EV_PERSIST, on_tick, dashboard->cache),
                               evsignal_new(base, SIGINT, on_signal, base),
                               evsignal_new(base, SIGTERM, on_signal, base)};
     for (size_t i = 0; i < GANG_COUNT(events); i++)
@@ -179,13 +179,13 @@ int gang_dashboard_serve(int port, const char *id, struct gang_error *error)
     char *runs = listener < 0 ? NULL : gang_runs_folder(error);
     if (!runs)
         return -1;
-    struct dashboard dashboard = {gang_key_random(), gang_shelf_create(runs)};
+    struct dashboard dashboard = {gang_key_random(), gang_run_cache_create(runs)};
     printf("http://%s/?token=%s%s%s\n", gang_endpoint(GANG_LOOPBACK, port).text,
            gang_key_format(&dashboard.token).hex, id ? "#" : "", id ?: "");
     fflush(stdout);
     gang_say("open that address; Ctrl-C ends it. From another machine, first: ssh -L %d:%s:%d HOST",
              port, GANG_LOOPBACK, port);
     run_loop(&dashboard, gang_take_fd(&listener));
-    gang_shelf_destroy(dashboard.shelf);
+    gang_run_cache_destroy(dashboard.cache);
     return 0;
 }

@@ -1,8 +1,8 @@
 #include "data/boundary.h"
 
 #include "base/memory.h"
-#include "data/flaw.h"
-#include "data/walk.h"
+#include "data/parse_error.h"
+#include "data/scanner.h"
 
 enum {
     FIRST_LOOK = 16 << 10,
@@ -35,7 +35,7 @@ static int guess(struct gang_source *source, uint64_t *offset, struct gang_error
             struct gang_parse parse = {dataset};
             gang_parse_fail_too_long(&parse, 0);
             *error = parse.error;
-            return gang_flaw_place(dataset, source->file, *offset, error);
+            return gang_parse_error_locate(dataset, source->file, *offset, error);
         }
     }
 }
@@ -68,7 +68,7 @@ int gang_stretch_find(struct gang_stretch *stretch, struct gang_source *source,
         find_boundary(source, plan, head.start, &rough.end, error) < 0)
         return -1;
     if (rough.begin > rough.end)
-        return gang_flaw_wrong_guess(dataset, rough.file, rough.end, error);
+        return gang_parse_error_wrong_guess(dataset, rough.file, rough.end, error);
     *stretch = (struct gang_stretch){
         rough.file, rough.begin, rough.end, .ends_file = rough.end == source->reader->status.size,
         .begins_at_guess = !plan->is_exact && rough.begin > head.start};
@@ -76,19 +76,19 @@ int gang_stretch_find(struct gang_stretch *stretch, struct gang_source *source,
 }
 
 /* The boundary is the start of the record that `offset` lies in. */
-static int scan_to(struct gang_walk *walk, struct gang_source *source, uint64_t *offset,
+static int scan_to(struct gang_scanner *scanner, struct gang_source *source, uint64_t *offset,
                    struct gang_error *error)
 {
     if (*offset == source->reader->status.size)
         return 0;
-    while (gang_walk_position(walk) < *offset)
-        if (gang_walk_read(walk, source, *offset, error) < 0 ||
-            gang_walk_parse(walk, GANG_ENDS_ANYWHERE, NULL, error) < 0)
+    while (gang_scanner_position(scanner) < *offset)
+        if (gang_scanner_read(scanner, source, *offset, error) < 0 ||
+            gang_scanner_parse(scanner, GANG_ENDS_ANYWHERE, NULL, error) < 0)
             return -1;
-    walk->wanted = 0;
-    if (gang_walk_parse(walk, GANG_ENDS_ANYWHERE, NULL, error) < 0)
+    scanner->wanted = 0;
+    if (gang_scanner_parse(scanner, GANG_ENDS_ANYWHERE, NULL, error) < 0)
         return -1;
-    *offset = walk->offset;
+    *offset = scanner->offset;
     return 0;
 }
 
@@ -96,7 +96,7 @@ int gang_plan_scan(struct gang_plan *plan, const struct gang_dataset *dataset,
                    struct gang_error *error)
 {
     GANG_AUTO_SOURCE struct gang_source source = {dataset};
-    GANG_AUTO_WALK struct gang_walk walk = {dataset};
+    GANG_AUTO_SCANNER struct gang_scanner scanner = {dataset};
     for (struct gang_span *span = plan->spans; span < plan->spans + plan->count; span++) {
         struct gang_head head;
         if (gang_dataset_head(dataset, span->file, &head, error) < 0)
@@ -104,10 +104,10 @@ int gang_plan_scan(struct gang_plan *plan, const struct gang_dataset *dataset,
         if (head.is_stream)
             continue;
         if (!source.reader || source.file != span->file)
-            gang_walk_begin(&walk, (struct gang_stretch){span->file, head.start});
+            gang_scanner_begin(&scanner, (struct gang_stretch){span->file, head.start});
         if (gang_source_open_plain(&source, span->file, error) < 0 ||
-            scan_to(&walk, &source, &span->begin, error) < 0 ||
-            scan_to(&walk, &source, &span->end, error) < 0)
+            scan_to(&scanner, &source, &span->begin, error) < 0 ||
+            scan_to(&scanner, &source, &span->end, error) < 0)
             return -1;
     }
     plan->is_exact = true;

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "data/crew.h"
 #include "data/mapping.h"
-#include "data/walk.h"
+#include "data/scanner.h"
+#include "data/thread_pool.h"
 
 enum {
     LEAST_PIECE = 8 << 20,
@@ -18,11 +18,11 @@ enum {
 struct gang_count {
     struct gang_dataset *dataset;
     struct gang_plan plan;
-    struct gang_crew crew; /* its lock guards all below */
+    struct gang_thread_pool pool; /* its lock guards all below */
     size_t next_span;
     int busy;
     struct gang_tally tally;
-    struct gang_census_count *census; /* or NULL */
+    struct gang_column_stats_count *stats; /* or NULL */
 
     /* A wrong guess shows as a flaw after it, too. So pieces before one that has failed go on, and
      * the earliest failure stands. */
@@ -33,10 +33,10 @@ struct gang_count {
 /* Returns whether the piece is still wanted. */
 static bool report(struct gang_count *count, size_t span, struct gang_tally *news)
 {
-    pthread_mutex_lock(&count->crew.lock);
+    pthread_mutex_lock(&count->pool.lock);
     gang_tally_add(&count->tally, news);
-    bool is_wanted = !count->crew.is_stopping && span < count->failed_span;
-    pthread_mutex_unlock(&count->crew.lock);
+    bool is_wanted = !count->pool.is_stopping && span < count->failed_span;
+    pthread_mutex_unlock(&count->pool.lock);
     *news = (struct gang_tally){0};
     return is_wanted;
 }
@@ -51,14 +51,14 @@ static void parse_mapped(struct gang_slice bytes, void *context)
 
 /* Counting lines is quicker than copying them. Whatever is amiss is left for the reading to find.
  * Returns whether the piece is still wanted. */
-static bool skim(struct gang_count *count, size_t span, int fd, struct gang_walk *walk)
+static bool skim(struct gang_count *count, size_t span, int fd, struct gang_scanner *scanner)
 {
-    while (walk->stretch.end - walk->offset > 1) {
-        struct gang_parse parse = {count->dataset, .scratch = walk->scratch};
-        size_t size = GANG_MIN(walk->stretch.end - walk->offset - 1, MAPPED_AT_ONCE);
-        if (!gang_mapping_look(fd, walk->offset, size, parse_mapped, &parse) || !parse.used)
+    while (scanner->stretch.end - scanner->offset > 1) {
+        struct gang_parse parse = {count->dataset, .scratch = scanner->scratch};
+        size_t size = GANG_MIN(scanner->stretch.end - scanner->offset - 1, MAPPED_AT_ONCE);
+        if (!gang_mapping_look(fd, scanner->offset, size, parse_mapped, &parse) || !parse.used)
             break;
-        walk->offset += parse.tally.bytes = parse.used;
+        scanner->offset += parse.tally.bytes = parse.used;
         if (!report(count, span, &parse.tally))
             return false;
     }
@@ -67,28 +67,29 @@ static bool skim(struct gang_count *count, size_t span, int fd, struct gang_walk
 
 /* `rows` is NULL, unless values have to be converted to tell which rows are bad. */
 static int count_span(struct gang_count *count, size_t span, struct gang_source *source,
-                      struct gang_walk *walk, struct gang_rows *rows, struct gang_error *error)
+                      struct gang_scanner *scanner, struct gang_rows *rows,
+                      struct gang_error *error)
 {
     struct gang_stretch stretch;
     if (gang_stretch_find(&stretch, source, &count->plan, span, error) < 0)
         return -1;
-    gang_walk_begin(walk, stretch);
+    gang_scanner_begin(scanner, stretch);
     if (stretch.end - stretch.begin > MAPPED_AT_ONCE && !stretch.is_stream && !rows &&
         count->dataset->format == &gang_lines_format && source->reader->fd >= 0 &&
-        !skim(count, span, source->reader->fd, walk))
+        !skim(count, span, source->reader->fd, scanner))
         return 0;
     for (int more = stretch.begin < stretch.end; more;) {
         source->stored_bytes = 0;
-        if ((more = gang_walk_read(walk, source, stretch.end, error)) < 0)
+        if ((more = gang_scanner_read(scanner, source, stretch.end, error)) < 0)
             return -1;
         if (rows)
             gang_rows_truncate(rows, 0);
-        if ((more ? gang_walk_parse(walk, GANG_ENDS_ANYWHERE, rows, error)
-                  : gang_walk_finish(walk, rows, error)) < 0)
+        if ((more ? gang_scanner_parse(scanner, GANG_ENDS_ANYWHERE, rows, error)
+                  : gang_scanner_finish(scanner, rows, error)) < 0)
             return -1;
-        walk->tally.bytes = source->stored_bytes;
-        more = report(count, span, &walk->tally) && more;
-        if (stretch.is_stream && count->census && walk->offset > count->census->stream_limit)
+        scanner->tally.bytes = source->stored_bytes;
+        more = report(count, span, &scanner->tally) && more;
+        if (stretch.is_stream && count->stats && scanner->offset > count->stats->stream_limit)
             break;
     }
     return 0;
@@ -96,20 +97,20 @@ static int count_span(struct gang_count *count, size_t span, struct gang_source 
 
 static bool has_work(const struct gang_count *count)
 {
-    return !count->crew.is_stopping &&
+    return !count->pool.is_stopping &&
            count->next_span < GANG_MIN(count->plan.count, count->failed_span);
 }
 
 /* Takes in what came of a piece. The caller holds the lock. */
-static void finish_span(struct gang_count *count, size_t span, const struct gang_walk *walk,
+static void finish_span(struct gang_count *count, size_t span, const struct gang_scanner *scanner,
                         const struct gang_error *failure)
 {
-    struct gang_census_count *census = count->census;
+    struct gang_column_stats_count *stats = count->stats;
     if (!failure) {
-        for (size_t i = 0; census && i < count->dataset->dialect.cell_count; i++)
-            gang_census_merge(&census->censuses[i], &walk->censuses[i]);
-    } else if (census && census->forgives_pieces && failure->code == GANG_ERROR_DATA) {
-        census->flaws++;
+        for (size_t i = 0; stats && i < count->dataset->dialect.cell_count; i++)
+            gang_column_stats_merge(&stats->column_stats[i], &scanner->column_stats[i]);
+    } else if (stats && stats->forgives_pieces && failure->code == GANG_ERROR_DATA) {
+        stats->flaws++;
     } else if (span < count->failed_span) {
         count->failed_span = span;
         count->failure = *failure;
@@ -121,30 +122,31 @@ static void *work(void *context)
     struct gang_count *count = context;
     const struct gang_dataset *dataset = count->dataset;
     GANG_AUTO_SOURCE struct gang_source source = {dataset};
-    GANG_AUTO_WALK struct gang_walk walk = {dataset};
-    size_t census_size = (dataset->dialect.cell_count + 1) * sizeof(struct gang_census);
-    GANG_AUTO_FREE struct gang_census *censuses = count->census ? malloc(census_size) : NULL;
+    GANG_AUTO_SCANNER struct gang_scanner scanner = {dataset};
+    size_t stats_size = (dataset->dialect.cell_count + 1) * sizeof(struct gang_column_stats);
+    GANG_AUTO_FREE struct gang_column_stats *column_stats =
+        count->stats ? malloc(stats_size) : NULL;
     struct gang_rows rows;
     gang_rows_init(&rows, dataset->columns, dataset->column_count);
-    bool has_memory = gang_rows_are_whole(&rows) && (censuses || !count->census);
-    bool converts = dataset->skips_bad_rows && !count->census;
-    pthread_mutex_lock(&count->crew.lock);
+    bool has_memory = gang_rows_are_whole(&rows) && (column_stats || !count->stats);
+    bool converts = dataset->skips_bad_rows && !count->stats;
+    pthread_mutex_lock(&count->pool.lock);
     while (has_work(count)) {
         size_t span = count->next_span++;
         count->busy++;
-        pthread_mutex_unlock(&count->crew.lock);
-        walk.tally = (struct gang_tally){0};
-        walk.censuses = censuses ? memset(censuses, 0, census_size) : NULL;
+        pthread_mutex_unlock(&count->pool.lock);
+        scanner.tally = (struct gang_tally){0};
+        scanner.column_stats = column_stats ? memset(column_stats, 0, stats_size) : NULL;
         struct gang_error error;
-        int result = has_memory
-                         ? count_span(count, span, &source, &walk, converts ? &rows : NULL, &error)
-                         : gang_fail_memory(&error);
-        pthread_mutex_lock(&count->crew.lock);
+        int result =
+            has_memory ? count_span(count, span, &source, &scanner, converts ? &rows : NULL, &error)
+                       : gang_fail_memory(&error);
+        pthread_mutex_lock(&count->pool.lock);
         count->busy--;
-        finish_span(count, span, &walk, result < 0 ? &error : NULL);
+        finish_span(count, span, &scanner, result < 0 ? &error : NULL);
     }
-    pthread_cond_broadcast(&count->crew.changed);
-    pthread_mutex_unlock(&count->crew.lock);
+    pthread_cond_broadcast(&count->pool.changed);
+    pthread_mutex_unlock(&count->pool.lock);
     gang_rows_free(&rows);
     return NULL;
 }
@@ -152,7 +154,7 @@ static void *work(void *context)
 static int start_threads(struct gang_count *count, struct gang_error *error)
 {
     int threads = (int)GANG_MIN((size_t)count->dataset->threads, count->plan.count + 1);
-    return gang_crew_start(&count->crew, threads, work, count, error);
+    return gang_thread_pool_start(&count->pool, threads, work, count, error);
 }
 
 static int set_up(struct gang_count *count, const struct gang_shard *shard,
@@ -192,13 +194,13 @@ int gang_count_wait(struct gang_count *count, int ms, struct gang_tally *tally,
     const int64_t second = 1000000000;
     int64_t end = gang_clock_ns(CLOCK_MONOTONIC) + (int64_t)ms * 1000000;
     const struct timespec deadline = {end / second, end % second};
-    pthread_mutex_lock(&count->crew.lock);
+    pthread_mutex_lock(&count->pool.lock);
     while ((has_work(count) || count->busy) &&
-           pthread_cond_timedwait(&count->crew.changed, &count->crew.lock, &deadline) == 0)
+           pthread_cond_timedwait(&count->pool.changed, &count->pool.lock, &deadline) == 0)
         continue;
     bool is_over = !has_work(count) && !count->busy;
     *tally = count->tally;
-    pthread_mutex_unlock(&count->crew.lock);
+    pthread_mutex_unlock(&count->pool.lock);
 
     const struct gang_plan *plan = &count->plan;
     tally->records = (tally->records + plan->stride - 1 - plan->phase) / plan->stride;
@@ -212,27 +214,27 @@ int gang_count_wait(struct gang_count *count, int ms, struct gang_tally *tally,
 
 void gang_count_close(struct gang_count *count)
 {
-    if (!count || gang_crew_is_lost(&count->crew))
+    if (!count || gang_thread_pool_is_lost(&count->pool))
         return;
-    gang_crew_stop(&count->crew);
+    gang_thread_pool_stop(&count->pool);
     gang_plan_free(&count->plan);
     gang_dataset_close(count->dataset);
     free(count);
 }
 
-int gang_count_census(const struct gang_dataset *dataset, struct gang_plan plan,
-                      struct gang_census_count *census, struct gang_error *error)
+int gang_count_stats(const struct gang_dataset *dataset, struct gang_plan plan,
+                     struct gang_column_stats_count *stats, struct gang_error *error)
 {
-    struct gang_count count = {(struct gang_dataset *)dataset, plan, .census = census,
+    struct gang_count count = {(struct gang_dataset *)dataset, plan, .stats = stats,
                                .failed_span = SIZE_MAX};
     struct gang_tally tally = {0};
-    memset(census->censuses, 0, dataset->dialect.cell_count * sizeof *census->censuses);
-    census->flaws = 0;
+    memset(stats->column_stats, 0, dataset->dialect.cell_count * sizeof *stats->column_stats);
+    stats->flaws = 0;
     int result = start_threads(&count, error);
     while (result == 0)
         result = gang_count_wait(&count, WAIT_MS, &tally, error);
-    gang_crew_stop(&count.crew);
+    gang_thread_pool_stop(&count.pool);
     gang_plan_free(&count.plan);
-    census->flaws += tally.bad_rows;
+    stats->flaws += tally.bad_rows;
     return GANG_MIN(result, 0);
 }

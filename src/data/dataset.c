@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/notation.h"
-#include "data/number.h"
+#include "data/csv/notation.h"
+#include "data/csv/number.h"
 #include "fs/match.h"
 
 #include <sched.h>

@@ -153,7 +153,8 @@ struct gang_parse {
     struct gang_rows *rows;      /* to add to; or NULL to only count */
     struct gang_buffer *scratch; /* two of them, kept from one call to the next */
     size_t file;
-    struct gang_census *censuses; /* of a table's cells, to add to in place of `rows`; or NULL */
+    struct gang_column_stats
+        *column_stats; /* of a table's cells, to add to in place of `rows`; or NULL */
 
     bool may_not_skip;    /* the failure is of a good row, which a detected type cannot hold */
     bool has_met_unusual; /* a record that the quick way does not take, so it is tried no more */
@@ -167,7 +168,7 @@ enum {
 };
 
 /* The start of a file, decoded. */
-struct gang_sample {
+struct gang_prefix {
     struct gang_slice bytes;
     bool is_whole;
     size_t file;
@@ -182,13 +183,13 @@ struct gang_format {
     bool is_text;
 
     /* Sets up the columns and the rest, from the first file that has anything in it. Returns 1 to
-     * ask for a longer sample. */
+     * ask for a longer prefix. */
     int (*learn)(struct gang_dataset *dataset, const struct gang_data_options *options,
-                 struct gang_sample sample, struct gang_error *error);
+                 struct gang_prefix prefix, struct gang_error *error);
 
-    /* Sets *start past what comes before a file's records. Returns 1 to ask for a longer sample.
+    /* Sets *start past what comes before a file's records. Returns 1 to ask for a longer prefix.
      * It may be NULL. */
-    int (*find_start)(const struct gang_dataset *dataset, struct gang_sample sample, size_t *start,
+    int (*find_start)(const struct gang_dataset *dataset, struct gang_prefix prefix, size_t *start,
                       struct gang_error *error);
 
     /* Where the first record starts, in bytes from the middle of a file. */

@@ -2,7 +2,7 @@
 #include "data/dataset.h"
 
 #include "base/memory.h"
-#include "data/scan.h"
+#include "data/simd.h"
 
 size_t gang_lines_next(struct gang_slice bytes, bool ends_file)
 {
@@ -24,7 +24,7 @@ struct gang_slice gang_skip_byte_order_mark(struct gang_slice text)
 }
 
 static int learn(struct gang_dataset *dataset, const struct gang_data_options *options,
-                 struct gang_sample sample, struct gang_error *error)
+                 struct gang_prefix prefix, struct gang_error *error)
 {
     const struct gang_column line = {"line", .type = dataset->keeps_bytes ? GANG_COLUMN_BYTES
                                                                           : GANG_COLUMN_TEXT};
@@ -88,7 +88,7 @@ static int parse_lines(struct gang_parse *parse)
     if (parse->rows || size > parse->dataset->record_limit)
         return take_lines(parse);
     bool lacks_break = size && data[size - 1] != '\n' && data[size - 1] != '\r';
-    parse->tally.records += gang_scanner()->count_breaks(data, size) + lacks_break;
+    parse->tally.records += gang_simd()->count_breaks(data, size) + lacks_break;
     return 0;
 }
 

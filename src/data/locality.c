@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/same_files.h"
-#include "task/agree.h"
+#include "task/kvs.h"
 
 #include <string.h>
 
@@ -148,11 +148,11 @@ static int take_spans(struct gang_plan *plan, const json_t *own, size_t size,
 int gang_locality_deal(struct gang_plan *plan, const struct gang_dataset *dataset,
                        const struct gang_shard *shard, struct gang_error *error)
 {
-    if (!gang_task_can_agree() || dataset->files.count > MOST_FILES)
+    if (!gang_kvs_is_available() || dataset->files.count > MOST_FILES)
         return 0;
     const struct gang_files_digest digest = gang_files_digest(&dataset->files, gang_slice_of(""));
     const char *key = digest.hex;
-    json_auto_t *answer = gang_task_agree(key, NULL, error);
+    json_auto_t *answer = gang_kvs_offer(key, NULL, error);
     if (!answer)
         return -1;
     if (!json_object_get(answer, "value")) {
@@ -160,7 +160,7 @@ int gang_locality_deal(struct gang_plan *plan, const struct gang_dataset *datase
         json_auto_t *offer =
             json_array_size(ranks) == shard->count ? deal(dataset, ranks, error) : json_false();
         json_decref(answer);
-        if (!(answer = offer ? gang_task_agree(key, offer, error) : NULL))
+        if (!(answer = offer ? gang_kvs_offer(key, offer, error) : NULL))
             return -1;
     }
     const json_t *all = json_object_get(answer, "value");

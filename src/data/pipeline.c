@@ -1,12 +1,12 @@
 #include "data/pipeline.h"
 
 #include "base/memory.h"
-#include "data/crew.h"
-#include "data/walk.h"
+#include "data/scanner.h"
+#include "data/thread_pool.h"
 
 enum {
     LOCAL_CHUNK = 512 << 10,
-    REMOTE_CHUNK = 4 << 20, /* each is a request */
+    REMOTE_CHUNK = 4 << 20, /* each is one request to the server */
     MEMORY_BUDGET = 96 << 20,
 };
 
@@ -35,8 +35,8 @@ struct gang_pipeline {
     const struct gang_dataset *dataset;
     const struct gang_plan *plan;
     size_t chunk_size;
-    struct gang_crew crew; /* its lock guards `taken`, and each chunk's `is_ready` */
-    struct chunk *chunks;  /* a ring */
+    struct gang_thread_pool pool; /* its lock guards `taken`, and each chunk's `is_ready` */
+    struct chunk *chunks;         /* a ring */
     size_t chunk_count;
     uint64_t taken;
 
@@ -50,7 +50,7 @@ struct gang_pipeline {
     bool is_within, is_over;
 
     /* The caller's. */
-    struct gang_walk seam;
+    struct gang_scanner seam;
     struct gang_rows seam_rows;
     struct chunk *held;
     bool owes_held_rows;
@@ -96,14 +96,14 @@ static void issue(struct gang_pipeline *pipeline, struct chunk *chunk)
 
 static struct chunk *claim(struct gang_pipeline *pipeline)
 {
-    struct gang_crew *crew = &pipeline->crew;
+    struct gang_thread_pool *pool = &pipeline->pool;
     pthread_mutex_lock(&pipeline->turn);
-    pthread_mutex_lock(&crew->lock);
-    while (!crew->is_stopping && !pipeline->is_over &&
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->is_stopping && !pipeline->is_over &&
            pipeline->issued - pipeline->taken == pipeline->chunk_count)
-        pthread_cond_wait(&crew->changed, &crew->lock);
-    bool goes_on = !crew->is_stopping && !pipeline->is_over;
-    pthread_mutex_unlock(&crew->lock);
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    bool goes_on = !pool->is_stopping && !pipeline->is_over;
+    pthread_mutex_unlock(&pool->lock);
     struct chunk *chunk =
         goes_on ? &pipeline->chunks[pipeline->issued++ % pipeline->chunk_count] : NULL;
     if (chunk)
@@ -146,10 +146,10 @@ static void *work(void *context)
                            : SIZE_MAX;
         if (chunk->state == HAS_BYTES)
             fill(chunk, &source, scratch);
-        pthread_mutex_lock(&pipeline->crew.lock);
+        pthread_mutex_lock(&pipeline->pool.lock);
         chunk->is_ready = true;
-        pthread_cond_broadcast(&pipeline->crew.changed);
-        pthread_mutex_unlock(&pipeline->crew.lock);
+        pthread_cond_broadcast(&pipeline->pool.changed);
+        pthread_mutex_unlock(&pipeline->pool.lock);
         /* Among many small files, this would be most of the work, and it would be done in turn. */
         struct gang_error ignored;
         if (later < pipeline->plan->count)
@@ -187,7 +187,7 @@ struct gang_pipeline *gang_pipeline_create(const struct gang_dataset *dataset,
         gang_rows_init(&pipeline->chunks[i].rows, dataset->columns, dataset->column_count);
     int threads = GANG_MIN(dataset->threads, (int)count);
     if ((gang_rows_are_whole(&pipeline->seam_rows)
-             ? gang_crew_start(&pipeline->crew, threads, work, pipeline, error)
+             ? gang_thread_pool_start(&pipeline->pool, threads, work, pipeline, error)
              : gang_fail_memory(error)) == 0)
         return pipeline;
     gang_pipeline_destroy(pipeline);
@@ -196,15 +196,15 @@ struct gang_pipeline *gang_pipeline_create(const struct gang_dataset *dataset,
 
 void gang_pipeline_destroy(struct gang_pipeline *pipeline)
 {
-    if (!pipeline || gang_crew_is_lost(&pipeline->crew))
+    if (!pipeline || gang_thread_pool_is_lost(&pipeline->pool))
         return;
-    gang_crew_stop(&pipeline->crew);
+    gang_thread_pool_stop(&pipeline->pool);
     for (size_t i = 0; i < pipeline->chunk_count; i++) {
         gang_window_free(&pipeline->chunks[i].window);
         gang_rows_free(&pipeline->chunks[i].rows);
     }
     gang_source_close(&pipeline->source);
-    gang_walk_free(&pipeline->seam);
+    gang_scanner_free(&pipeline->seam);
     gang_rows_free(&pipeline->seam_rows);
     free(pipeline->chunks);
     free(pipeline);
@@ -213,57 +213,57 @@ void gang_pipeline_destroy(struct gang_pipeline *pipeline)
 /* Gives back the chunk that was held, and waits for the next. Its thread has its own deadlines. */
 static struct chunk *take(struct gang_pipeline *pipeline)
 {
-    struct gang_crew *crew = &pipeline->crew;
-    pthread_mutex_lock(&crew->lock);
+    struct gang_thread_pool *pool = &pipeline->pool;
+    pthread_mutex_lock(&pool->lock);
     if (pipeline->held && pipeline->held->state == HAS_BYTES) {
         pipeline->held->is_ready = false;
         pipeline->taken++;
-        pthread_cond_broadcast(&crew->changed);
+        pthread_cond_broadcast(&pool->changed);
     }
     struct chunk *chunk = &pipeline->chunks[pipeline->taken % pipeline->chunk_count];
     while (!chunk->is_ready)
-        pthread_cond_wait(&crew->changed, &crew->lock);
-    pthread_mutex_unlock(&crew->lock);
+        pthread_cond_wait(&pool->changed, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
     return pipeline->held = chunk;
 }
 
 /* Parses the records that lie across the chunk's start. Returns whether its own rows are right. */
 static int sew(struct gang_pipeline *pipeline, const struct chunk *chunk, struct gang_error *error)
 {
-    struct gang_walk *seam = &pipeline->seam;
+    struct gang_scanner *seam = &pipeline->seam;
     struct gang_rows *rows = &pipeline->seam_rows;
     struct gang_slice bytes = gang_window_bytes(&chunk->window);
     if (chunk->is_first)
-        gang_walk_begin(seam, chunk->stretch);
+        gang_scanner_begin(seam, chunk->stretch);
     gang_rows_truncate(rows, 0);
     if (chunk->start != SIZE_MAX) {
-        if (gang_walk_add(seam, gang_slice_take(&bytes, chunk->start), error) < 0 ||
-            gang_walk_parse(seam, GANG_ENDS_AT_BOUNDARY, rows, error) < 0)
+        if (gang_scanner_add(seam, gang_slice_take(&bytes, chunk->start), error) < 0 ||
+            gang_scanner_parse(seam, GANG_ENDS_AT_BOUNDARY, rows, error) < 0)
             return -1;
         if (!gang_window_bytes(&seam->window).size)
             return 1;
     }
-    if (gang_walk_add(seam, bytes, error) < 0)
+    if (gang_scanner_add(seam, bytes, error) < 0)
         return -1;
-    return chunk->is_last ? gang_walk_finish(seam, rows, error)
-                          : gang_walk_parse(seam, GANG_ENDS_ANYWHERE, rows, error);
+    return chunk->is_last ? gang_scanner_finish(seam, rows, error)
+                          : gang_scanner_parse(seam, GANG_ENDS_ANYWHERE, rows, error);
 }
 
-static int adopt(struct gang_walk *seam, struct chunk *chunk, struct gang_error *error)
+static int adopt(struct gang_scanner *seam, struct chunk *chunk, struct gang_error *error)
 {
     struct gang_slice rest = chunk->parse.bytes;
-    if (gang_walk_accept(seam, &chunk->parse, chunk->parse_result, error) < 0)
+    if (gang_scanner_accept(seam, &chunk->parse, chunk->parse_result, error) < 0)
         return -1;
     gang_slice_take(&rest, chunk->parse.used);
-    if (gang_walk_add(seam, rest, error) < 0)
+    if (gang_scanner_add(seam, rest, error) < 0)
         return -1;
-    return chunk->is_last ? gang_walk_finish(seam, &chunk->rows, error) : 0;
+    return chunk->is_last ? gang_scanner_finish(seam, &chunk->rows, error) : 0;
 }
 
 int gang_pipeline_next(struct gang_pipeline *pipeline, const struct gang_rows **rows,
                        struct gang_error *error)
 {
-    if (gang_crew_is_lost(&pipeline->crew))
+    if (gang_thread_pool_is_lost(&pipeline->pool))
         return gang_fail_as(error, GANG_ERROR_ARGUMENT,
                             "a pass cannot go on in a child of fork; begin one there");
     if (pipeline->owes_held_rows) {

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "data/sample.h"
-#include "task/agree.h"
+#include "data/prefix.h"
+#include "task/kvs.h"
 
 #include <sodium.h>
 #include <stdio.h>
@@ -42,7 +42,7 @@ static enum answer offer(const char *key, const struct gang_files_digest *digest
                          struct gang_error *error)
 {
     json_auto_t *own = json_string(digest->hex);
-    json_auto_t *answer = gang_task_agree(key, own, error);
+    json_auto_t *answer = gang_kvs_offer(key, own, error);
     if (!answer)
         return FAILED;
     const json_t *standing = json_object_get(answer, "value");
@@ -57,12 +57,14 @@ int gang_dataset_check_shared(const struct gang_dataset *dataset, size_t rank,
     /* The coordinator keeps each rank's series too, since a task may run several programs. This
      * process knows how much of that it has passed. */
     static _Atomic size_t passed;
-    if (!gang_task_can_agree())
+    if (!gang_kvs_is_available())
         return 0;
-    GANG_AUTO_SAMPLING struct gang_sampling sampling = {{dataset}, .sample = {{""}}};
-    if (dataset->files.count && gang_sampling_read(&sampling, 0, COMPARED_BYTES, error) < 0)
+    GANG_AUTO_PREFIX_READER struct gang_prefix_reader prefix_reader = {{dataset}, .prefix = {{""}}};
+    if (dataset->files.count &&
+        gang_prefix_reader_read(&prefix_reader, 0, COMPARED_BYTES, error) < 0)
         return -1;
-    struct gang_files_digest digest = gang_files_digest(&dataset->files, sampling.sample.bytes);
+    struct gang_files_digest digest =
+        gang_files_digest(&dataset->files, prefix_reader.prefix.bytes);
 
     char key[64];
     size_t number = passed;

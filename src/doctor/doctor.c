@@ -15,11 +15,11 @@ static gang_rule *const rules[] = {
     gang_rule_network_bound,   gang_rule_many_threads,    gang_rule_idle,
 };
 
-json_t *gang_doctor_examine(const struct gang_patient *patient)
+json_t *gang_doctor_examine(const struct gang_run_stats *stats)
 {
     json_auto_t *findings = json_array();
     for (size_t i = 0; i < GANG_COUNT(rules); i++)
-        rules[i](patient, findings);
+        rules[i](stats, findings);
     json_t *sorted = json_array();
     for (int is_serious = 1; is_serious >= 0; is_serious--)
         for (size_t i = 0; i < json_array_size(findings); i++)
@@ -70,13 +70,13 @@ bool gang_findings_have(const json_t *findings, const char *code)
     return false;
 }
 
-const struct gang_vitals *gang_find_worst(const struct gang_patient *patient,
+const struct gang_vitals *gang_find_worst(const struct gang_run_stats *stats,
                                           double (*score)(const struct gang_vitals *),
                                           struct gang_list *names)
 {
     const struct gang_vitals *worst = NULL;
     double highest = 0;
-    GANG_EACH_TASK(patient, vitals) {
+    GANG_EACH_TASK(stats, vitals) {
         double own = score(vitals);
         if (own > 0)
             gang_list_add(names, "%s", vitals->name);

@@ -23,12 +23,12 @@ static double score_fullness(const struct gang_vitals *vitals)
     return share >= nearly_full ? share : 0;
 }
 
-void gang_rule_memory(const struct gang_patient *patient, json_t *findings)
+void gang_rule_memory(const struct gang_run_stats *stats, json_t *findings)
 {
     struct gang_list names = {0};
-    const struct gang_vitals *dead = gang_find_worst(patient, score_death, &names);
-    const struct gang_vitals *worst = dead ?: gang_find_worst(patient, score_fullness, &names);
-    const json_t *news = dead ? NULL : patient->memory_news;
+    const struct gang_vitals *dead = gang_find_worst(stats, score_death, &names);
+    const struct gang_vitals *worst = dead ?: gang_find_worst(stats, score_fullness, &names);
+    const json_t *news = dead ? NULL : stats->memory_news;
     if (!worst && !news)
         return;
     json_t *finding = gang_finding_add(
@@ -68,22 +68,22 @@ static double idle_for(const struct gang_vitals *vitals)
 
 /* Of a gang's ranks, the one that has been idle for the shortest; of a sweep's trials, the longest.
  */
-static const struct gang_vitals *find_idler(const struct gang_patient *patient)
+static const struct gang_vitals *find_idler(const struct gang_run_stats *stats)
 {
-    double sign = json_object_get(patient->run->job, "sweep") ? 1 : -1;
+    double sign = json_object_get(stats->run->job, "sweep") ? 1 : -1;
     const struct gang_vitals *found = NULL;
-    GANG_EACH_TASK(patient, vitals)
+    GANG_EACH_TASK(stats, vitals)
         if (is_involved(vitals) && (!found || sign * idle_for(vitals) > sign * idle_for(found)))
             found = vitals;
     return found;
 }
 
 /* Tasks that stand at the same place are cited together, and those that others wait for first. */
-static void cite_stacks(const struct gang_patient *patient, json_t *finding)
+static void cite_stacks(const struct gang_run_stats *stats, json_t *finding)
 {
     json_auto_t *groups = json_object();
     for (int is_blocked = 0; is_blocked <= 1; is_blocked++) {
-        GANG_EACH_TASK(patient, vitals) {
+        GANG_EACH_TASK(stats, vitals) {
             const char *text = gang_json_text(vitals->stack, "text");
             if (*text && (json_object_get(vitals->sample, "blocked_seconds") != NULL) == is_blocked)
                 json_array_append_new(gang_json_list_within(groups, text),
@@ -103,12 +103,12 @@ static void cite_stacks(const struct gang_patient *patient, json_t *finding)
 }
 
 /* One that is busy may only be evaluating, or loading data. */
-static json_t *blame_absentees(const struct gang_patient *patient, const struct gang_vitals *waiter,
+static json_t *blame_absentees(const struct gang_run_stats *stats, const struct gang_vitals *waiter,
                                double long_wait, json_t *findings)
 {
     struct gang_list absent = {0};
     bool is_busy = false;
-    GANG_EACH_TASK(patient, vitals) {
+    GANG_EACH_TASK(stats, vitals) {
         if (!is_involved(vitals) || blocked_for(vitals) > 0)
             continue;
         gang_list_add(&absent, "rank %d (%s)", gang_json_int_or(vitals->task, "rank", 0),
@@ -116,7 +116,7 @@ static json_t *blame_absentees(const struct gang_patient *patient, const struct 
         is_busy = is_busy || idle_for(vitals) == 0;
     }
     json_t *finding = gang_finding_add(
-        findings, "stall", patient->stall || (!is_busy && blocked_for(waiter) >= 2 * long_wait),
+        findings, "stall", stats->stall || (!is_busy && blocked_for(waiter) >= 2 * long_wait),
         "%s has waited %s in %s, %s%s%s", waiter->name,
         gang_seconds_label(blocked_for(waiter)).text, gang_json_text(waiter->sample, "blocked_in"),
         absent.count ? "for " : "and every other rank waits too", gang_list_text(&absent),
@@ -128,48 +128,47 @@ static json_t *blame_absentees(const struct gang_patient *patient, const struct 
     return finding;
 }
 
-static json_t *blame_idleness(const struct gang_patient *patient, const struct gang_vitals *idler,
+static json_t *blame_idleness(const struct gang_run_stats *stats, const struct gang_vitals *idler,
                               double long_wait, json_t *findings)
 {
     json_t *finding =
-        idler ? gang_finding_add(findings, "stall",
-                                 patient->stall || idle_for(idler) >= 2 * long_wait,
-                                 "no progress: for %s, %s used no CPU and reported nothing",
-                                 gang_seconds_label(idle_for(idler)).text,
-                                 json_object_get(idler->task, "params") ? idler->name : "the ranks")
-              : gang_finding_add(findings, "stall", true,
-                                 "attempt %d was ended for making no progress",
-                                 gang_json_int_or(patient->stall, "attempt", 0));
+        idler
+            ? gang_finding_add(findings, "stall", stats->stall || idle_for(idler) >= 2 * long_wait,
+                               "no progress: for %s, %s used no CPU and reported nothing",
+                               gang_seconds_label(idle_for(idler)).text,
+                               json_object_get(idler->task, "params") ? idler->name : "the ranks")
+            : gang_finding_add(findings, "stall", true,
+                               "attempt %d was ended for making no progress",
+                               gang_json_int_or(stats->stall, "attempt", 0));
     gang_finding_fix(finding, "look at what the tasks wait for: input, a lock, or a peer%s",
-                     patient->stall ? "" : "; timeouts.stall ends a run that hangs");
+                     stats->stall ? "" : "; timeouts.stall ends a run that hangs");
     return finding;
 }
 
-void gang_rule_stall(const struct gang_patient *patient, json_t *findings)
+void gang_rule_stall(const struct gang_run_stats *stats, json_t *findings)
 {
-    double limit = json_number_value(gang_json_at(patient->run->job, "timeouts.stall"));
+    double limit = json_number_value(gang_json_at(stats->run->job, "timeouts.stall"));
     double long_wait = (double)gang_suspicion_ms((int64_t)(limit * 1000)) / 1000;
-    const struct gang_vitals *waiter =
-        gang_find_worst(patient, blocked_for, &(struct gang_list){0});
-    const struct gang_vitals *idler = find_idler(patient);
+    const struct gang_vitals *waiter = gang_find_worst(stats, blocked_for, &(struct gang_list){0});
+    const struct gang_vitals *idler = find_idler(stats);
     bool is_blocked =
-        waiter && (blocked_for(waiter) >= long_wait || (patient->stall && patient->run->over));
+        waiter && (blocked_for(waiter) >= long_wait || (stats->stall && stats->run->over));
     bool is_idle = idler && idle_for(idler) >= long_wait;
-    if (!is_blocked && !is_idle && !patient->stall)
+    if (!is_blocked && !is_idle && !stats->stall)
         return;
     json_t *finding = is_blocked
-                          ? blame_absentees(patient, waiter, long_wait, findings)
-                          : blame_idleness(patient, is_idle ? idler : NULL, long_wait, findings);
-    if (patient->stall)
+                          ? blame_absentees(stats, waiter, long_wait, findings)
+                          : blame_idleness(stats, is_idle ? idler : NULL, long_wait, findings);
+    if (stats->stall)
         gang_finding_cite(
-            finding, "in attempt %d, %s %s", gang_json_int_or(patient->stall, "attempt", 0),
-            gang_json_text(patient->stall, "task"), gang_json_text(patient->stall, "cause"));
-    cite_stacks(patient, finding);
+            finding, "in attempt %d, %s %s", gang_json_int_or(stats->stall, "attempt", 0),
+            gang_json_text(stats->stall, "task"), gang_json_text(stats->stall, "cause"));
+    cite_stacks(stats, finding);
 }
 
-bool gang_is_stalled(const struct gang_patient *patient, const json_t *findings)
+bool gang_is_stalled(const struct gang_run_stats *stats, const json_t *findings)
 {
-    int latest = gang_json_int_or(patient->run->status, "attempts", 0) - 1;
+    int latest = gang_json_int_or(stats->run->status, "attempts", 0) - 1;
     return gang_findings_have(findings, "stall") &&
-           gang_json_int_or(patient->stall, "attempt", latest) == latest;
+           gang_json_int_or(stats->stall, "attempt", latest) == latest;
 }

@@ -4,13 +4,13 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "doctor/patient.h"
+#include "doctor/run_stats.h"
 
 static const double gang_telling_seconds = 3; /* less than this is never evidence */
 static const double gang_costly_seconds =
     30; /* a waste that has lasted this long is said unasked */
 
-typedef void gang_rule(const struct gang_patient *patient, json_t *findings);
+typedef void gang_rule(const struct gang_run_stats *stats, json_t *findings);
 
 gang_rule gang_rule_nested_launcher, gang_rule_one_host, gang_rule_not_distributed; /* placing.c */
 gang_rule gang_rule_memory, gang_rule_stall;                                        /* health.c */
@@ -26,10 +26,10 @@ void gang_finding_fix(json_t *finding, const char *format, ...) GANG_PRINTF(2, 3
 bool gang_findings_have(const json_t *findings, const char *code);
 
 /* In its latest attempt, which then explains much else. */
-bool gang_is_stalled(const struct gang_patient *patient, const json_t *findings);
+bool gang_is_stalled(const struct gang_run_stats *stats, const json_t *findings);
 
 /* The task with the highest score, or NULL if none has one above 0. All that do go into `names`. */
-const struct gang_vitals *gang_find_worst(const struct gang_patient *patient,
+const struct gang_vitals *gang_find_worst(const struct gang_run_stats *stats,
                                           double (*score)(const struct gang_vitals *),
                                           struct gang_list *names);
 

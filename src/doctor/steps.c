@@ -46,18 +46,18 @@ static void advise_straggler(const struct gang_vitals *slow, json_t *finding)
                          slow->name);
 }
 
-void gang_rule_straggler(const struct gang_patient *patient, json_t *findings)
+void gang_rule_straggler(const struct gang_run_stats *stats, json_t *findings)
 {
     const struct gang_vitals *slow = NULL;
-    GANG_EACH_TASK(patient, vitals)
+    GANG_EACH_TASK(stats, vitals)
         if (vitals->operations >= least_operations &&
             (!slow || vitals->stepping.waiting < slow->stepping.waiting))
             slow = vitals;
-    if (!slow || gang_is_stalled(patient, findings))
+    if (!slow || gang_is_stalled(stats, findings))
         return;
     int others = 0, held_up = 0;
     struct gang_stretch sum = {0};
-    GANG_EACH_TASK(patient, vitals) {
+    GANG_EACH_TASK(stats, vitals) {
         others += vitals != slow && vitals->operations > 0;
         if (!is_stepping(vitals) || share_of(vitals, vitals->stepping.waiting) < much_waiting ||
             vitals->stepping.waiting < lead * slow->stepping.waiting)
@@ -98,12 +98,12 @@ static double score_sleep(const struct gang_vitals *vitals)
     return is_stepping(vitals) && !may_use_gpus && share >= much_sleep ? share : 0;
 }
 
-void gang_rule_input_bound(const struct gang_patient *patient, json_t *findings)
+void gang_rule_input_bound(const struct gang_run_stats *stats, json_t *findings)
 {
     struct gang_list names = {0};
-    const struct gang_vitals *timed = gang_find_worst(patient, score_input, &names), *worst = timed;
+    const struct gang_vitals *timed = gang_find_worst(stats, score_input, &names), *worst = timed;
     if (!worst && !gang_findings_have(findings, "straggler"))
-        worst = gang_find_worst(patient, score_sleep, &names);
+        worst = gang_find_worst(stats, score_sleep, &names);
     if (!worst)
         return;
     double share = timed ? score_input(worst) : score_sleep(worst);
@@ -127,17 +127,17 @@ static double communicating(const struct gang_vitals *vitals)
 }
 
 /* The others also wait for the rank that comes last, so that rank's time is the one that counts. */
-void gang_rule_network_bound(const struct gang_patient *patient, json_t *findings)
+void gang_rule_network_bound(const struct gang_run_stats *stats, json_t *findings)
 {
     const struct gang_vitals *last = NULL;
     double queued = 0; /* a transfer also takes long when a peer has no CPU for it */
-    GANG_EACH_TASK(patient, vitals) {
+    GANG_EACH_TASK(stats, vitals) {
         if (vitals->operations > 0 && (!last || communicating(vitals) < communicating(last)))
             last = vitals;
         queued = GANG_MAX(queued, share_of(vitals, vitals->stepping.queued));
     }
     if (!last || !is_stepping(last) || communicating(last) - queued < much_network ||
-        json_object_get(patient->run->job, "sweep"))
+        json_object_get(stats->run->job, "sweep"))
         return;
     double seconds = communicating(last) * last->stepping.seconds;
     json_t *finding = gang_finding_add(

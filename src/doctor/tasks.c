@@ -26,10 +26,10 @@ static json_t *describe_task(const struct gang_vitals *vitals)
                      mean_or_null(steps->moving, steps->seconds));
 }
 
-json_t *gang_doctor_describe_tasks(const struct gang_patient *patient)
+json_t *gang_doctor_describe_tasks(const struct gang_run_stats *stats)
 {
     json_auto_t *hosts = json_object();
-    GANG_EACH_TASK(patient, vitals)
+    GANG_EACH_TASK(stats, vitals)
         json_array_append_new(gang_json_list_within(hosts, gang_json_text(vitals->task, "host")),
                               describe_task(vitals));
     json_t *all = json_array(), *tasks;

@@ -47,18 +47,18 @@ static int count_cpus(const json_t *agent)
 }
 
 /* Each task may have one thread, and still be one of too many. */
-static void blame_crowded_host(const struct gang_patient *patient, json_t *findings)
+static void blame_crowded_host(const struct gang_run_stats *stats, json_t *findings)
 {
     json_auto_t *ready = json_object(), *used = json_object(); /* by host */
-    double seconds = patient->now - patient->began;
-    GANG_EACH_TASK(patient, vitals) {
+    double seconds = stats->now - stats->began;
+    GANG_EACH_TASK(stats, vitals) {
         const char *host = gang_json_text(vitals->task, "host");
         json_object_set_new(used, host, json_real(gang_json_number(used, host) + vitals->all.used));
         json_object_set_new(
             ready, host,
             json_real(gang_json_number(ready, host) + vitals->all.used + vitals->all.queued));
     }
-    GANG_EACH_TASK(patient, vitals) {
+    GANG_EACH_TASK(stats, vitals) {
         const char *host = gang_json_text(vitals->task, "host");
         int cpus = count_cpus(vitals->agent);
         double spent = gang_json_number(used, host); /* pods may each have CPUs of their own */
@@ -76,11 +76,11 @@ static void blame_crowded_host(const struct gang_patient *patient, json_t *findi
     }
 }
 
-void gang_rule_oversubscribed(const struct gang_patient *patient, json_t *findings)
+void gang_rule_oversubscribed(const struct gang_run_stats *stats, json_t *findings)
 {
     struct gang_list names = {0};
     const struct gang_vitals *worst;
-    if ((worst = gang_find_worst(patient, score_crowding, &names))) {
+    if ((worst = gang_find_worst(stats, score_crowding, &names))) {
         json_t *finding = gang_finding_add(
             findings, "oversubscribed", worst->crowded.seconds >= gang_costly_seconds,
             "%s had far more busy threads than CPUs", gang_list_text(&names));
@@ -91,7 +91,7 @@ void gang_rule_oversubscribed(const struct gang_patient *patient, json_t *findin
         gang_finding_fix(finding,
                          "leave the thread counts to Gangline, start fewer loader processes, "
                          "or raise \"cpus\"; `gangline tune` finds the best counts");
-    } else if ((worst = gang_find_worst(patient, score_throttling, &names))) {
+    } else if ((worst = gang_find_worst(stats, score_throttling, &names))) {
         json_t *finding = gang_finding_add(
             findings, "oversubscribed", worst->all.throttled >= gang_costly_seconds,
             "%s kept being paused by a cgroup's CPU limit", gang_list_text(&names));
@@ -101,7 +101,7 @@ void gang_rule_oversubscribed(const struct gang_patient *patient, json_t *findin
             gang_seconds_label(worst->all.throttled).text, gang_json_number(worst->agent, "quota"));
         gang_finding_fix(finding, "raise the limit to a whole CPU for each busy thread");
     } else {
-        blame_crowded_host(patient, findings);
+        blame_crowded_host(stats, findings);
     }
 }
 
@@ -114,10 +114,10 @@ static double score_serial(const struct gang_vitals *vitals)
                : 0;
 }
 
-void gang_rule_serial_input(const struct gang_patient *patient, json_t *findings)
+void gang_rule_serial_input(const struct gang_run_stats *stats, json_t *findings)
 {
     struct gang_list names = {0};
-    const struct gang_vitals *worst = gang_find_worst(patient, score_serial, &names);
+    const struct gang_vitals *worst = gang_find_worst(stats, score_serial, &names);
     if (!worst)
         return;
     const struct gang_stretch *serial = &worst->serial;
@@ -141,10 +141,10 @@ static double score_threads(const struct gang_vitals *vitals)
     return vitals->most_threads >= many ? vitals->most_threads : 0;
 }
 
-void gang_rule_many_threads(const struct gang_patient *patient, json_t *findings)
+void gang_rule_many_threads(const struct gang_run_stats *stats, json_t *findings)
 {
     struct gang_list names = {0};
-    const struct gang_vitals *worst = gang_find_worst(patient, score_threads, &names);
+    const struct gang_vitals *worst = gang_find_worst(stats, score_threads, &names);
     if (!worst || gang_findings_have(findings, "oversubscribed"))
         return;
     json_t *finding = gang_finding_add(findings, "many-threads", false,
@@ -182,10 +182,10 @@ static double score_idle_cpus(const struct gang_vitals *vitals)
     return is_idle ? all->seconds : 0;
 }
 
-static void blame_idle_slots(const struct gang_patient *patient, json_t *findings)
+static void blame_idle_slots(const struct gang_run_stats *stats, json_t *findings)
 {
-    const json_t *sweep = json_object_get(patient->run->status, "sweep");
-    double busy = gang_json_number(sweep, "busy"), seconds = patient->now - patient->began;
+    const json_t *sweep = json_object_get(stats->run->status, "sweep");
+    double busy = gang_json_number(sweep, "busy"), seconds = stats->now - stats->began;
     int slots = gang_json_int_or(sweep, "slots", 0);
     if (slots < 2 || busy <= 0 || busy >= few_slots || seconds < gang_telling_seconds)
         return;
@@ -198,16 +198,16 @@ static void blame_idle_slots(const struct gang_patient *patient, json_t *finding
                      "a second, do several in each");
 }
 
-void gang_rule_idle(const struct gang_patient *patient, json_t *findings)
+void gang_rule_idle(const struct gang_run_stats *stats, json_t *findings)
 {
     static const char *const causes[] = {"straggler", "input-bound", "network-bound",
                                          "serial-input"};
-    bool is_explained = gang_is_stalled(patient, findings);
+    bool is_explained = gang_is_stalled(stats, findings);
     for (size_t i = 0; i < GANG_COUNT(causes); i++)
         is_explained = is_explained || gang_findings_have(findings, causes[i]);
     struct gang_list names = {0};
     const struct gang_vitals *worst;
-    if ((worst = gang_find_worst(patient, score_idle_gpus, &names))) {
+    if ((worst = gang_find_worst(stats, score_idle_gpus, &names))) {
         json_t *finding =
             gang_finding_add(findings, "idle", worst->gpu_seconds >= 4 * gang_costly_seconds,
                              "%s had GPUs, and hardly used them", gang_list_text(&names));
@@ -218,7 +218,7 @@ void gang_rule_idle(const struct gang_patient *patient, json_t *findings)
         gang_finding_fix(finding,
                          "check that tf.config.list_physical_devices(\"GPU\") lists them in "
                          "the task; or ask for none");
-    } else if (!is_explained && (worst = gang_find_worst(patient, score_idle_cpus, &names))) {
+    } else if (!is_explained && (worst = gang_find_worst(stats, score_idle_cpus, &names))) {
         json_t *finding =
             gang_finding_add(findings, "idle", worst->all.seconds >= 4 * gang_costly_seconds,
                              "%s left most of the granted CPUs unused", gang_list_text(&names));
@@ -230,6 +230,6 @@ void gang_rule_idle(const struct gang_patient *patient, json_t *findings)
                          "check that every rank gets work, and does not wait for its input; "
                          "or ask for fewer workers or CPUs");
     } else {
-        blame_idle_slots(patient, findings);
+        blame_idle_slots(stats, findings);
     }
 }

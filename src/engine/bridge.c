@@ -1,7 +1,7 @@
 /* The engine contract as JSON lines, for engines written in other languages. Each has a "type":
  *
  *     to it    fit        job, settings (its section of the job), places (of the keys), planning,
- *                         cargo (as in ship/cargo.h)
+ *                         staging (as in staging/manifest.h)
  *     from it  fits       warnings, slots (that it could fill); and, if known, id and place (of the
  *                         run) and setting (as in the job)
  *              refused    reason
@@ -22,8 +22,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "ship/cargo.h"
 #include "spec/sweep.h"
+#include "staging/manifest.h"
 
 #include <poll.h>
 
@@ -73,14 +73,14 @@ static int pump(struct bridge *bridge, int fd, struct gang_error *error)
 static int bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
 {
     struct bridge *bridge = (struct bridge *)engine;
-    json_t *cargo = gang_cargo_list(job, error);
-    if (!cargo)
+    json_t *staging = gang_staging_manifest(job, error);
+    if (!staging)
         return -1;
     queue(bridge, json_pack("{ss so sO* sO sb so}", "type", "fit", "job", gang_job_describe(job),
                             "settings", json_object_get(job->sections, job->engine), "places",
-                            job->places, "planning", engine->only_planning, "cargo", cargo));
-    int64_t patience = GANG_MAX(job->timeouts.start, LEAST_FIT_MS);
-    int64_t deadline = gang_now_ms() + patience;
+                            job->places, "planning", engine->only_planning, "staging", staging));
+    int64_t timeout = GANG_MAX(job->timeouts.start, LEAST_FIT_MS);
+    int64_t deadline = gang_now_ms() + timeout;
     const char *line;
     while (!(line = gang_buffer_take_line(&bridge->in, NULL)) || !gang_text_starts(line, "{\"")) {
         if (line)
@@ -88,7 +88,7 @@ static int bridge_fit(struct gang_engine *engine, struct gang_job *job, struct g
         int64_t left = deadline - gang_now_ms();
         if (left <= 0)
             return gang_fail(error, "the engine did not say within %s whether the job fits",
-                             gang_duration_label(patience).text);
+                             gang_duration_label(timeout).text);
         short events = bridge->out.size ? POLLIN | POLLOUT : POLLIN;
         poll(&(struct pollfd){.fd = bridge->base.fd, .events = events}, 1,
              (int)GANG_MIN(left, 1000));
@@ -103,7 +103,7 @@ static int bridge_fit(struct gang_engine *engine, struct gang_job *job, struct g
     json_object_update(job->setting, json_object_get(answer, "setting"));
     if (*gang_json_text(answer, "id") && !engine->only_planning) {
         gang_set_text(&job->engine_id, gang_json_text(answer, "id"));
-        job->engine_place = json_incref(json_object_get(answer, "place"));
+        job->cluster = json_incref(json_object_get(answer, "place"));
     }
     if (gang_json_is(answer, "refused"))
         return gang_fail(error, "%s", gang_json_text(answer, "reason"));

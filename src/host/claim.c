@@ -6,7 +6,7 @@
 #include "host/inventory.h"
 
 enum {
-    PATIENCE_MS = 20000, /* for the slot that had them before to end */
+    TIMEOUT_MS = 20000, /* for the slot that had them before to end */
     LOOK_MS = 100,
 };
 
@@ -49,11 +49,11 @@ int gang_claim_granted_gpus(int count, struct gang_error *error)
                          gang_count_label(count, "GPU").text, visible, gang_host_name().text);
     /* Where the engine hides the others, each slot calls its own "0". */
     json_auto_t *chosen = visible == (size_t)count ? json_incref(all) : json_array();
-    for (int64_t deadline = gang_now_ms() + PATIENCE_MS; !add(chosen, "gpu", all, 0, (size_t)count);
+    for (int64_t deadline = gang_now_ms() + TIMEOUT_MS; !add(chosen, "gpu", all, 0, (size_t)count);
          gang_sleep_ms(LOOK_MS))
         if (gang_now_ms() > deadline)
             return gang_fail(error, "waited %s for %s on %s that no other run holds",
-                             gang_duration_label(PATIENCE_MS).text,
+                             gang_duration_label(TIMEOUT_MS).text,
                              gang_count_label(count, "GPU").text, gang_host_name().text);
     GANG_AUTO_FREE char *list = gang_host_gpu_list(chosen);
     return setenv("CUDA_VISIBLE_DEVICES", list, 1);

@@ -176,7 +176,7 @@ static char *check_interpreter(char *path, struct gang_error *error)
                   "the first line of %s ends in a carriage return; save it with Unix line endings",
                   path);
     else
-        gang_fail(error, "%s needs the interpreter %s, which is missing; mend its first line", path,
+        gang_fail(error, "%s needs the interpreter %s, which is missing; fix its first line", path,
                   interpreter);
     free(path);
     return NULL;

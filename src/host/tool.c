@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 enum {
-    PATIENCE_MS = 60 * 60 * 1000,
+    TIMEOUT_MS = 60 * 60 * 1000,
     ANSWER_MS = 60 * 1000,
     LONGEST_ANSWER = 64 << 10,
     LOOK_MS = 5,
@@ -33,7 +33,7 @@ char *gang_tool_last_words(int fd)
 }
 
 /* With an `out` of -1, standard output counts as what it said. */
-static int run(json_t *words, int out, int64_t patience_ms, struct gang_error *error)
+static int run(json_t *words, int out, int64_t timeout_ms, struct gang_error *error)
 {
     json_auto_t *owned = words;
     const char *name = gang_json_text_at(owned, 0);
@@ -45,11 +45,10 @@ static int run(json_t *words, int out, int64_t patience_ms, struct gang_error *e
     if (pid < 0)
         return -1;
     int status = 0;
-    for (int64_t deadline = gang_now_ms() + patience_ms; waitpid(pid, &status, WNOHANG) == 0;) {
+    for (int64_t deadline = gang_now_ms() + timeout_ms; waitpid(pid, &status, WNOHANG) == 0;) {
         if (gang_now_ms() > deadline) {
             kill(pid, SIGKILL);
-            return gang_fail(error, "waited %s for %s", gang_duration_label(patience_ms).text,
-                             name);
+            return gang_fail(error, "waited %s for %s", gang_duration_label(timeout_ms).text, name);
         }
         gang_sleep_ms(LOOK_MS);
     }
@@ -59,7 +58,7 @@ static int run(json_t *words, int out, int64_t patience_ms, struct gang_error *e
 
 int gang_tool_run(json_t *words, struct gang_error *error)
 {
-    return run(words, -1, PATIENCE_MS, error);
+    return run(words, -1, TIMEOUT_MS, error);
 }
 
 int gang_tool_ask(json_t *words, struct gang_buffer *out, struct gang_error *error)

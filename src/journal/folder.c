@@ -59,7 +59,7 @@ json_t *gang_runs_list(const char *runs, struct gang_error *error)
     return ids;
 }
 
-/* The name has no colon, which HDFS and some mounted lakes refuse. */
+/* The name has no colon, which HDFS and some mounted object stores refuse. */
 static char *task_path(const char *folder, const char *kind, const char *task, int attempt,
                        const char *suffix)
 {

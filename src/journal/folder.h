@@ -6,7 +6,7 @@
  *                            results/trial.0.ATTEMPT     the value of a function's trial
  *                            control                     while the coordinator runs
  *                            coordinator.log             its own errors, in a detached run
- *                            work/                       where local tasks run, if they have cargo
+ *                            work/                       for local tasks with shipped files
  *                            remote, played              see remote/replica.h
  */
 #pragma once

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/folder.h"
-#include "journal/lake.h"
+#include "journal/object_store.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -21,7 +21,7 @@ enum {
     RETRY_MS = 1000,
     LAST_TRIES = 5,
     NOTE_MS = 10000,
-    PATIENCE_MS = 30 * 60 * 1000,
+    TIMEOUT_MS = 30 * 60 * 1000,
 };
 
 struct mirror {
@@ -48,12 +48,12 @@ static int copy(const struct mirror *mirror, const char *name, const char *new_n
                 off_t end, struct gang_error *error)
 {
     GANG_AUTO_FREE char *source = gang_format("%s%s", mirror->record->folder, name);
-    GANG_AUTO_FREE char *target = gang_format("%s%s", mirror->record->lake, new_name);
+    GANG_AUTO_FREE char *target = gang_format("%s%s", mirror->record->object_store, new_name);
     GANG_AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT)
         return 0;
-    if (fd < 0 ||
-        gang_lake_put(target, fd, offset, (end < 0 ? lseek(fd, 0, SEEK_END) : end) - offset) < 0)
+    if (fd < 0 || gang_object_store_put(target, fd, offset,
+                                        (end < 0 ? lseek(fd, 0, SEEK_END) : end) - offset) < 0)
         return gang_fail_errno(error, "cannot write %s", target);
     return 0;
 }
@@ -96,13 +96,15 @@ static int copy_due_files(struct mirror *mirror, struct gang_error *error)
 
 static int copy_news(struct mirror *mirror, struct gang_error *error)
 {
-    bool beat_due = gang_now_ms() - mirror->beat >= GANG_LAKE_BEAT_SECONDS * 1000L;
-    if (beat_due && gang_lake_beat(mirror->record->lake, mirror->record->folder, error) == 0)
+    bool beat_due = gang_now_ms() - mirror->beat >= GANG_OBJECT_STORE_BEAT_SECONDS * 1000L;
+    if (beat_due &&
+        gang_object_store_beat(mirror->record->object_store, mirror->record->folder, error) == 0)
         mirror->beat = gang_now_ms();
     off_t end = gang_run_offset(mirror->run);
     if ((!beat_due && !mirror->urgent) || end == mirror->copied)
         return 0;
-    GANG_AUTO_FREE char *part = gang_format("/" GANG_LAKE_PARTS "/%lld", (long long)mirror->copied);
+    GANG_AUTO_FREE char *part =
+        gang_format("/" GANG_OBJECT_STORE_PARTS "/%lld", (long long)mirror->copied);
     if (copy_due_files(mirror, error) < 0 ||
         copy(mirror, "/" GANG_JOURNAL_FILE, part, mirror->copied, end, error) < 0)
         return -1;
@@ -116,8 +118,10 @@ static int copy_rest(struct mirror *mirror, struct gang_error *error)
     if (copy_due_files(mirror, error) < 0 ||
         copy(mirror, "/" GANG_JOURNAL_FILE, "/" GANG_JOURNAL_FILE, 0, -1, error) < 0)
         return -1;
-    GANG_AUTO_FREE char *parts = gang_format("%s/" GANG_LAKE_PARTS, mirror->record->lake);
-    GANG_AUTO_FREE char *alive = gang_format("%s/" GANG_LAKE_ALIVE, mirror->record->lake);
+    GANG_AUTO_FREE char *parts =
+        gang_format("%s/" GANG_OBJECT_STORE_PARTS, mirror->record->object_store);
+    GANG_AUTO_FREE char *alive =
+        gang_format("%s/" GANG_OBJECT_STORE_ALIVE, mirror->record->object_store);
     gang_folder_remove(parts);
     unlink(alive);
     return 0;
@@ -167,7 +171,7 @@ void gang_mirror_run(const struct gang_record *record, int claim)
     /* A reader that never lets go does not keep the origin for ever. */
     GANG_AUTO_CLOSE int origin = open(record->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (result == 0 && origin >= 0) {
-        lock_within(origin, LOCK_EX, PATIENCE_MS);
+        lock_within(origin, LOCK_EX, TIMEOUT_MS);
         gang_folder_remove(record->folder);
     }
 }
@@ -180,8 +184,8 @@ int gang_mirror_await(const struct gang_run *run, struct gang_error *error)
     GANG_AUTO_CLOSE int claim = open(path, O_RDONLY | O_CLOEXEC);
     if (claim >= 0 && !lock_within(claim, LOCK_SH, NOTE_MS)) {
         gang_say("waiting up to %s for the run to be copied to %s",
-                 gang_duration_label(PATIENCE_MS).text, run->kept);
-        lock_within(claim, LOCK_SH, PATIENCE_MS);
+                 gang_duration_label(TIMEOUT_MS).text, run->kept);
+        lock_within(claim, LOCK_SH, TIMEOUT_MS);
     }
     GANG_AUTO_FREE char *journal = gang_format("%s/" GANG_JOURNAL_FILE, run->kept);
     GANG_AUTO_BUFFER struct gang_buffer reason = {0};

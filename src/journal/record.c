@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "journal/folder.h"
-#include "journal/lake.h"
+#include "journal/object_store.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -52,16 +52,18 @@ static int make_origin(struct gang_record *record, struct gang_error *error)
     char *origin = mkdtemp(pattern) ? realpath(pattern, NULL) : NULL;
     if (!origin)
         return gang_fail_errno(
-            error, "cannot make %s, in which to write a run that is kept on a lake", pattern);
-    record->lake = record->folder;
+            error, "cannot make %s, in which to write a run that is kept on an object store",
+            pattern);
+    record->object_store = record->folder;
     record->folder = origin;
-    static const char *const inner[] = {GANG_LAKE_PARTS, GANG_LOGS_FOLDER, GANG_RESULTS_FOLDER};
+    static const char *const inner[] = {GANG_OBJECT_STORE_PARTS, GANG_LOGS_FOLDER,
+                                        GANG_RESULTS_FOLDER};
     for (size_t i = 0; i < GANG_COUNT(inner); i++) {
-        GANG_AUTO_FREE char *path = gang_format("%s/%s", record->lake, inner[i]);
+        GANG_AUTO_FREE char *path = gang_format("%s/%s", record->object_store, inner[i]);
         if (gang_folder_make(path) < 0)
             return gang_fail_errno(error, "cannot make %s", path);
     }
-    return gang_lake_beat(record->lake, origin, error);
+    return gang_object_store_beat(record->object_store, origin, error);
 }
 
 static int open_journal(struct gang_record *record, const json_t *job, struct gang_error *error)
@@ -81,7 +83,7 @@ struct gang_record *gang_record_create(const json_t *job, struct gang_error *err
     struct gang_record *record = gang_allocate(1, sizeof *record);
     record->journal = -1;
     if (make_folder(record, error) == 0) {
-        if ((!gang_lake_holds(record->folder) || make_origin(record, error) == 0) &&
+        if ((!gang_object_store_holds(record->folder) || make_origin(record, error) == 0) &&
             open_journal(record, job, error) == 0)
             return record;
         gang_record_discard(record);
@@ -108,8 +110,8 @@ struct gang_record *gang_record_reopen(const char *folder, struct gang_error *er
 void gang_record_discard(const struct gang_record *record)
 {
     gang_folder_remove(record->folder);
-    if (record->lake)
-        gang_folder_remove(record->lake);
+    if (record->object_store)
+        gang_folder_remove(record->object_store);
 }
 
 void gang_record_destroy(struct gang_record *record)
@@ -119,7 +121,7 @@ void gang_record_destroy(struct gang_record *record)
     gang_close_at(&record->journal);
     free(record->id);
     free(record->folder);
-    free(record->lake);
+    free(record->object_store);
     free(record);
 }
 

@@ -10,7 +10,8 @@
 struct gang_record {
     char *id;
     char *folder;
-    char *lake; /* where the run is kept, if `folder` is only its origin; see journal/lake.h */
+    char *object_store; /* where the run is kept, if `folder` is only its origin; see
+                           journal/object_store.h */
     int journal;
     off_t size;
 };

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "journal/apply.h"
 #include "journal/folder.h"
-#include "journal/lake.h"
+#include "journal/object_store.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -21,7 +21,8 @@ off_t gang_run_offset(const struct gang_run *run)
     return GANG_MAX(run->part_start, 0) + in_file - (off_t)run->unread.size;
 }
 
-/* Goes on in the whole journal if it is there, or else in the next of its parts on a lake. */
+/* Goes on in the whole journal if it is there, or else in the next of its parts on an object store.
+ */
 static bool open_next_file(struct gang_run *run)
 {
     off_t offset = gang_run_offset(run);
@@ -29,7 +30,7 @@ static bool open_next_file(struct gang_run *run)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     bool whole = fd >= 0;
     if (!whole && errno == ENOENT && (run->journal < 0 || offset > run->part_start))
-        fd = gang_lake_open_part(run->folder, offset);
+        fd = gang_object_store_open_part(run->folder, offset);
     if (fd < 0)
         return false;
     gang_close_at(&run->journal);
@@ -68,7 +69,7 @@ static bool writer_is_gone(const struct gang_run *run)
     if (run->is_replica)
         return false;
     if (run->part_start >= 0)
-        return gang_lake_is_silent(run->folder);
+        return gang_object_store_is_silent(run->folder);
     /* Where there are no locks, a journal is put only once it is whole. */
     if (flock(run->journal, LOCK_SH | LOCK_NB) < 0)
         return errno != EWOULDBLOCK;
@@ -104,7 +105,8 @@ struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
                              .journal = -1,
                              .hold = -1,
                              .is_replica = gang_folder_is_replica(folder)};
-    if (access(path, F_OK) == 0 || !(run->folder = gang_lake_find_origin(folder, &run->hold)))
+    if (access(path, F_OK) == 0 ||
+        !(run->folder = gang_object_store_find_origin(folder, &run->hold)))
         run->folder = gang_format("%s", folder);
     int cause = open_next_file(run) ? ENOENT : errno;
     json_auto_t *first = run->journal < 0 ? NULL : read_event(run);

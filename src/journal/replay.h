@@ -8,7 +8,7 @@
 
 struct gang_run {
     char *kept;      /* the run's folder */
-    char *folder;    /* where to read it: that, or its origin; see journal/lake.h */
+    char *folder;    /* where to read it: that, or its origin; see journal/object_store.h */
     json_t *status;  /* as `status --json` prints it */
     json_t *job;     /* the job's description */
     bool over;       /* it has ended, or was lost */

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/folder.h"
-#include "journal/tape.h"
+#include "journal/replication_log.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -70,7 +70,7 @@ static void add_record(struct writer *writer, const char *name, off_t offset, co
                        size_t size)
 {
     for (size_t done = 0, step; done < size; done += step) {
-        step = GANG_MIN(size - done, (size_t)GANG_TAPE_LARGEST_RECORD);
+        step = GANG_MIN(size - done, (size_t)GANG_REPLICATION_LOG_LARGEST_RECORD);
         GANG_AUTO_FREE char *head =
             gang_format("@%s %jd %zu\n", name, (intmax_t)offset + (intmax_t)done, step);
         pack(writer, head, strlen(head), Z_NO_FLUSH);
@@ -235,7 +235,7 @@ static int decode(const char *text, size_t size, struct gang_buffer *packed,
 
 /* `reached` has, for each file, the offsets in the original that it had got to at first and has
  * now. */
-static int append(struct gang_tape_piece *piece, const char *folder, json_t *reached,
+static int append(struct gang_replication_log_piece *piece, const char *folder, json_t *reached,
                   struct gang_error *error)
 {
     off_t size = size_of(folder, piece->name);
@@ -258,7 +258,7 @@ static int append(struct gang_tape_piece *piece, const char *folder, json_t *rea
     piece->offset = size;
     piece->bytes = added.data;
     piece->size = added.size;
-    return gang_tape_put(piece, folder, error);
+    return gang_replication_log_put(piece, folder, error);
 }
 
 int gang_summary_play(const char *text, size_t size, const char *folder, struct gang_error *error)
@@ -276,8 +276,8 @@ int gang_summary_play(const char *text, size_t size, const char *folder, struct 
         stream.avail_out = STEP;
         state = inflate(&stream, Z_NO_FLUSH);
         unplayed.size += STEP - stream.avail_out;
-        for (struct gang_tape_piece piece;
-             result >= 0 && (result = gang_tape_take(&unplayed, &piece, error)) > 0;)
+        for (struct gang_replication_log_piece piece;
+             result >= 0 && (result = gang_replication_log_take(&unplayed, &piece, error)) > 0;)
             result = append(&piece, folder, reached, error);
     }
     inflateEnd(&stream);

@@ -1,7 +1,7 @@
 /* An ended run in a bounded amount of text, for a store that holds no more, such as a pod's log.
  *
  *     gangline summary 1
- *     =BASE64            a tape's records, compressed with zlib
+ *     =BASE64            a replication log's records, compressed with zlib
  *     ...
  *     gangline summary ends
  *

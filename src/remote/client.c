@@ -58,14 +58,14 @@ static int spawn_java(int socket, int log, struct gang_error *error)
 }
 
 /* Returns 1 if `other` is readable. */
-static int read_more(struct gang_client *client, int other, int patience_ms,
+static int read_more(struct gang_client *client, int other, int timeout_ms,
                      struct gang_error *error)
 {
     struct pollfd fds[] = {{client->fd, POLLIN}, {other, POLLIN}};
-    int ready = poll(fds, GANG_COUNT(fds), patience_ms);
+    int ready = poll(fds, GANG_COUNT(fds), timeout_ms);
     if (ready == 0)
         return gang_fail(error, "waited %s for the cluster's client",
-                         gang_duration_label(patience_ms).text);
+                         gang_duration_label(timeout_ms).text);
     if (ready < 0 || fds[1].revents)
         return ready > 0;
     return gang_buffer_read(&client->in, client->fd, READ_SIZE) > 0
@@ -131,16 +131,16 @@ void gang_client_send(const struct gang_client *client, json_t *message)
 
 static json_t *receive_any(struct gang_client *client, int other, struct gang_error *error)
 {
-    int patience_ms = client->patience_ms ? client->patience_ms : SILENCE_MS;
+    int timeout_ms = client->timeout_ms ? client->timeout_ms : SILENCE_MS;
     const char *line;
     while (!(line = gang_buffer_take_line(&client->in, NULL))) {
-        int result = read_more(client, other, patience_ms, error);
+        int result = read_more(client, other, timeout_ms, error);
         if (result != 0)
             return result < 0 ? NULL : json_pack("{ss}", "type", "other");
     }
     json_auto_t *message = json_loads(line, 0, NULL);
     while (client->in.size < (size_t)gang_json_integer(message, "size"))
-        if (read_more(client, -1, patience_ms, error) < 0)
+        if (read_more(client, -1, timeout_ms, error) < 0)
             return NULL;
     return message ? json_incref(message)
                    : json_object(); /* the JVM may have warned of something */

@@ -1,9 +1,10 @@
 /* A process that deals with a cluster for us: for YARN the Java client, and for Kubernetes, which
- * needs only the last three orders, kubernetes/client.c. It takes JSON lines, and answers
- * each with one, or with "refused" and a reason. Before that it may send "note", with a text.
+ * needs only the last three orders, engine/kubernetes/client/client.c. It takes JSON lines, and
+ * answers each with one, or with "refused" and a reason. Before that it may send "note", with a
+ * text.
  *
  *     fit      as in engine/bridge.c                       fits       with the id and the place
- *     submit   run, job, parcels, tape, payload            submitted
+ *     submit   run, job, artifacts, tape, payload         submitted
  *     find     id                                          found      place, runs
  *     remove   place, id, run                              removed
  *     follow   place, id, run, part, offset, waits, kill,  over       state, reason
@@ -20,7 +21,7 @@
 struct gang_client {
     int fd; /* -1 when closed */
     struct gang_buffer in;
-    int patience_ms; /* for any sign of life; 0 for ten minutes */
+    int timeout_ms; /* for any sign of life; 0 for ten minutes */
 };
 
 /* On failure it is left closed. */

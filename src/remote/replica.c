@@ -7,8 +7,8 @@
 #include "journal/folder.h"
 #include "journal/record.h"
 #include "journal/replay.h"
+#include "journal/replication_log.h"
 #include "journal/summary.h"
-#include "journal/tape.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -72,9 +72,9 @@ static int play(struct player *player, struct gang_client *client, const json_t 
     gang_buffer_append(&player->unplayed, client->in.data, size);
     gang_buffer_consume(&client->in, size);
     player->offset += (int64_t)size;
-    if (gang_tape_play(&player->unplayed, player->folder, error) < 0)
+    if (gang_replication_log_play(&player->unplayed, player->folder, error) < 0)
         return -1;
-    /* If this is lost, the tape is only played again. */
+    /* If this is lost, the replication log is only played again. */
     json_auto_t *played = json_pack("{si sI}", "part", player->part, "offset",
                                     (json_int_t)player->offset - (json_int_t)player->unplayed.size);
     GANG_AUTO_CLOSE int fd =
@@ -196,8 +196,9 @@ int gang_replica_sync(struct gang_client *client, const char *folder, struct gan
     GANG_AUTO_CLOSE int lock = open_in(folder, GANG_REMOTE_FILE, O_RDONLY, error);
     if (lock < 0)
         return -1;
-    /* Two may play one tape at once, but it would cost a second JVM. Until one has, the lock may be
-     * that of a client which is still submitting, and YARN does not know the application yet. */
+    /* Two may play one replication log at once, but it would cost a second JVM. Until one has, the
+     * lock may be that of a client which is still submitting, and YARN does not know the
+     * application yet. */
     GANG_AUTO_FREE char *played = gang_format("%s/" PLAYED_FILE, folder);
     while (flock(lock, LOCK_EX | LOCK_NB) < 0 && !(sync.kills && access(played, F_OK) == 0)) {
         if (!sync.waits ||

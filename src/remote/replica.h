@@ -1,8 +1,8 @@
 /* A run whose record is on the cluster. Its folder here is a replica, which is
- * brought up to date from the run's tape when someone looks, and has two more files:
+ * brought up to date from the run's replication log when someone looks, and has two more files:
  *
  *     remote   where the run is; whoever updates the replica locks it
- *     played   how far the tape has been played
+ *     played   how far the replication log has been played
  *
  * Once the run is over, the replica is like any other run's folder. */
 #pragma once

@@ -5,9 +5,10 @@
 #include "spec/job.h"
 
 struct gang_submission {
-    json_t *parcels; /* as in ship/cargo.h, with digests; Gangline and the files are among them */
-    int tape;        /* the record so far */
-    int lock;        /* on the replica, so that nobody looks for the run before it is there */
+    json_t *artifacts;   /* as in staging/manifest.h, with digests; Gangline and the files are among
+                            them */
+    int replication_log; /* the record so far */
+    int lock;            /* on the replica, so that nobody looks for the run before it is there */
 };
 
 /* The record becomes a replica. `needless` names files of Gangline's own that are not to be

@@ -46,7 +46,7 @@ struct gang_job *gang_job_create(void)
     job->program = program_create();
     job->timeouts = (struct gang_timeouts){.start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS};
     job->files = json_array();
-    job->cargo = json_array();
+    job->extra_files = json_array();
     job->pod_only = json_array();
     job->setting = json_object();
     job->sections = json_object();
@@ -74,8 +74,8 @@ void gang_job_destroy(struct gang_job *job)
     free(job->python);
     free(job->tony_framework);
     free(job->engine_id);
-    json_decref(job->engine_place);
-    json_decref(job->cargo);
+    json_decref(job->cluster);
+    json_decref(job->extra_files);
     json_decref(job->pod_only);
     gang_sweep_destroy(job->sweep);
     json_decref(job->files);

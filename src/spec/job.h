@@ -114,13 +114,13 @@ struct gang_job {
     struct gang_timeouts timeouts;
     json_t *files;
     char *python;
-    json_t *cargo;   /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
-    bool is_literal; /* its commands were written for another tool, and have no placeholders */
+    json_t *extra_files; /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
+    bool is_literal;     /* its commands were written for another tool, and have no placeholders */
     char *tony_framework;     /* NULL unless it was written for TonY */
     int kubeflow;             /* an enum gang_operator */
     json_t *pod_only;         /* the places of what has a meaning only on Kubernetes */
     char *engine_id;          /* the engine's own name for the run, or NULL */
-    json_t *engine_place;     /* where the engine keeps the record, in its own terms; or NULL */
+    json_t *cluster;          /* where the engine keeps the record, in its own terms; or NULL */
     json_t *setting;          /* what is known of the cluster and the client; see docs/runs.md */
     bool fills_cluster;       /* the engine is to choose the number of workers */
     struct gang_sweep *sweep; /* NULL for a gang */

@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "spec/native.h"
+#include "spec/job_file.h"
 #include "spec/override.h"
 #include "spec/tony_keys.h"
 
@@ -62,12 +62,13 @@ static void set_command(struct gang_job *job, struct gang_program *program, cons
     json_object_set_new(job->places, path, gang_json_string(key.place));
 }
 
-static void add_cargo(struct gang_job *job, const char *path, const char *name, bool is_archive,
-                      const char *place)
+static void add_extra_file(struct gang_job *job, const char *path, const char *name,
+                           bool is_archive, const char *place)
 {
-    json_array_append_new(job->cargo, json_pack("{so ss* sb sb so}", "path", gang_json_string(path),
-                                                "name", name, "is_flat", true, "is_archive",
-                                                is_archive, "place", gang_json_string(place)));
+    json_array_append_new(job->extra_files,
+                          json_pack("{so ss* sb sb so}", "path", gang_json_string(path), "name",
+                                    name, "is_flat", true, "is_archive", is_archive, "place",
+                                    gang_json_string(place)));
 }
 
 /* Each is path[::name][#archive]. */
@@ -84,11 +85,11 @@ static int add_resources(struct gang_tony_keys *keys, struct gang_tony_key key)
         const char *chosen = name ? name + strlen("::") : "";
         if (strchr(chosen, '/') || gang_text_is(chosen, ".."))
             return gang_fail(keys->error, "%s: \"%s\" is not a plain name", key.place, chosen);
-        add_cargo(keys->job, path, name && *chosen ? chosen : NULL, mark, key.place);
+        add_extra_file(keys->job, path, name && *chosen ? chosen : NULL, mark, key.place);
         struct stat facts;
         if (!name && stat(path, &facts) == 0 &&
             S_ISDIR(facts.st_mode)) /* TonY takes its contents */
-            add_cargo(keys->job, path, "", false, key.place);
+            add_extra_file(keys->job, path, "", false, key.place);
     }
     return 0;
 }
@@ -272,7 +273,7 @@ static void add_under_own_name(struct gang_job *job, const char *sources, const 
         GANG_AUTO_FREE char *within = gang_format("%s/%s", name, ways[i]);
         if (gang_text_starts(script, ways[i]) && script[strlen(ways[i])] == '/' &&
             access(within, F_OK) < 0) {
-            add_cargo(job, sources, ways[i], false, "-src_dir");
+            add_extra_file(job, sources, ways[i], false, "-src_dir");
             return;
         }
     }
@@ -287,9 +288,9 @@ static void read_program(struct gang_job *job, const json_t *flags)
                *python = last_flag(flags, "python_binary_path"),
                *venv = last_flag(flags, "python_venv"), *sources = last_flag(flags, "src_dir");
     if (venv)
-        add_cargo(job, venv, "venv", true, "-python_venv");
+        add_extra_file(job, venv, "venv", true, "-python_venv");
     if (sources)
-        add_cargo(job, sources, strstr(sources, "://") ? NULL : "", false, "-src_dir");
+        add_extra_file(job, sources, strstr(sources, "://") ? NULL : "", false, "-src_dir");
     if (!script || !*script) {
         if (python || parameters)
             gang_job_warn(job, "%s: has no effect without -executes",

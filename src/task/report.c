@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "task/link.h"
+#include "task/agent_channel.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -10,17 +10,17 @@
 enum {
     MOST_METRIC_BYTES = 64 << 10,
     FETCH_WINDOW = 4 * GANG_CHUNK,
-    LEAST_PATIENCE_MS = 60000
+    LEAST_TIMEOUT_MS = 60000
 };
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-static struct gang_link shared = {.line.fd = -1};
+static struct gang_agent_channel shared = {.channel.fd = -1};
 
-/* A child of fork gets a link of its own, if it wants one. */
+/* A child of fork gets a channel of its own, if it wants one. */
 static void forget_in_child(void)
 {
     pthread_mutex_init(&turn, NULL);
-    gang_close_at(&shared.line.fd);
+    gang_close_at(&shared.channel.fd);
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -31,13 +31,13 @@ __attribute__((constructor)) static void watch_forks(void)
 static int take_turn(struct gang_error *error)
 {
     pthread_mutex_lock(&turn);
-    return shared.line.fd < 0 ? gang_link_open(&shared, error) : 0;
+    return shared.channel.fd < 0 ? gang_agent_channel_open(&shared, error) : 0;
 }
 
 static int end_turn(int result)
 {
     if (result < 0)
-        gang_link_close(&shared);
+        gang_agent_channel_close(&shared);
     pthread_mutex_unlock(&turn);
     return result;
 }
@@ -50,8 +50,8 @@ static int send_values(const char *type, const char *values, struct gang_error *
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "cannot log that: %s", problem.text);
     int result = take_turn(error);
     if (result == 0)
-        result = gang_link_send(&shared, json_pack("{ss sO}", "type", type, "values", object), NULL,
-                                0, error);
+        result = gang_agent_channel_send(
+            &shared, json_pack("{ss sO}", "type", type, "values", object), NULL, 0, error);
     return end_turn(result);
 }
 
@@ -70,13 +70,13 @@ int gang_task_conclude(const char *values, struct gang_error *error)
 
 static int store_chunk(int fd, size_t size, struct gang_error *error)
 {
-    int64_t patience = GANG_MAX(shared.stall_ms, LEAST_PATIENCE_MS);
+    int64_t timeout = GANG_MAX(shared.stall_ms, LEAST_TIMEOUT_MS);
     struct gang_message chunk = {0};
-    int result = gang_link_receive(&shared, &chunk, patience, error);
+    int result = gang_agent_channel_receive(&shared, &chunk, timeout, error);
     json_decref(chunk.head);
     if (result == 0)
         return gang_fail_as(error, GANG_ERROR_TIMEOUT, "waited %s for the function and its data",
-                            gang_duration_label(patience).text);
+                            gang_duration_label(timeout).text);
     if (result < 0)
         return -1;
     if (chunk.size != size)
@@ -90,10 +90,11 @@ static int fetch(int fd, size_t offset, size_t end, struct gang_error *error)
 {
     for (size_t asked = offset; offset < end; offset += GANG_CHUNK) {
         for (; asked < GANG_MIN(end, offset + FETCH_WINDOW); asked += GANG_CHUNK)
-            if (gang_link_send(&shared,
-                               json_pack("{ss sI sI}", "type", "fetch", "offset", (json_int_t)asked,
-                                         "size", (json_int_t)(end - asked)),
-                               NULL, 0, error) < 0)
+            if (gang_agent_channel_send(&shared,
+                                        json_pack("{ss sI sI}", "type", "fetch", "offset",
+                                                  (json_int_t)asked, "size",
+                                                  (json_int_t)(end - asked)),
+                                        NULL, 0, error) < 0)
                 return -1;
         if (store_chunk(fd, GANG_MIN(end - offset, (size_t)GANG_CHUNK), error) < 0)
             return -1;
@@ -110,9 +111,9 @@ int gang_task_return(const void *bytes, size_t size, struct gang_error *error)
 {
     int result = take_turn(error);
     for (size_t done = 0; result == 0 && done < size; done += GANG_CHUNK)
-        result =
-            gang_link_send(&shared, json_pack("{ss}", "type", "result"), (const char *)bytes + done,
-                           GANG_MIN(size - done, (size_t)GANG_CHUNK), error);
+        result = gang_agent_channel_send(&shared, json_pack("{ss}", "type", "result"),
+                                         (const char *)bytes + done,
+                                         GANG_MIN(size - done, (size_t)GANG_CHUNK), error);
     return end_turn(result);
 }
 

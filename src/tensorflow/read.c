@@ -2,7 +2,7 @@
  * it; GanglineNext gives its next batch. The pass ends when TensorFlow frees that tensor, as it
  * does when an iterator is dropped. */
 #include "base/memory.h"
-#include "data/request.h"
+#include "data/reader_spec.h"
 #include "tensorflow/status.h"
 
 #include <inttypes.h>
@@ -37,7 +37,7 @@ static const struct {
 /* A graph may be copied, and outlive whatever made it, so these are kept for good. */
 struct origin {
     SLIST_ENTRY(origin) next;
-    char *request;
+    char *spec;
     struct gang_dataset *dataset;
     struct gang_pass pass; /* the next */
 };
@@ -55,31 +55,31 @@ static SLIST_HEAD(, origin) origins;
 static pthread_mutex_t passes_lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, pass) passes;
 
-static struct origin *find_origin(const char *request, struct gang_error *error)
+static struct origin *find_origin(const char *spec, struct gang_error *error)
 {
     struct origin *origin;
     SLIST_FOREACH(origin, &origins, next)
-        if (strcmp(origin->request, request) == 0)
+        if (strcmp(origin->spec, spec) == 0)
             return origin;
-    struct origin fresh = {.dataset = gang_request_open(request, error)};
-    if (fresh.dataset && gang_request_pass(request, &fresh.pass, error) == 0) {
-        if ((fresh.request = strdup(request)) && (origin = malloc(sizeof *origin))) {
+    struct origin fresh = {.dataset = gang_reader_spec_open(spec, error)};
+    if (fresh.dataset && gang_reader_spec_pass(spec, &fresh.pass, error) == 0) {
+        if ((fresh.spec = strdup(spec)) && (origin = malloc(sizeof *origin))) {
             *origin = fresh;
             SLIST_INSERT_HEAD(&origins, origin, next);
             return origin;
         }
         gang_fail_memory(error);
     }
-    free(fresh.request);
+    free(fresh.spec);
     gang_dataset_close(fresh.dataset);
     return NULL;
 }
 
-static struct pass *begin_pass(const char *request, struct gang_error *error)
+static struct pass *begin_pass(const char *spec, struct gang_error *error)
 {
     struct gang_pass settings;
     pthread_mutex_lock(&origins_lock);
-    struct origin *origin = find_origin(request, error);
+    struct origin *origin = find_origin(spec, error);
     if (origin) {
         settings = origin->pass;
         origin->pass.epoch++;
@@ -118,11 +118,11 @@ static void run_open(const void *kernel, TF_OpKernelContext *context, TF_Status 
     TF_GetInput(context, 0, &input, status);
     const TF_TString *text =
         !gang_tf_failed(status) && TF_TensorElementCount(input) == 1 ? TF_TensorData(input) : NULL;
-    GANG_AUTO_FREE char *request =
+    GANG_AUTO_FREE char *spec =
         text ? strndup(TF_StringGetDataPointer(text), TF_StringGetSize(text)) : NULL;
     TF_DeleteTensor(input);
     struct gang_error error;
-    struct pass *pass = begin_pass(request ? request : "", &error);
+    struct pass *pass = begin_pass(spec ? spec : "", &error);
     if (!pass) {
         gang_tf_fail(status, &error);
         return;

@@ -35,7 +35,7 @@ static int count_local_cpus(void)
     return quota > 0 ? GANG_MIN(count, (int)ceil(quota)) : count;
 }
 
-void gang_knobs_survey(const struct gang_job *job, struct gang_search *search)
+void gang_knobs_discover(const struct gang_job *job, struct gang_search *search)
 {
     const struct gang_role *workers = &job->roles[find_workers(job)];
     bool is_local = gang_text_is(job->engine, "local");

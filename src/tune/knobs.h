@@ -6,7 +6,7 @@
 #include "tune/search.h"
 
 /* Sets the search's CPUs, and fixes the knobs that the user has set. */
-void gang_knobs_survey(const struct gang_job *job, struct gang_search *search);
+void gang_knobs_discover(const struct gang_job *job, struct gang_search *search);
 
 void gang_knobs_apply(const int knobs[GANG_KNOBS], struct gang_job *job);
 

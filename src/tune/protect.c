@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "host/overlay.h"
-#include "ship/scripts.h"
 #include "spec/command.h"
+#include "staging/scripts.h"
 
 #include <ctype.h>
 #include <string.h>

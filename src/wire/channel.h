@@ -29,7 +29,7 @@ struct gang_channel *gang_channel_adopt(int fd, const struct gang_channel_handle
 void gang_channel_claim(struct gang_channel *channel, const struct gang_channel_handler *handler,
                         void *owner);
 
-/* Queues a message, and takes over `head`. The queue has no bound: see wire/tether.h. */
+/* Queues a message, and takes over `head`. The queue has no bound: see wire/reliable_channel.h. */
 void gang_channel_send(struct gang_channel *channel, json_t *head, const void *data, size_t size);
 
 /* Stops or resumes reading. What has been read is still delivered. */

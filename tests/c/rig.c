@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "spec/native.h"
+#include "spec/job_file.h"
 #include "spec/sweep.h"
 
 #include <sys/mman.h>

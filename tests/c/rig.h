@@ -1,7 +1,7 @@
 /* Drives the coordinator's core by hand: no sockets, no processes, and a clock that we move. */
 #pragma once
 
-#include "coordinator/core.h"
+#include "coordinator/core/core.h"
 
 struct rig {
     struct gang_job *job;

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 #include "base/crc32c.h"
 #include "base/memory.h"
-#include "data/integers.h"
+#include "data/csv/integers.h"
 #include "data/mapping.h"
 
 #include <gangline/data.h>
@@ -24,9 +24,9 @@ static void fill(char *text, size_t size, const char *alphabet, uint64_t *seed)
         text[i] = alphabet[random_below(seed, (int)strlen(alphabet))];
 }
 
-static void every_scanner_agrees_with_a_plain_loop(void **state)
+static void every_simd_agrees_with_a_plain_loop(void **state)
 {
-    const struct gang_scanner *scanners[] = {&gang_portable_scanner, gang_scanner()};
+    const struct gang_simd *simds[] = {&gang_portable_simd, gang_simd()};
     uint64_t seed = 1;
     for (size_t round = 0; round < 4000; round++) {
         size_t size = 1 + round % (LONGEST - 1), breaks = 0;
@@ -40,12 +40,12 @@ static void every_scanner_agrees_with_a_plain_loop(void **state)
                 text[i] == '\n' || (text[i] == '\r' && (i + 1 == size || text[i + 1] != '\n'));
             is_ascii = is_ascii && (uint8_t)text[i] < 0x80;
         }
-        for (size_t i = 0; i < GANG_COUNT(scanners); i++) {
+        for (size_t i = 0; i < GANG_COUNT(simds); i++) {
             uint64_t marks[LONGEST / 64 + 1];
-            scanners[i]->mark(text, size, ',', marks);
+            simds[i]->mark(text, size, ',', marks);
             assert_memory_equal(marks, expected, (size / 64 + 1) * sizeof *marks);
-            assert_int_equal(scanners[i]->count_breaks(text, size), breaks);
-            assert_int_equal(scanners[i]->is_ascii(text, size), is_ascii);
+            assert_int_equal(simds[i]->count_breaks(text, size), breaks);
+            assert_int_equal(simds[i]->is_ascii(text, size), is_ascii);
         }
     }
 }
@@ -54,7 +54,7 @@ static void long_runs_of_breaks_do_not_overflow_the_lanes(void **state)
 {
     static char text[100000];
     memset(text, '\n', sizeof text);
-    assert_int_equal(gang_scanner()->count_breaks(text, sizeof text), sizeof text);
+    assert_int_equal(gang_simd()->count_breaks(text, sizeof text), sizeof text);
 }
 
 static void integers_agree_with_strtoll(void **state)
@@ -258,7 +258,7 @@ static void damaged_files_are_read_or_named(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_scanner_agrees_with_a_plain_loop),
+        cmocka_unit_test(every_simd_agrees_with_a_plain_loop),
         cmocka_unit_test(long_runs_of_breaks_do_not_overflow_the_lanes),
         cmocka_unit_test(integers_agree_with_strtoll),
         cmocka_unit_test(both_checksums_agree_with_the_standard),

@@ -9,7 +9,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "coordinator/queue.h"
+#include "coordinator/core/queue.h"
 #include "journal/apply.h"
 
 static uint64_t first_seed = 0, seed_count = 10000, current_seed;

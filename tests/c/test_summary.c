@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "journal/replication_log.h"
 #include "journal/summary.h"
-#include "journal/tape.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -19,10 +19,10 @@ static struct gang_buffer output, journal;
 
 static void put(const char *folder, const char *name, const char *bytes, size_t size)
 {
-    struct gang_tape_piece piece = {.bytes = bytes, .size = size};
+    struct gang_replication_log_piece piece = {.bytes = bytes, .size = size};
     struct gang_error error;
     snprintf(piece.name, sizeof piece.name, "%s", name);
-    assert_int_equal(gang_tape_put(&piece, folder, &error), 0);
+    assert_int_equal(gang_replication_log_put(&piece, folder, &error), 0);
 }
 
 static int make_run(void **state)

@@ -214,7 +214,7 @@ static bool move_any(struct world *world)
     return false;
 }
 
-/* The tether, which is not in the core, notices an agent's silence. */
+/* The reliable channel, which is not in the core, notices an agent's silence. */
 static bool notice_silence(struct world *world)
 {
     for (int id = 0; id < world->count; id++) {

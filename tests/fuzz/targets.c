@@ -4,14 +4,14 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "collective/match.h"
-#include "dashboard/excerpt.h"
-#include "dashboard/portrait.h"
+#include "dashboard/log_tail.h"
+#include "dashboard/run_view.h"
 #include "fs/fs.h"
 #include "fs/hdfs/datanode.h"
 #include "fs/hdfs/token.h"
 #include "journal/folder.h"
-#include "journal/tape.h"
-#include "spec/native.h"
+#include "journal/replication_log.h"
+#include "spec/job_file.h"
 #include "spec/tony.h"
 
 #include <gangline/data.h>
@@ -94,19 +94,20 @@ static void read_journal(const char *bytes, size_t size)
 {
     store(GANG_JOURNAL_FILE, bytes, size);
     struct gang_run *run = gang_run_open(".", &error);
-    struct gang_portrait *portrait = run ? gang_portrait_create(run) : NULL;
-    if (portrait)
-        json_decref(gang_must(gang_portrait_describe(portrait)));
-    gang_portrait_destroy(portrait);
+    struct gang_run_view *view = run ? gang_run_view_create(run) : NULL;
+    if (view)
+        json_decref(gang_must(gang_run_view_describe(view)));
+    gang_run_view_destroy(view);
 }
 
-static void read_log_and_tape(const char *bytes, size_t size)
+static void read_log_and_replication_log(const char *bytes, size_t size)
 {
-    const struct gang_excerpt wanted = {size % 2 ? "a" : "", -1, (off_t)(size - size % 7), 5};
-    json_decref(gang_must(gang_excerpt_read(store("log", bytes, size), &wanted)));
-    GANG_AUTO_BUFFER struct gang_buffer tape = {0};
-    gang_buffer_append(&tape, bytes, size);
-    for (struct gang_tape_piece piece; gang_tape_take(&tape, &piece, &error) > 0;) {
+    const struct gang_log_tail wanted = {size % 2 ? "a" : "", -1, (off_t)(size - size % 7), 5};
+    json_decref(gang_must(gang_log_tail_read(store("log", bytes, size), &wanted)));
+    GANG_AUTO_BUFFER struct gang_buffer replication_log = {0};
+    gang_buffer_append(&replication_log, bytes, size);
+    for (struct gang_replication_log_piece piece;
+         gang_replication_log_take(&replication_log, &piece, &error) > 0;) {
     }
 }
 
@@ -237,10 +238,17 @@ static const struct {
     const char *name;
     void (*read)(const char *bytes, size_t size);
 } targets[] = {
-    {"job", read_job},           {"wire", read_wire},        {"notices", read_notices},
-    {"journal", read_journal},   {"log", read_log_and_tape}, {"csv", read_csv},
-    {"tfrecord", read_tfrecord}, {"example", read_example},  {"datanode", read_datanode},
-    {"namenode", read_namenode}, {"tokens", read_tokens},
+    {"job", read_job},
+    {"wire", read_wire},
+    {"notices", read_notices},
+    {"journal", read_journal},
+    {"log", read_log_and_replication_log},
+    {"csv", read_csv},
+    {"tfrecord", read_tfrecord},
+    {"example", read_example},
+    {"datanode", read_datanode},
+    {"namenode", read_namenode},
+    {"tokens", read_tokens},
 };
 
 int LLVMFuzzerTestOneInput(const char *bytes, size_t size);

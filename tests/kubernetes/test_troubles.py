@@ -239,7 +239,7 @@ def test_a_container_that_is_killed_whole_is_explained(gl):
     gl.await_output("up 0")
     pod = pod_of(gl.status(), "worker")["metadata"]["name"]
     for pid, words in processes_of(pod, "GANGLINE_POD").items():
-        if "guest" in words:
+        if "init" in words:
             os.kill(pid, signal.SIGKILL)
     assert (
         f"the pod {pod} has failed (Error: the container task exited with code 137"

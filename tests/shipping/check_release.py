@@ -17,10 +17,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 TOOLCHAIN = ROOT / "build/release/toolchain"
 DATA_SET = "/usr/share/datasets/fashion-mnist"
-PATIENCE_SECONDS = 1500
+TIMEOUT_SECONDS = 1500
 ONE_EPOCH = "-- python examples/fashion.py --epochs 1"
 
-pytestmark = pytest.mark.timeout(2 * PATIENCE_SECONDS)
+pytestmark = pytest.mark.timeout(2 * TIMEOUT_SECONDS)
 
 # Each library that is loaded into TensorFlow, since one build of them must suit every release.
 PLUGINS = """
@@ -48,7 +48,7 @@ def call(*words, cwd=None, **variables):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
     )
     assert done.returncode == 0, f"{words}:\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
     return done.stdout

@@ -70,7 +70,7 @@ def test_completion(prefix, typed, offered):
 
 def test_the_schema_has_the_readers_keys():
     tables = re.findall(
-        r"(?s)gang_(\w+)_fields\[\] = (.*?)\{0\}", (ROOT / "src/spec/native.c").read_text()
+        r"(?s)gang_(\w+)_fields\[\] = (.*?)\{0\}", (ROOT / "src/spec/job_file.c").read_text()
     )
     keys = SCHEMA["properties"]
     assert {name: set(re.findall(r'\{"(\w+)"', rows)) for name, rows in tables} == {

@@ -235,7 +235,7 @@ def test_a_node_that_is_slow_to_unpack_is_named(gl, tmp_path):
         archive.add(shutil.which("true"), "bin/python")
     slow_tar = cluster.RUN / "bin/tar"  # the nodes look there first
     slow_tar.write_text(
-        '#!/bin/sh\nwhile [ "${PWD##*/}" = parcel.tar ] && [ -e "$0" ]; do sleep 0.1; done\n'
+        '#!/bin/sh\nwhile [ "${PWD##*/}" = artifact.tar ] && [ -e "$0" ]; do sleep 0.1; done\n'
         f'exec {shutil.which("tar")} "$@"'
     )
     slow_tar.chmod(0o755)

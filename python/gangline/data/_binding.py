@@ -21,7 +21,7 @@ TYPES = (
 _MAKERS = {"str": "PyUnicode_FromStringAndSize", "bytes": "PyBytes_FromStringAndSize"}
 _WAIT_MS = 100
 
-Request = dict[str, Any]  # see src/data/request.h
+Request = dict[str, Any]  # see src/data/reader_spec.h
 
 
 class Ragged(NamedTuple):
@@ -77,7 +77,7 @@ def encode(request: Request) -> bytes:
 def _make_pass(request: Request) -> Any:
     """A struct gang_pass, which starts with a struct gang_shard."""
     room = (c_uint64 * 16)()
-    _native.call("gang_request_pass", encode(request), room)
+    _native.call("gang_reader_spec_pass", encode(request), room)
     return room
 
 
@@ -106,7 +106,7 @@ class Dataset:
 
     def __init__(self, request: Request) -> None:
         library = _native.library()
-        self._handle = _native.call("gang_request_open", encode(request))
+        self._handle = _native.call("gang_reader_spec_open", encode(request))
         weakref.finalize(self, library.gang_dataset_close, self._handle).atexit = False
         count = c_size_t()
         first = ctypes.cast(
@@ -120,11 +120,11 @@ class Dataset:
 
     def findings(self) -> Request:
         """What to add to the request, so that opening it again need not read through the files."""
-        text = _native.call("gang_request_findings", self._handle)
+        text = _native.call("gang_reader_spec_findings", self._handle)
         try:
             return dict(json.loads(ctypes.string_at(text)))
         finally:
-            _native.library().gang_request_free(text)
+            _native.library().gang_reader_spec_free(text)
 
     def check_shared(self, rank: int) -> None:
         """Raise an error if another rank has named other files in this one's place."""

@@ -139,18 +139,18 @@ class Classic:
     def describe(self) -> dict[str, Any]:
         return _surroundings.describe(self._context, self._capacity)
 
-    def ship(self, parcel: dict[str, Any]) -> tuple[str, str]:
+    def ship(self, artifact: dict[str, Any]) -> tuple[str, str]:
         """Spark knows a file by its name alone, so each version gets a name of its own."""
-        facts = Path(parcel["path"]).stat()
-        name = f"gangline-{facts.st_ino:x}-{facts.st_mtime_ns:x}{parcel['suffix']}"
+        facts = Path(artifact["path"]).stat()
+        name = f"gangline-{facts.st_ino:x}-{facts.st_mtime_ns:x}{artifact['suffix']}"
         copy = Path(self._context._temp_dir, name)  # Spark removes that folder
         if not copy.exists():
             try:
-                os.link(parcel["path"], copy)
+                os.link(artifact["path"], copy)
             except OSError:
-                shutil.copyfile(parcel["path"], copy)
+                shutil.copyfile(artifact["path"], copy)
             self._context.addFile(str(copy))
-        return parcel["name"], name
+        return artifact["name"], name
 
     def open(self, plan: _cluster.Plan) -> None:
         if self._context not in _gangline_broadcasts:

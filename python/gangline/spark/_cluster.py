@@ -26,7 +26,7 @@ class Cluster(Protocol):
 
     def setting(self, key: str) -> str | None: ...
 
-    def ship(self, parcel: dict[str, Any]) -> tuple[str, str]:
+    def ship(self, artifact: dict[str, Any]) -> tuple[str, str]:
         """Send an archive to the executors. Return its name in a task's folder, and in Spark."""
 
     def open(self, plan: Plan) -> None: ...

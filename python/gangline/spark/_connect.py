@@ -58,8 +58,8 @@ class Connect:
     def describe(self) -> dict[str, Any]:
         return {}
 
-    def ship(self, parcel: dict[str, Any]) -> tuple[str, str]:
-        raise Error(f"{parcel['place']}: no archive is shipped under Spark Connect")
+    def ship(self, artifact: dict[str, Any]) -> tuple[str, str]:
+        raise Error(f"{artifact['place']}: no archive is shipped under Spark Connect")
 
     def open(self, plan: _cluster.Plan) -> None:
         unreachable = (

@@ -70,7 +70,7 @@ class Engine:
         self._job, self._places = order["job"], order["places"]
         settings = {key.lower(): value for key, value in order.get("settings", {}).items()}
         warnings += _settings.check(self._job, settings, self._place, self.session is not None)
-        users = _shipping.pack(self._find_users_files(order["cargo"]["files"]))
+        users = _shipping.pack(self._find_users_files(order["staging"]["files"]))
         if self.session is None and not importlib.util.find_spec("pyspark"):
             raise Error(
                 f"the Spark engine needs PySpark, which {sys.executable} lacks; "
@@ -89,7 +89,9 @@ class Engine:
             "gangline": _shipping.pack_gangline(),
             "version": hashlib.sha256(_shipping.pack_gangline()).hexdigest()[:16],
             "users": users,
-            "parcels": [self._cluster.ship(parcel) for parcel in order["cargo"]["parcels"]],
+            "artifacts": [
+                self._cluster.ship(artifact) for artifact in order["staging"]["artifacts"]
+            ],
             "token": uuid.uuid4().hex,
             "machine": platform.machine(),
             "of_function": self._imports is not None,

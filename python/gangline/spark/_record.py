@@ -1,6 +1,6 @@
 """Keeping a run's record on HDFS, when the driver is in a YARN container that will be thrown away.
 
-It goes where the YARN engine's would; see java/.../Home.java and src/journal/tape.h.
+It goes where the YARN engine's would; see java/.../Home.java and src/journal/replication_log.h.
 """
 
 from __future__ import annotations

@@ -50,12 +50,12 @@ def _locked(folder: Path, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
         os.close(fd)
 
 
-def _unpack(parcel: Any, folder: Path) -> None:
-    """A parcel is bytes, or a broadcast of them, which is read only by the first to need it."""
+def _unpack(artifact: Any, folder: Path) -> None:
+    """An artifact is bytes, or a broadcast of them, which is read only by the first to need it."""
     if folder.exists():
         return
     draft = Path(tempfile.mkdtemp(prefix="run-", dir=folder.parent))
-    with zipfile.ZipFile(io.BytesIO(getattr(parcel, "value", parcel))) as archive:
+    with zipfile.ZipFile(io.BytesIO(getattr(artifact, "value", artifact))) as archive:
         for member in archive.infolist():
             Path(archive.extract(member, draft)).chmod(member.external_attr >> 16 & 0o700 | 0o600)
     draft.rename(folder)
@@ -201,7 +201,7 @@ def hold(plan: dict[str, Any], arguments: list[str]) -> str:
             with _locked(base):
                 _unpack(plan["gangline"], package)
                 _unpack(plan["users"], run)
-                for name, file in plan["parcels"]:
+                for name, file in plan["artifacts"]:
                     _link_archive(run / "files" / name, file, base)
                 stack.enter_context(_locked(run, fcntl.LOCK_SH))
             return _run_agent(plan, arguments, package, run)

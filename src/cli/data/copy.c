@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/data/meter.h"
+#include "cli/data/progress_bar.h"
 
 #include <signal.h>
 
@@ -32,7 +32,7 @@ static void trap_signals(void)
 
 /* A reader or a writer of NULL is the standard stream. */
 static int pump(struct gang_fs_reader *reader, struct gang_fs_writer *writer,
-                struct gang_byte_meter *meter, struct gang_error *error)
+                struct gang_progress_bar *bar, struct gang_error *error)
 {
     GANG_AUTO_FREE char *bytes = gang_must(malloc(STEP));
     for (uint64_t done = 0; !interrupted;) {
@@ -49,7 +49,7 @@ static int pump(struct gang_fs_reader *reader, struct gang_fs_writer *writer,
                                   : gang_fail_errno(error, "cannot write to standard output");
         done += (uint64_t)got;
         if (reader)
-            gang_byte_meter_draw(meter, done, reader->status.size);
+            gang_progress_bar_draw(bar, done, reader->status.size);
     }
     if (interrupted)
         return GANG_EXIT_SIGNAL + interrupted;
@@ -70,10 +70,10 @@ int gang_copy_file(const char *from, const char *to, bool replaces, struct gang_
                          ? gang_fail(error, "%s; give -f to replace it", error->text)
                          : -1;
     }
-    struct gang_byte_meter meter = gang_byte_meter_start(writer && isatty(STDERR_FILENO));
+    struct gang_progress_bar bar = gang_progress_bar_start(writer && isatty(STDERR_FILENO));
     if (result == 0)
-        result = pump(reader, writer, &meter, error);
-    gang_byte_meter_erase(&meter);
+        result = pump(reader, writer, &bar, error);
+    gang_progress_bar_erase(&bar);
     gang_fs_release(writer);
     gang_fs_close(reader);
     return result;

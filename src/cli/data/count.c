@@ -5,8 +5,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "cli/data/meter.h"
-#include "data/request.h"
+#include "cli/data/progress_bar.h"
+#include "data/reader_spec.h"
 #include "task/report.h"
 
 #include <inttypes.h>
@@ -16,17 +16,17 @@ enum {
     WAIT_MS = 100
 };
 
-static json_t *count_shard(const char *request, const struct gang_shard *shard, bool shows_progress,
+static json_t *count_shard(const char *spec, const struct gang_shard *shard, bool shows_progress,
                            struct gang_error *error)
 {
-    struct gang_dataset *dataset = gang_request_open(request, error);
+    struct gang_dataset *dataset = gang_reader_spec_open(spec, error);
     struct gang_count *count = dataset ? gang_count_start(dataset, shard, error) : NULL;
-    struct gang_byte_meter meter = gang_byte_meter_start(shows_progress);
+    struct gang_progress_bar bar = gang_progress_bar_start(shows_progress);
     struct gang_tally tally = {0};
     int result = count ? 0 : -1;
     while (result == 0 && (result = gang_count_wait(count, WAIT_MS, &tally, error)) == 0)
-        gang_byte_meter_draw(&meter, tally.bytes, tally.of_bytes);
-    gang_byte_meter_erase(&meter);
+        gang_progress_bar_draw(&bar, tally.bytes, tally.of_bytes);
+    gang_progress_bar_erase(&bar);
 
     const char *warning = result > 0 && !shard->index ? gang_dataset_warnings(dataset) : "";
     for (int length; *warning; warning += length + 1) {
@@ -40,15 +40,15 @@ static json_t *count_shard(const char *request, const struct gang_shard *shard, 
                                   (json_int_t)tally.of_bytes);
 }
 
-static int count_as_rank(const char *request, struct gang_error *error)
+static int count_as_rank(const char *spec, struct gang_error *error)
 {
     int64_t rank = 0, size = 1;
     const char *rank_text = getenv("GANGLINE_RANK"), *size_text = getenv("GANGLINE_SIZE");
-    if (!request || !rank_text || !size_text || !gang_integer_parse(rank_text, &rank) ||
+    if (!spec || !rank_text || !size_text || !gang_integer_parse(rank_text, &rank) ||
         !gang_integer_parse(size_text, &size))
         return gang_fail(error, "--as-rank is for the tasks that `gangline count -n` starts");
     const struct gang_shard shard = {(size_t)rank, (size_t)size, .by_rank = true};
-    json_auto_t *result = count_shard(request, &shard, rank == 0, error);
+    json_auto_t *result = count_shard(spec, &shard, rank == 0, error);
     GANG_AUTO_FREE char *text = result ? gang_must(json_dumps(result, JSON_COMPACT)) : NULL;
     return text ? gang_task_log(text, error) : -1;
 }
@@ -68,13 +68,13 @@ static int count(const struct gang_arguments *arguments, struct gang_error *erro
     if (!arguments->operand_count)
         return gang_fail(error, "usage: gangline count %s", gang_cli_count.usage);
     int64_t started = gang_now_ms();
-    GANG_AUTO_FREE char *request = gang_count_make_request(arguments, is_shared(arguments), error);
+    GANG_AUTO_FREE char *spec = gang_count_make_spec(arguments, is_shared(arguments), error);
     json_auto_t *result = NULL;
     int status = -1;
-    if (request && is_shared(arguments))
-        status = gang_count_in_job(arguments, request, &result, error);
-    else if (request)
-        result = count_shard(request, &(struct gang_shard){0}, isatty(STDERR_FILENO), error);
+    if (spec && is_shared(arguments))
+        status = gang_count_in_job(arguments, spec, &result, error);
+    else if (spec)
+        result = count_shard(spec, &(struct gang_shard){0}, isatty(STDERR_FILENO), error);
     if (!result)
         return status;
     json_object_set_new(result, "seconds", json_real((double)(gang_now_ms() - started) / 1000));

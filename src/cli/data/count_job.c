@@ -16,7 +16,7 @@ enum {
 };
 
 __attribute__((noreturn)) static void become_client(const struct gang_arguments *arguments,
-                                                    const char *request)
+                                                    const char *spec)
 {
     const char *engine = gang_option_value(arguments, "--on");
     char *bin = gang_install_bin();
@@ -37,7 +37,7 @@ __attribute__((noreturn)) static void become_client(const struct gang_arguments 
                                 "count", "--as-rank"};
     memcpy(next, last, sizeof last);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    setenv(GANG_COUNT_VARIABLE, request, 1);
+    setenv(GANG_COUNT_VARIABLE, spec, 1);
     execv(launcher, (char *const *)words);
     gang_say("cannot run %s: %s", launcher, strerror(errno));
     _exit(GANG_EXIT_ERROR);
@@ -56,14 +56,14 @@ static json_t *add_up(const json_t *status)
                      gang_json_text(status, "id"));
 }
 
-int gang_count_in_job(const struct gang_arguments *arguments, const char *request, json_t **result,
+int gang_count_in_job(const struct gang_arguments *arguments, const char *spec, json_t **result,
                       struct gang_error *error)
 {
     int ends[2], status = 0;
     if (strcasecmp(gang_option_value(arguments, "--on") ?: "", "kubernetes") == 0)
         return gang_fail(error, "--on: a pod gets only the launcher, and no reader to count with; "
                                 "use local, spark or yarn");
-    if (strlen(request) > LONGEST_VARIABLE)
+    if (strlen(spec) > LONGEST_VARIABLE)
         return gang_fail(error,
                          "there are too many paths for a job; give a folder, or quote the pattern");
     pid_t client = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
@@ -71,7 +71,7 @@ int gang_count_in_job(const struct gang_arguments *arguments, const char *reques
         return gang_fail_errno(error, "cannot start the job");
     if (client == 0) {
         dup2(ends[1], STDOUT_FILENO);
-        become_client(arguments, request);
+        become_client(arguments, spec);
     }
     signal(SIGINT, SIG_IGN); /* the client gets it too, and ends the run */
     close(ends[1]);

@@ -34,7 +34,7 @@ struct gang_cluster {
     char datanode_port[8]; /* of their data transfer protocol */
     bool allows_direct;    /* reading from DataNodes by their own protocol */
     atomic_bool uses_kerberos;
-    int64_t patience_ms;
+    int64_t timeout_ms;
     bool wants_trash; /* whatever the NameNode's own setting is */
     char *user;
     char *proxied_user;              /* whom `user` acts for, or NULL */

@@ -61,7 +61,7 @@ static int receive_all(const struct gang_datanode *datanode, void *buffer, size_
         else if (got == 0 || (errno != EAGAIN && errno != EINTR))
             return gang_fail_as(error, GANG_ERROR_STORAGE, "%s",
                                 got == 0 ? "it closed the connection" : strerror(errno));
-        else if (await(datanode, POLLIN, datanode->patience_ms, error) < 0)
+        else if (await(datanode, POLLIN, datanode->timeout_ms, error) < 0)
             return -1;
     }
     return 0;
@@ -147,7 +147,7 @@ static int dial(struct gang_datanode *datanode, const char *endpoint, struct gan
     snprintf(datanode->endpoint.text, sizeof datanode->endpoint.text, "%s", endpoint);
     datanode->fd = gang_socket_dial(endpoint, error);
     if (datanode->fd < 0 ||
-        await(datanode, POLLOUT, GANG_MIN(CONNECT_MS, datanode->patience_ms), error) < 0)
+        await(datanode, POLLOUT, GANG_MIN(CONNECT_MS, datanode->timeout_ms), error) < 0)
         return -1;
     int cause = gang_socket_error(datanode->fd);
     return cause ? gang_fail_as(error, GANG_ERROR_STORAGE, "%s", strerror(cause)) : 0;

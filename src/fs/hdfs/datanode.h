@@ -8,10 +8,10 @@
 #include <jansson.h>
 #include <sys/types.h>
 
-/* Start with {.fd = -1} and a patience. It keeps its connection from one request to the next. */
+/* Start with {.fd = -1} and a timeout. It keeps its connection from one request to the next. */
 struct gang_datanode {
     int fd;
-    int64_t patience_ms;
+    int64_t timeout_ms;
     struct gang_label endpoint;
     uint64_t position, end; /* in the block: of the next byte to give, and of the request */
     uint64_t arrived;       /* the offset at which the next packet must start */

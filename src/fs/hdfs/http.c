@@ -40,7 +40,7 @@ static struct {
 struct gang_http {
     CURLM *multi;
     CURL *easy;
-    int64_t patience_ms;
+    int64_t timeout_ms;
     bool begun, done, paused;
     CURLcode result;
     uint64_t moved; /* bytes, either way */
@@ -148,7 +148,7 @@ int gang_http_begin(struct gang_http *http, const struct gang_http_request *requ
 {
     CURL *easy = http->easy;
     drop_request(http);
-    http->patience_ms = request->patience_ms;
+    http->timeout_ms = request->timeout_ms;
     curl.easy_reset(easy);
     curl.easy_setopt(easy, CURLOPT_URL, request->url);
     curl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
@@ -187,7 +187,7 @@ int gang_http_begin(struct gang_http *http, const struct gang_http_request *requ
 static int advance(struct gang_http *http, struct gang_error *error)
 {
     uint64_t moved = http->moved;
-    int64_t deadline = gang_now_ms() + http->patience_ms;
+    int64_t deadline = gang_now_ms() + http->timeout_ms;
     if (http->paused) {
         http->paused = false;
         curl.easy_pause(http->easy, CURLPAUSE_CONT);
@@ -202,7 +202,7 @@ static int advance(struct gang_http *http, struct gang_error *error)
             http->result = message->data.result;
         } else if (http->moved == moved && gang_now_ms() > deadline) {
             return gang_fail_as(error, GANG_ERROR_TIMEOUT, "it has not answered for %s",
-                                gang_duration_label(http->patience_ms).text);
+                                gang_duration_label(http->timeout_ms).text);
         } else if (http->moved == moved) {
             curl.multi_wait(http->multi, NULL, 0, POLL_MS, &count);
         }

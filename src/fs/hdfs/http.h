@@ -12,10 +12,10 @@
 struct gang_http_request {
     const char *method;
     const char *url;
-    bool negotiates;     /* proves who we are by Kerberos */
-    bool uploads;        /* gang_http_send gives the body */
-    int64_t patience_ms; /* for the longest silence */
-    const char *pinned;  /* "host:port:address", to reach the URL's host by that address; or NULL */
+    bool negotiates;    /* proves who we are by Kerberos */
+    bool uploads;       /* gang_http_send gives the body */
+    int64_t timeout_ms; /* for the longest silence */
+    const char *pinned; /* "host:port:address", to reach the URL's host by that address; or NULL */
 };
 
 /* A client makes one request at a time, and keeps its connection for the next. */

@@ -28,7 +28,7 @@ static int get(const struct gang_cluster *cluster, const struct gang_namenode *n
     if (!url)
         return gang_fail_memory(error);
     const struct gang_http_request request = {"GET", url, .negotiates = cluster->uses_kerberos,
-                                              .patience_ms = cluster->patience_ms};
+                                              .timeout_ms = cluster->timeout_ms};
     if (gang_http_begin(http, &request, error) < 0)
         return -1;
     int status = gang_http_answer(http, error);

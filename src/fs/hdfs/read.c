@@ -135,7 +135,7 @@ static int open_reader(struct reader *reader, const char *text, struct gang_erro
     reader->block_size = (uint64_t)GANG_MAX(gang_json_integer(facts, "blockSize"), LEAST_REQUEST);
     reader->is_encrypted = gang_json_flag(facts, "encBit");
     reader->is_plain = !gang_json_flag(facts, "ecBit") && !reader->is_encrypted;
-    reader->datanode.patience_ms = reader->path.cluster->patience_ms;
+    reader->datanode.timeout_ms = reader->path.cluster->timeout_ms;
 
     return gang_hdfs_find_size(&reader->path, &status->size, error);
 }
@@ -362,8 +362,8 @@ static int give_up(const struct attempt *attempt, int64_t waited_ms, struct gang
 static ssize_t try_until_served(struct reader *reader, struct attempt *attempt,
                                 struct gang_error *error)
 {
-    int64_t patience = reader->path.cluster->patience_ms;
-    int64_t deadline = gang_now_ms() + patience;
+    int64_t timeout = reader->path.cluster->timeout_ms;
+    int64_t deadline = gang_now_ms() + timeout;
     json_auto_t *failures = attempt->failures = json_object();
     int pause = FIRST_PAUSE_MS;
     for (int round = 1;; round++) {
@@ -371,7 +371,7 @@ static ssize_t try_until_served(struct reader *reader, struct attempt *attempt,
         if (got)
             return got;
         if (round >= LEAST_ROUNDS && (attempt->is_hopeless || gang_now_ms() >= deadline))
-            return give_up(attempt, patience, error);
+            return give_up(attempt, timeout, error);
         gang_sleep_ms(pause);
         pause = GANG_MIN(2 * pause, LONGEST_PAUSE_MS);
         if (check_unchanged(reader, error) < 0)

@@ -20,7 +20,7 @@
 #define HOST_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._:[]"
 
 enum {
-    USUAL_PATIENCE_MS = 60000,
+    USUAL_TIMEOUT_MS = 60000,
     USUAL_UMASK = 022,
 };
 
@@ -325,8 +325,8 @@ static int read_settings(struct resolving *at, const char *scheme)
         cluster->replication = 0;
     cluster->wants_trash = strtod(gang_json_text(site, "fs.trash.interval"), NULL) > 0;
     const char *timeout = getenv("GANGLINE_HDFS_TIMEOUT");
-    cluster->patience_ms = USUAL_PATIENCE_MS;
-    if (timeout && (!gang_duration_parse(timeout, &cluster->patience_ms) || !cluster->patience_ms))
+    cluster->timeout_ms = USUAL_TIMEOUT_MS;
+    if (timeout && (!gang_duration_parse(timeout, &cluster->timeout_ms) || !cluster->timeout_ms))
         return gang_fail_as(at->error, GANG_ERROR_ARGUMENT,
                             "GANGLINE_HDFS_TIMEOUT: \"%s\" is not a time; write 90s or 5m",
                             timeout);

@@ -187,7 +187,7 @@ static enum verdict ask_one(struct exchange *exchange, const char *namenode, con
     compose(&url, exchange, namenode, token);
     const struct gang_http_request request = {exchange->call->method, gang_buffer_text(&url),
                                               .negotiates = cluster->uses_kerberos && !token,
-                                              .patience_ms = cluster->patience_ms};
+                                              .timeout_ms = cluster->timeout_ms};
     if ((url.failed ? gang_fail_memory(error) : gang_http_begin(exchange->http, &request, error)))
         return REFUSED;
     int status = gang_http_answer(exchange->http, error);
@@ -269,8 +269,8 @@ static enum verdict ask_each(struct exchange *exchange, struct gang_error *error
 
 static void ask_until_answered(struct exchange *exchange, struct gang_error *error)
 {
-    int64_t patience = exchange->path->cluster->patience_ms;
-    int64_t deadline = gang_now_ms() + patience;
+    int64_t timeout = exchange->path->cluster->timeout_ms;
+    int64_t deadline = gang_now_ms() + timeout;
     int silent_rounds = 0;
     for (int pause = FIRST_PAUSE_MS;; pause = GANG_MIN(2 * pause, LONGEST_PAUSE_MS)) {
         enum verdict verdict = ask_each(exchange, error);
@@ -288,7 +288,7 @@ static void ask_until_answered(struct exchange *exchange, struct gang_error *err
         }
         if (late) {
             gang_fail_in(error, "waited %s for an active NameNode",
-                         gang_duration_label(patience).text);
+                         gang_duration_label(timeout).text);
             return;
         }
         gang_sleep_ms(pause);
@@ -394,7 +394,7 @@ int gang_webhdfs_begin(const struct gang_hdfs_path *path, const struct gang_webh
         return gang_fail_memory(error);
     const struct gang_http_request request = {
         call->method, target, .uploads = !gang_text_is(call->method, "GET"),
-        .patience_ms = path->cluster->patience_ms, .pinned = is_pinned ? pinned : NULL};
+        .timeout_ms = path->cluster->timeout_ms, .pinned = is_pinned ? pinned : NULL};
     return gang_http_begin(http, &request, error);
 }
 

@@ -50,7 +50,7 @@ def enter() -> None:
     """A task with its own GPUs counts as a host, so that `local_rank` numbers one that it sees."""
     library, world = _native.library(), _collectives._communicator()
     limits = (_milliseconds(f"HOROVOD_STALL_{kind}_TIME_SECONDS") for kind in ("CHECK", "SHUTDOWN"))
-    library.gang_set_patience(world, *limits)
+    library.gang_set_timeouts(world, *limits)
     rank, size = library.gang_rank(world), library.gang_size(world)
     hosts = _collectives.allgather(
         int(os.environ.get("GROUP_RANK", 0)), name="horovod.hosts"

@@ -12,7 +12,7 @@ import org.apache.hadoop.yarn.api.records.ApplicationId;
 /** Passes on a run's tape as it grows, and how its application ends. */
 final class Follower {
     private static final long QUICK_MS = 100, SLOW_MS = 1000, NOTE_MS = 15_000;
-    private static final long KILL_PATIENCE_MS = 30_000;
+    private static final long KILL_TIMEOUT_MS = 30_000;
     private static final long OUTAGE_MS = TimeUnit.MINUTES.toMillis(15);
 
     private final Hadoop hadoop;
@@ -65,7 +65,7 @@ final class Follower {
             return;
         if (!report.isOurs() || !hasBegun(report) || !askMaster(atOnce))
             hadoop.yarn().killApplication(id, "by `gangline kill`");
-        killTime = killTime == 0 ? System.currentTimeMillis() + KILL_PATIENCE_MS : killTime;
+        killTime = killTime == 0 ? System.currentTimeMillis() + KILL_TIMEOUT_MS : killTime;
     }
 
     private boolean askMaster(boolean atOnce) {

@@ -17,7 +17,7 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
 
 /** The client's connections, set to fail in seconds where Hadoop's defaults take many minutes. */
 final class Hadoop {
-    private static final int PATIENCE_SECONDS = 20;
+    private static final int TIMEOUT_SECONDS = 20;
 
     final YarnConfiguration conf;
     private YarnClient yarn;
@@ -74,11 +74,11 @@ final class Hadoop {
         if (conf.getResource("yarn-site.xml") == null)
             throw new Refusal("Hadoop finds no yarn-site.xml; check %s", advice);
         try {
-            yarn = start(this::connect).get(PATIENCE_SECONDS, TimeUnit.SECONDS);
+            yarn = start(this::connect).get(TIMEOUT_SECONDS, TimeUnit.SECONDS);
             return yarn;
         } catch (TimeoutException silence) {
             throw new Refusal("the ResourceManager at %s did not answer within %ds; check %s",
-                managers(), PATIENCE_SECONDS, advice);
+                managers(), TIMEOUT_SECONDS, advice);
         } catch (ExecutionException failure) {
             Throwable cause = failure;
             while (cause.getCause() != null) cause = cause.getCause();

@@ -23,7 +23,7 @@ import org.apache.hadoop.security.UserGroupInformation;
  * <pre>
  * cache/DIGEST/NAME               what is shipped; the folder's time is that of its last use
  * staging/APPLICATION/            the job, with its variables, until the application has ended
- * runs/APPLICATION/RUN.PART.tape  the record; see src/journal/tape.h
+ * runs/APPLICATION/RUN.PART.tape  the record; see src/journal/replication_log.h
  * runs/APPLICATION/RUN.kill       asks the master to end the run; RUN.kill-now, with no grace
  * </pre>
  */

@@ -24,7 +24,7 @@ import org.apache.hadoop.yarn.api.records.URL;
  * bash unescaped, so none of the user's text goes into them.
  */
 final class Launch {
-    /** Names in a container's folder. The first three are src/ship/cargo.h's. */
+    /** Names in a container's folder. The first three are src/staging/manifest.h's. */
     static final String PACKAGE = "__gangline__", FILES = "__files__.tar.gz", PYTHON = "__python__";
     static final String PLAN = "plan.json", PAYLOAD = "payload", FIRST_TAPE = "0.tape";
     static final String INSTALLED = PACKAGE + "/gangline";

@@ -21,7 +21,7 @@ final class Recorder {
     static final File TAPE = new File("new.tape");
 
     private static final long PAUSE_MS = 100, KILL_LOOK_MS = 500, RETRY_MS = 5000;
-    private static final long LEASE_PATIENCE_MS = 30_000, LONGEST_RETRY_MS = 120_000;
+    private static final long LEASE_TIMEOUT_MS = 30_000, LONGEST_RETRY_MS = 120_000;
     private static final int PARTS_OF_A_MASTER = 1000;
 
     private final Configuration conf;
@@ -46,7 +46,7 @@ final class Recorder {
     }
 
     private static void close(DistributedFileSystem fs, Path file) throws IOException {
-        long deadline = System.currentTimeMillis() + LEASE_PATIENCE_MS;
+        long deadline = System.currentTimeMillis() + LEASE_TIMEOUT_MS;
         fs.recoverLease(file);
         while (!fs.isFileClosed(file) && System.currentTimeMillis() < deadline)
             LockSupport.parkNanos(PAUSE_MS * 1_000_000);

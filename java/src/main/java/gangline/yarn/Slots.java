@@ -27,7 +27,7 @@ import org.apache.hadoop.yarn.exceptions.YarnException;
 
 /** The coordinator's slots as containers. It is for the master's own thread alone. */
 final class Slots {
-    private static final long SPREAD_PATIENCE_MS = 10_000, LAUNCH_PATIENCE_MS = 10_000;
+    private static final long SPREAD_TIMEOUT_MS = 10_000, LAUNCH_TIMEOUT_MS = 10_000;
 
     private static final class Slot {
         JsonNode order;
@@ -155,7 +155,7 @@ final class Slots {
         Set<String> hosts = spreads && first != null ? fullFor(first) : new HashSet<>();
         if (first == null)
             crowding = 0;
-        if (!hosts.isEmpty() && System.currentTimeMillis() - lastGrant > SPREAD_PATIENCE_MS) {
+        if (!hosts.isEmpty() && System.currentTimeMillis() - lastGrant > SPREAD_TIMEOUT_MS) {
             boolean hasRoom = Shape.of(manager.getAvailableResources()).mebibytes
                 >= Shape.of(roleOf(first), 0).mebibytes;
             crowding += hasRoom ? 1 : 0;
@@ -184,7 +184,7 @@ final class Slots {
         try {
             nodes.startContainer(slot.container, agents.context(slot.order));
             launchers.schedule(
-                () -> explainWait(slot.container), LAUNCH_PATIENCE_MS, TimeUnit.MILLISECONDS);
+                () -> explainWait(slot.container), LAUNCH_TIMEOUT_MS, TimeUnit.MILLISECONDS);
         } catch (IOException | YarnException | RuntimeException failure) {
             failure.printStackTrace();
             String reason = "cannot start a container on " + slot.container.getNodeId() + ": "

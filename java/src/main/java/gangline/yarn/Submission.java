@@ -89,16 +89,16 @@ final class Submission {
         return String.join("<CPS>", entries);
     }
 
-    private JsonNode ship(JsonNode parcel) throws IOException {
-        String path = parcel.path("path").asText(), digest = parcel.path("digest").asText();
-        boolean isArchive = parcel.path("is_archive").asBoolean();
+    private JsonNode ship(JsonNode artifact) throws IOException {
+        String path = artifact.path("path").asText(), digest = artifact.path("digest").asText();
+        boolean isArchive = artifact.path("is_archive").asBoolean();
         if (digest.isEmpty()) {
             Path there = new Path(path);
             return Launch.describe(
                 there.getFileSystem(hadoop.conf).getFileStatus(there), isArchive, true);
         }
         File source = new File(path);
-        String name = "parcel" + parcel.path("suffix").asText(); // by which a node unpacks it
+        String name = "parcel" + artifact.path("suffix").asText(); // by which a node unpacks it
         FileStatus cached = home.findCached(digest, name);
         if (cached == null && source.length() > NOTED_UPLOAD)
             line.note("uploading " + source + " (" + (source.length() >> 20) + " MiB), once");
@@ -154,8 +154,8 @@ final class Submission {
                     Docker.variables(
                         role.path("program.env"), role.path("program.image").asText(""), settings));
         ObjectNode files = plan.putObject("files");
-        for (JsonNode parcel : order.path("parcels"))
-            files.set(parcel.path("name").asText(), ship(parcel));
+        for (JsonNode artifact : order.path("artifacts"))
+            files.set(artifact.path("name").asText(), ship(artifact));
         plan.set("roles", fit.roles);
         plan.set("job", order.path("job"));
         return plan;

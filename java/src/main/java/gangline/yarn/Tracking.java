@@ -14,8 +14,7 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
  */
 final class Tracking {
     private static final String NAME = "gangline.txt";
-    private static final long LEAST_PAUSE_MS = 10_000, PAUSE_FOR_EACH_MS = 100,
-                              PATIENCE_MS = 15_000;
+    private static final long LEAST_PAUSE_MS = 10_000, PAUSE_FOR_EACH_MS = 100, TIMEOUT_MS = 15_000;
     /** The report on more would take much of the master's memory. */
     private static final int MOST_TRIALS = 5000;
 
@@ -41,7 +40,7 @@ final class Tracking {
                 .redirectErrorStream(true)
                 .redirectOutput(draft)
                 .start();
-        if (!doctor.waitFor(PATIENCE_MS, TimeUnit.MILLISECONDS))
+        if (!doctor.waitFor(TIMEOUT_MS, TimeUnit.MILLISECONDS))
             doctor.destroyForcibly();
     }
 

@@ -1,0 +1,28 @@
+/* The task server: where a task's own processes reach their agent, for membership, metrics and
+ * results.
+ *
+ * It is a local socket that admits only the agent's descendants, by the kernel's word. So the
+ * job's secret never has to enter a task's environment, from where it would find its way into a
+ * log. See task/agent_channel.h for the other end. */
+#pragma once
+
+#include "wire/reliable_channel.h"
+
+/* `welcome` is the coordinator's first message for each caller. `emptied` is called when the last
+ * caller has gone. */
+struct gang_task_server *gang_task_server_create(struct gang_reliable_channel *connection,
+                                                 const json_t *welcome,
+                                                 const struct gang_key *secret,
+                                                 void (*emptied)(void *owner), void *owner,
+                                                 struct gang_error *error);
+void gang_task_server_destroy(struct gang_task_server *task_server);
+
+const char *gang_task_server_endpoint(const struct gang_task_server *task_server);
+bool gang_task_server_is_empty(const struct gang_task_server *task_server);
+uint64_t gang_task_server_messages(const struct gang_task_server *task_server);
+
+/* Passes on an answer from the coordinator to the caller that it is for. */
+void gang_task_server_deliver(struct gang_task_server *task_server,
+                              const struct gang_message *message);
+
+void gang_task_server_resume(struct gang_task_server *task_server);

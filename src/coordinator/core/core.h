@@ -1,0 +1,64 @@
+/* The coordinator's core: all that it decides, with no I/O. Events go in, actions come out, and
+ * time is only a field of an event, so a simulation can drive it as well as sockets can. */
+#pragma once
+
+#include "spec/job.h"
+
+struct gang_event {
+    enum {
+        GANG_EVENT_BEGIN,
+        GANG_EVENT_TICK,         /* gang_core_deadline has come */
+        GANG_EVENT_MESSAGE,      /* from the agent in `slot` */
+        GANG_EVENT_AGENT_LOST,   /* the reliable channel to `slot` is broken for good */
+        GANG_EVENT_SLOT_ENDED,   /* the engine says so */
+        GANG_EVENT_ENGINE_BROKE, /* it will say no more */
+        GANG_EVENT_FAULT,        /* the journal, or a file of `slot`'s, cannot be written */
+        GANG_EVENT_KILL,
+        GANG_EVENT_EVICTED, /* the coordinator must go, and none will replace it */
+        GANG_EVENT_NOTE,    /* for the record */
+    } kind;
+    int64_t now; /* milliseconds, on any steady clock, above zero */
+    int slot;
+    json_t *message; /* borrowed, as is the reason */
+    const char *reason;
+    bool preempted; /* SLOT_ENDED: not the job's fault, so not charged to its budget */
+    int signal;     /* KILL: gives the exit status */
+    bool at_once;   /* KILL: no time for tasks to clean up */
+};
+
+struct gang_action {
+    enum {
+        GANG_ACTION_START_SLOT,
+        GANG_ACTION_STOP_SLOT,
+        GANG_ACTION_SEND,   /* `body`, to the agent in `slot` */
+        GANG_ACTION_RECORD, /* `body`, in the journal */
+        GANG_ACTION_FINISH, /* the last one */
+    } kind;
+    int slot;
+    const struct gang_role *role; /* START_SLOT */
+    json_t *body;                 /* the taker's to release */
+};
+
+struct gang_core;
+
+/* Borrows both for its life. The job is resolved. */
+struct gang_core *gang_core_create(const struct gang_job *job, const char *run_id);
+void gang_core_destroy(struct gang_core *core);
+
+/* What an earlier coordinator of the run has done. */
+struct gang_past {
+    int attempts, restarts_used;
+    const json_t *tasks; /* as in the run's status */
+};
+
+/* Before GANG_EVENT_BEGIN. */
+void gang_core_take_over(struct gang_core *core, const struct gang_past *past);
+
+/* Events about slots that it no longer knows, and messages out of turn, are ignored. */
+void gang_core_handle(struct gang_core *core, const struct gang_event *event);
+
+/* Takes the oldest action. False when there is none. */
+bool gang_core_take(struct gang_core *core, struct gang_action *action);
+
+/* When it next needs a tick, or 0. */
+int64_t gang_core_deadline(const struct gang_core *core);

@@ -1,0 +1,128 @@
+/* Small things that every part of the core says and asks. */
+#include "coordinator/core/state.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+
+#include <stdarg.h>
+
+void gang_core_act(struct gang_core *core, struct gang_action action)
+{
+    core->actions = gang_grow(core->actions, core->action_count, sizeof action);
+    core->actions[core->action_count++] = action;
+}
+
+void gang_core_record(struct gang_core *core, json_t *event)
+{
+    gang_core_act(core, (struct gang_action){.kind = GANG_ACTION_RECORD, .body = event});
+}
+
+void gang_core_note(struct gang_core *core, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    gang_core_record(core, json_pack("{ss so}", "event", "note", "text", gang_json_string(text)));
+}
+
+void gang_seat_send(struct gang_core *core, const struct gang_seat *seat, json_t *message)
+{
+    gang_core_act(
+        core, (struct gang_action){.kind = GANG_ACTION_SEND, .slot = seat->slot, .body = message});
+}
+
+void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, const char *kind,
+                      json_t *fields)
+{
+    json_t *event = json_pack("{ss ss si}", "event", kind, "task", gang_seat_name(seat).text,
+                              "attempt", seat->task.attempt);
+    json_object_update_missing_new(event, fields);
+    json_object_del(event, "type");
+    gang_core_record(core, event);
+}
+
+void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state)
+{
+    core->counts[seat->state]--;
+    core->counts[state]++;
+    seat->state = state;
+}
+
+void gang_seat_forget_task(struct gang_seat *seat)
+{
+    json_decref(seat->task.joining);
+    json_decref(seat->task.report);
+    free(seat->task.stall);
+    seat->task = (struct gang_task){0};
+}
+
+void gang_seat_request(struct gang_core *core, struct gang_seat *seat)
+{
+    json_decref(seat->agent);
+    seat->agent = NULL;
+    seat->slot += core->seat_count;
+    seat->forced = false;
+    gang_seat_move(core, seat, GANG_SEAT_REQUESTED);
+    gang_core_act(core, (struct gang_action){GANG_ACTION_START_SLOT, seat->slot, seat->role});
+}
+
+void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat)
+{
+    gang_seat_move(core, seat, GANG_SEAT_VACATING);
+    seat->forced = true;
+    gang_core_act(core, (struct gang_action){.kind = GANG_ACTION_STOP_SLOT, .slot = seat->slot});
+}
+
+void gang_seat_release(struct gang_core *core, struct gang_seat *seat)
+{
+    if (seat->state == GANG_SEAT_REQUESTED)
+        gang_seat_vacate(core, seat);
+    if (seat->state == GANG_SEAT_IDLE) {
+        gang_seat_send(core, seat, json_pack("{ss}", "type", "release"));
+        gang_seat_move(core, seat, GANG_SEAT_VACATING);
+    }
+}
+
+void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once)
+{
+    if (seat->state == GANG_SEAT_BUSY || seat->state == GANG_SEAT_DRAINING)
+        gang_seat_send(
+            core, seat,
+            json_pack("{ss si}", "type", "stop", "grace_ms", at_once ? 0 : GANG_GRACE_MS));
+}
+
+void gang_seat_allow(struct gang_core *core, struct gang_seat *seat, int64_t ms)
+{
+    seat->shift.deadline = ms ? core->now + ms : 0;
+    if (ms && (!core->seat_deadline || seat->shift.deadline < core->seat_deadline))
+        core->seat_deadline = seat->shift.deadline;
+}
+
+struct gang_label gang_seat_name(const struct gang_seat *seat)
+{
+    struct gang_label name;
+    if (seat->shift.trial >= 0)
+        snprintf(name.text, sizeof name.text, "trial:%d", seat->shift.trial);
+    else if (seat->in_sweep)
+        snprintf(name.text, sizeof name.text, "slot:%d", seat->slot);
+    else
+        snprintf(name.text, sizeof name.text, "%s:%d", seat->role->name, seat->index);
+    return name;
+}
+
+const char *gang_seat_host(const struct gang_seat *seat)
+{
+    return seat->agent ? gang_json_text(seat->agent, "host") : "no host";
+}
+
+int gang_seat_port(const struct gang_seat *seat, size_t which)
+{
+    return (int)json_integer_value(json_array_get(json_object_get(seat->agent, "ports"), which));
+}
+
+const char *gang_seat_address(const struct gang_core *core, const struct gang_seat *seat)
+{
+    return gang_json_text(core->hosts[seat->host].address, "address");
+}

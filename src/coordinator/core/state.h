@@ -1,0 +1,266 @@
+/* The core's state, shared by its files.
+ *
+ * A seat is a place for one task. The engine fills it with a slot, and the slot's agent runs the
+ * task, again and again if the gang restarts. When an agent is lost, the seat gets a new slot. */
+#pragma once
+
+#include "base/units.h"
+#include "coordinator/core/core.h"
+#include "host/tree.h"
+
+enum {
+    GANG_WAITING_NOTE_MS = 10000,
+    GANG_TIMEOUT_MS = 20000, /* for an agent or an engine to do as it was told */
+    GANG_STOP_MS = GANG_GRACE_MS + GANG_TIMEOUT_MS,
+};
+
+/* An agent's two ports. The spare one is for what rank 0 may serve. */
+enum {
+    GANG_TASK_PORT,
+    GANG_SPARE_PORT
+};
+
+enum gang_phase {
+    GANG_ROLL_CALL, /* until every seat has an agent */
+    GANG_PROBING,   /* until every host has an address that the others reach */
+    GANG_RUNNING,
+    GANG_STOPPING,  /* until no task is left; then comes a new attempt, or the end */
+    GANG_RELEASING, /* until no slot is left */
+    GANG_FINISHED,
+};
+
+enum gang_seat_state {
+    GANG_SEAT_EMPTY,
+    GANG_SEAT_REQUESTED,
+    GANG_SEAT_IDLE,     /* it has an agent, and no task */
+    GANG_SEAT_BUSY,     /* its task was launched */
+    GANG_SEAT_DRAINING, /* the task has exited; its children and its output are being seen to */
+    GANG_SEAT_VACATING, /* until the engine says that the slot has ended */
+    GANG_SEAT_STATES,
+};
+
+/* How a task ended. */
+struct gang_outcome {
+    const char *state; /* "succeeded", "failed", "stopped" or "lost" */
+    int status;        /* what the run exits with, if this is why it fails */
+    int exit_code;     /* -1 if there is none */
+    char cause[600];   /* follows the task's name and host in a sentence */
+    bool preempted;
+    bool is_explained; /* by its agent, which knows better than the engine */
+    bool hopeless;     /* a restart would fail in the same way */
+};
+
+/* What belongs to one launch of a task. */
+struct gang_task {
+    int attempt;
+    struct gang_outcome outcome;
+    bool done;           /* the gang no longer waits for it */
+    bool again;          /* it is to be restarted alone */
+    bool accused;        /* it is, or was, the culprit; so blame cannot go round in a circle */
+    bool idle;           /* it has made no progress for timeouts.stall */
+    bool quiet, blocked; /* it has been idle, or in one collective, for long enough to look into */
+
+    int64_t raised;           /* when it last began to print a Python traceback, or 0 */
+    bool joined;              /* it has been in a communicator */
+    json_t *joining;          /* its request to join the collectives, until all have asked */
+    bool asked;               /* it has made that request, though it may have given up since */
+    int generation;           /* of the communicator that it is in, or 0 */
+    int member;               /* its rank there, which in an elastic job may be another */
+    bool dropped;             /* an elastic job goes on without it */
+    int64_t round;            /* the last in which its collectives had a long wait */
+    struct gang_seat *blames; /* the rank whose going made its collectives fail */
+    bool deserted;            /* it said so itself, as against being suspected of that */
+    char *stall;              /* what it waited for in vain */
+
+    /* In a sweep. */
+    int64_t started, took; /* `started` is 0 unless it is running */
+    int logs;              /* of the metric for halving */
+    bool cut_short;        /* it was told to stop: pruned, unless `stall` says why */
+    bool unrecorded;       /* some of its output or value was not stored, so it has no result */
+    json_t *report;        /* what a function's process said of its outcome */
+};
+
+/* What belongs to a seat's slot in a sweep. */
+struct gang_shift {
+    int trial;        /* or -1 */
+    int position;     /* among the slots on its machine */
+    bool warm;        /* it can run trials */
+    bool used;        /* this or an earlier slot of the seat has run one */
+    int64_t since;    /* when it started its first, or 0 */
+    int64_t deadline; /* for whatever it is doing, or 0 */
+};
+
+struct gang_seat {
+    const struct gang_role *role;
+    enum gang_seat_state state;
+    int slot;    /* its number plus a multiple of the number of seats */
+    bool forced; /* the engine was told to stop the slot */
+    json_t *agent;
+
+    /* Dealt after roll call. */
+    int index;
+    int rank; /* -1 for a service, as is local_rank */
+    int local_rank;
+    int host;
+    json_t *cpus; /* NULL when the task is not pinned */
+    int threads;
+    bool crowded; /* it shares CPUs with other tasks, so it must not spin */
+    json_t *gpus; /* NULL when the task sees whatever its agent does */
+
+    struct gang_task task;
+    bool in_sweep;
+    struct gang_shift shift;
+};
+
+struct gang_host {
+    struct gang_seat *spokesman; /* whose agent probes the others, and is probed */
+    int ranks;
+    int group; /* its number among the hosts that have ranks */
+    json_t *report;
+    const json_t *address; /* {"address", "interface"}, borrowed from the spokesman's agent */
+};
+
+struct gang_core {
+    const struct gang_job *job;
+    const char *run_id;
+    int64_t now;
+    enum gang_phase phase;
+    struct gang_queue *queue; /* NULL for a gang */
+
+    struct gang_seat *seats; /* role by role */
+    int seat_count;
+    int counts[GANG_SEAT_STATES];
+    struct gang_seat **by_index; /* the same order of roles, each in the order of its indices */
+    struct gang_seat **by_rank;
+    int size;
+    struct gang_host *hosts;
+    int host_count;
+
+    int attempt;
+    int restarts_used;
+    int restarts_promised; /* to tasks that are still draining */
+    int free_restarts;     /* after preemptions */
+    int free_in_a_row;     /* of those, since the gang last ran for long */
+    int64_t running_since; /* in this attempt, or 0 */
+    int awaited;
+    int ranks_done;
+    int ranks_dropped; /* of those */
+    int idle_count;
+    int probe_round; /* numbers the rounds of the whole run, so a late report is known */
+    int probe_tries;
+    int reports_missing;
+    int joining_count;
+    int generation;
+    bool anyone_left, anyone_lost; /* from this generation */
+    bool engine_broke;
+    int64_t stacks_asked[2]; /* when, or 0: on suspicion, and as a stall ended the attempt */
+    json_t *agreed;          /* by key, or NULL */
+    size_t agreed_bytes;
+
+    bool any_succeeded;              /* of the tasks that are awaited */
+    struct gang_seat *first_ignored; /* the first of those to fail under on_failure: ignore */
+    struct gang_seat *culprit;       /* the task that failed first in this attempt */
+    struct {
+        const char *state; /* NULL until the run's end is decided */
+        int status;
+        char message[1400];
+        const struct gang_seat *failed_task;
+    } verdict;
+
+    /* Each is 0 when not set. */
+    int64_t phase_deadline;
+    int64_t run_deadline;
+    int64_t seat_deadline; /* no later than the first of the shifts' */
+    int64_t reminder;      /* what this is for depends on the phase */
+
+    struct gang_action *actions;
+    size_t action_count, actions_taken;
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
+#define GANG_EACH_SEAT(core, seat)                                                                 \
+    for (struct gang_seat *seat = (core)->seats; seat < (core)->seats + (core)->seat_count; seat++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* state.c. Those that take JSON take it over. */
+void gang_core_act(struct gang_core *core, struct gang_action action);
+void gang_core_record(struct gang_core *core, json_t *event);
+void gang_core_note(struct gang_core *core, const char *format, ...) GANG_PRINTF(2, 3);
+void gang_seat_send(struct gang_core *core, const struct gang_seat *seat, json_t *message);
+void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, const char *kind,
+                      json_t *fields);
+void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state);
+void gang_seat_forget_task(struct gang_seat *seat);
+void gang_seat_request(struct gang_core *core, struct gang_seat *seat);
+void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);  /* by force */
+void gang_seat_release(struct gang_core *core, struct gang_seat *seat); /* if it has no task */
+void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once);
+void gang_seat_allow(struct gang_core *core, struct gang_seat *seat, int64_t ms); /* 0: no limit */
+struct gang_label gang_seat_name(const struct gang_seat *seat);
+const char *gang_seat_host(const struct gang_seat *seat);
+int gang_seat_port(const struct gang_seat *seat, size_t which);
+const char *gang_seat_address(const struct gang_core *core, const struct gang_seat *seat);
+
+/* assign.c: hosts, indices and ranks, and then each task's CPUs and GPUs. `place` does it all
+ * for one seat of a sweep. */
+void gang_assign_ranks(struct gang_core *core);
+void gang_assign_clear(struct gang_core *core);
+int gang_assign_devices(struct gang_core *core, struct gang_error *error);
+int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat,
+                           struct gang_error *error);
+
+/* addresses.c: an address for each host. `settle` fails if the reports so far show none. */
+void gang_reach_probe(struct gang_core *core);
+void gang_reach_report(struct gang_core *core, const struct gang_seat *seat, json_t *report);
+int gang_reach_settle(struct gang_core *core, struct gang_error *error);
+
+/* task_command.c: starts one seat's task, or with NULL those of all. `alone` is for a sweep: it
+ * starts the seat's trial, or else its warm parent. */
+void gang_launch(struct gang_core *core, struct gang_seat *only);
+void gang_launch_alone(struct gang_core *core, struct gang_seat *seat, int attempt);
+
+/* tony.c: it takes over `cluster`, the value of the variable with every role's endpoints. */
+void gang_tony_add_variables(json_t *env, const struct gang_core *core,
+                             const struct gang_seat *seat, json_t *cluster);
+
+/* members.c: who is in the collectives. */
+void gang_members_join(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_members_leave(struct gang_core *core, struct gang_seat *seat, const char *reason,
+                        bool lost);
+void gang_members_regroup(struct gang_core *core); /* if all who are left have asked */
+struct gang_seat *gang_members_find(const struct gang_core *core, int member);
+void gang_members_refuse_joiners(struct gang_core *core, const struct gang_seat *gone);
+
+/* stacks.c: in a gang all ranks are asked, and in a sweep only the trial that is stuck. */
+void gang_stacks_ask(struct gang_core *core, const struct gang_seat *stuck, bool is_ending);
+void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat, const json_t *sample);
+
+/* kvs.c: the values that the ranks have settled on. */
+void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_kvs_clear(struct gang_core *core);
+
+/* phases.c: the course of a run. `advance` moves on as far as the seats' states allow. */
+void gang_phase_roll_call(struct gang_core *core);
+void gang_phase_advance(struct gang_core *core);
+void gang_phase_tick(struct gang_core *core);
+void gang_phase_stop(struct gang_core *core, bool at_once);
+void gang_phase_conclude(struct gang_core *core, const char *state, int status, const char *format,
+                         ...) GANG_PRINTF(4, 5);
+void gang_phase_next_attempt(struct gang_core *core, const struct gang_seat *failed, bool alone);
+bool gang_phase_has_free_restart(const struct gang_core *core);
+void gang_phase_fail_on(struct gang_core *core, const struct gang_seat *failed);
+void gang_seat_insist(struct gang_core *core, struct gang_seat *seat);
+
+/* tasks.c: what becomes of a task. The first two are the part that holds in a sweep too. */
+void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_exited(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_drained(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_raised(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_blames(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_lose_agent(struct gang_core *core, struct gang_seat *seat, const char *reason);
+void gang_task_end_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
+                        bool preempted);

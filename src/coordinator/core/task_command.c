@@ -1,0 +1,280 @@
+/* A task's command and environment, as the order that makes its agent start it. */
+#include "coordinator/core/state.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "spec/command.h"
+#include "spec/sweep.h"
+
+enum {
+    LONGEST_CLUSTER = 130000, /* Linux refuses a variable of more than 128 KiB */
+    MOST_INTER_OP_THREADS = 64,
+    DEFAULT_STALL_MS = 30 * 60 * 1000,
+};
+
+/* Every task's endpoint, in the forms that are the same for all. */
+struct cluster {
+    char *hosts[GANG_MAX_ROLES];     /* for {hosts:ROLE} */
+    json_t *entries[GANG_MAX_ROLES]; /* a role's entry in TF_CONFIG */
+    size_t length;
+};
+
+static void cluster_create(const struct gang_core *core, struct cluster *cluster)
+{
+    struct gang_seat *const *next = core->by_index;
+    for (int i = 0; i < core->job->role_count; i++) {
+        GANG_AUTO_BUFFER struct gang_buffer hosts = {0};
+        GANG_AUTO_BUFFER struct gang_buffer quoted = {0};
+        int replicas = core->queue ? 1 : core->job->roles[i].replicas;
+        for (int index = 0; index < replicas; index++, next++) {
+            struct gang_label endpoint = gang_endpoint(gang_seat_address(core, *next),
+                                                       gang_seat_port(*next, GANG_TASK_PORT));
+            gang_buffer_print(&hosts, "%s%s", index ? "," : "", endpoint.text);
+            gang_buffer_print(&quoted, "%s\"%s\"", index ? "," : "", endpoint.text);
+        }
+        cluster->hosts[i] = gang_format("%s", gang_buffer_text(&hosts));
+        cluster->entries[i] =
+            json_sprintf("\"%s\":[%s]", core->job->roles[i].name, gang_buffer_text(&quoted));
+        cluster->length += json_string_length(cluster->entries[i]);
+    }
+}
+
+static void cluster_destroy(struct cluster *cluster)
+{
+    for (int i = 0; i < GANG_MAX_ROLES; i++) {
+        free(cluster->hosts[i]);
+        json_decref(cluster->entries[i]);
+    }
+}
+
+/* TensorFlow waits for every task in "cluster", and refuses names that it does not know. So an
+ * evaluator, or a service that is not TensorFlow's, is listed only for its own tasks. */
+static bool is_in_cluster(const struct gang_role *role, const struct gang_seat *viewer)
+{
+    bool trains = gang_text_is(role->name, "ps") || gang_text_is(role->name, "worker") ||
+                  gang_role_is(role, GANG_LEADS);
+    bool stands_by =
+        role->service || gang_text_is(role->name, "evaluator") || gang_role_is(role, GANG_OBSERVES);
+    return role == viewer->role || trains || !stands_by;
+}
+
+/* It comes in pieces, which the agent joins. The long ones are shared by all tasks' orders, which
+ * would otherwise take memory by the square of their number. */
+static json_t *tf_config(const struct gang_job *job, const struct gang_seat *seat,
+                         const struct cluster *cluster)
+{
+    bool is_v1 = job->kubeflow == GANG_TFJOB; /* whose operator has rules of its own */
+    if (cluster->length > LONGEST_CLUSTER || (is_v1 && gang_job_task_count(job) == 1))
+        return json_null();
+    json_t *pieces = json_array();
+    for (int i = 0; i < job->role_count; i++) {
+        if (!is_v1 && !is_in_cluster(&job->roles[i], seat))
+            continue;
+        json_array_append_new(pieces,
+                              json_string(json_array_size(pieces) ? "," : "{\"cluster\":{"));
+        json_array_append(pieces, cluster->entries[i]);
+    }
+    json_array_append_new(
+        pieces, json_sprintf("},\"task\":{\"type\":\"%s\",\"index\":%d},\"environment\":\"cloud\"}",
+                             seat->role->name, seat->index));
+    return pieces;
+}
+
+static json_t *list_all_roles(const struct gang_job *job, const struct cluster *cluster)
+{
+    if (cluster->length > LONGEST_CLUSTER)
+        return json_null();
+    json_t *pieces = json_array();
+    for (int i = 0; i < job->role_count; i++) {
+        json_array_append_new(pieces, json_string(i ? "," : "{"));
+        json_array_append(pieces, cluster->entries[i]);
+    }
+    json_array_append_new(pieces, json_string("}"));
+    return pieces;
+}
+
+/* A null removes a variable, so that a service does not inherit a rank from an outer job. */
+static void set_rank_variables(json_t *env, const struct gang_core *core,
+                               const struct gang_seat *seat)
+{
+    const struct gang_host *host = &core->hosts[seat->host];
+    /* PyTorch scripts use LOCAL_RANK as the number of their GPU. A task that sees only its own
+     * must therefore look like a node of its own. */
+    bool apart = json_array_size(seat->gpus) > 0;
+    const struct {
+        const char *name;
+        int value;
+    } numbers[] = {
+        {"GANGLINE_RANK", seat->rank},
+        {"GANGLINE_SIZE", core->size},
+        {"GANGLINE_LOCAL_RANK", seat->local_rank},
+        {"GANGLINE_LOCAL_SIZE", host->ranks},
+        {"HOROVOD_RANK", seat->rank},
+        {"HOROVOD_SIZE", core->size},
+        {"HOROVOD_LOCAL_RANK", apart ? 0 : seat->local_rank},
+        {"HOROVOD_LOCAL_SIZE", apart ? 1 : host->ranks},
+        {"RANK", seat->rank},
+        {"WORLD_SIZE", core->size},
+        {"LOCAL_RANK", apart ? 0 : seat->local_rank},
+        {"LOCAL_WORLD_SIZE", apart ? 1 : host->ranks},
+        {"GROUP_RANK", apart ? seat->rank : host->group},
+        {"MASTER_PORT", gang_seat_port(core->by_rank[0], GANG_SPARE_PORT)},
+        {"TORCHELASTIC_RESTART_COUNT", seat->task.attempt},
+        {"TORCHELASTIC_MAX_RESTARTS", core->job->restarts},
+    };
+    bool ranked = seat->rank >= 0;
+    for (size_t i = 0; i < GANG_COUNT(numbers); i++)
+        json_object_set_new(env, numbers[i].name,
+                            ranked ? json_sprintf("%d", numbers[i].value) : json_null());
+    json_object_set_new(
+        env, "MASTER_ADDR",
+        gang_json_string(ranked ? gang_seat_address(core, core->by_rank[0]) : NULL));
+}
+
+/* What a bare `torchrun` goes by. */
+static void set_torchrun_flags(json_t *env)
+{
+    static const char *const sources[][2] = {{"PET_MASTER_ADDR", "MASTER_ADDR"},
+                                             {"PET_MASTER_PORT", "MASTER_PORT"},
+                                             {"PET_NODE_RANK", "RANK"},
+                                             {"PET_NNODES", "WORLD_SIZE"}};
+    for (size_t i = 0; i < GANG_COUNT(sources); i++)
+        json_object_set(env, sources[i][0], json_object_get(env, sources[i][1]));
+}
+
+/* These replace what the agent inherited. Only the job's own `env` goes over them. */
+static json_t *make_env(const struct gang_core *core, const struct gang_seat *seat,
+                        const struct cluster *cluster)
+{
+    json_t *env = json_pack("{ss ss so so so}", "GANGLINE_RUN", core->run_id, "GANGLINE_ROLE",
+                            seat->role->name, "GANGLINE_INDEX", json_sprintf("%d", seat->index),
+                            "GANGLINE_ATTEMPT", json_sprintf("%d", seat->task.attempt), "TF_CONFIG",
+                            tf_config(core->job, seat, cluster));
+    json_object_set_new(env, "GANGLINE_ENGINE", json_string(core->job->engine));
+    set_rank_variables(env, core, seat);
+    if (core->job->kubeflow == GANG_PYTORCHJOB)
+        set_torchrun_flags(env);
+    json_object_set_new(env, "GANGLINE_TRIAL",
+                        seat->shift.trial < 0 ? json_null()
+                                              : json_sprintf("%d", seat->shift.trial));
+    if (core->job->tony_framework && !core->queue)
+        gang_tony_add_variables(env, core, seat, list_all_roles(core->job, cluster));
+    json_object_update(env, seat->role->program.env);
+    return env;
+}
+
+/* These give way to what the agent inherited. */
+static json_t *make_defaults(const struct gang_core *core, const struct gang_seat *seat)
+{
+    json_t *defaults = json_pack("{ss ss}", "PYTHONUNBUFFERED", "1", "TF_GRPC_REUSE_PORT", "true");
+    /* By itself glibc gives a step's tensors back to the kernel, and the next step faults them in.
+     */
+    json_object_update_new(defaults, json_pack("{ss ss ss}", "MALLOC_TOP_PAD_", "67108864",
+                                               "MALLOC_MMAP_THRESHOLD_", "33554432",
+                                               "MALLOC_TRIM_THRESHOLD_", "268435456"));
+    /* Gloo and NCCL would otherwise go by the host's name, or take the first interface. */
+    const char *interface = gang_json_text(core->hosts[seat->host].address, "interface");
+    json_object_set_new(defaults, "GLOO_SOCKET_IFNAME", json_string(interface));
+    if (core->host_count > 1)
+        json_object_set_new(defaults, "NCCL_SOCKET_IFNAME", json_sprintf("=%s", interface));
+    /* ParameterServerStrategy deadlocks on one inter-op thread: a call to another task holds one.
+     */
+    if (gang_job_find_role(core->job, "ps") >= 0)
+        json_object_set_new(defaults, "TF_NUM_INTEROP_THREADS",
+                            json_sprintf("%d", GANG_MIN(core->seat_count, MOST_INTER_OP_THREADS)));
+    /* The first TensorFlow on a shared GPU would otherwise take all of its memory. */
+    if ((!seat->gpus || core->queue) && json_array_size(json_object_get(seat->agent, "gpus")))
+        json_object_set_new(defaults, "TF_FORCE_GPU_ALLOW_GROWTH", json_string("true"));
+    return defaults;
+}
+
+/* What the agent tells the task's own process when that asks. */
+static json_t *make_welcome(const struct gang_core *core, const struct gang_seat *seat)
+{
+    int64_t stall = core->job->timeouts.stall ? core->job->timeouts.stall : DEFAULT_STALL_MS;
+    return json_pack("{ss si si ss sI sb}", "type", "welcome", "rank", seat->rank, "size",
+                     core->size, "address", gang_seat_address(core, seat), "stall_ms",
+                     (json_int_t)stall, "crowded", seat->crowded);
+}
+
+/* How the agent is to start it; see agent/warm.h. */
+static const char *choose_way(const struct gang_core *core, const struct gang_seat *seat)
+{
+    if (!core->queue || !core->job->sweep->warm)
+        return "spawn";
+    return seat->shift.trial < 0 ? "warm" : "fork";
+}
+
+static json_t *fill_command(const struct gang_core *core, const struct gang_seat *seat,
+                            const struct cluster *cluster, json_t *env)
+{
+    json_auto_t *trial =
+        seat->shift.trial < 0 ? NULL : gang_sweep_trial(core->job->sweep, seat->shift.trial);
+    const struct gang_blanks blanks = {seat->role->name,
+                                       seat->index,
+                                       seat->rank,
+                                       gang_seat_port(seat, GANG_TASK_PORT),
+                                       cluster->hosts,
+                                       json_object_get(trial, "words"),
+                                       env};
+    if (blanks.words) {
+        GANG_AUTO_BUFFER struct gang_buffer params = {0};
+        gang_json_append(&params, json_object_get(trial, "params"));
+        json_object_set_new(env, "GANGLINE_PARAMS", json_string(gang_buffer_text(&params)));
+    }
+    return gang_command_fill(core->job, seat->role->program.command, &blanks);
+}
+
+static void launch_seat(struct gang_core *core, struct gang_seat *seat, int attempt,
+                        const struct cluster *cluster)
+{
+    gang_seat_forget_task(seat);
+    seat->task.attempt = attempt;
+    gang_seat_move(core, seat, GANG_SEAT_BUSY);
+
+    const struct gang_role *role = seat->role;
+    int port = gang_seat_port(seat, GANG_TASK_PORT);
+    gang_seat_record(core, seat, "launch",
+                     json_pack("{si so ss ss si sO? si sO?}", "slot", seat->slot, "rank",
+                               gang_json_natural(seat->rank), "host", gang_seat_host(seat),
+                               "address", gang_seat_address(core, seat), "port", port, "cpus",
+                               seat->cpus, "threads", seat->threads, "gpus", seat->gpus));
+
+    json_t *env = make_env(core, seat, cluster);
+    json_t *command = fill_command(core, seat, cluster, env);
+    gang_seat_send(core, seat,
+                   json_pack("{ss ss si ss so so so sO? si sO? sI so sb sb so}", "type", "start",
+                             "task", gang_seat_name(seat).text, "attempt", attempt, "way",
+                             choose_way(core, seat), "command", command, "env", env, "defaults",
+                             make_defaults(core, seat), "cpus", seat->cpus, "threads",
+                             seat->threads, "gpus", seat->gpus, "memory",
+                             (json_int_t)gang_role_memory_limit(role), "memory_key",
+                             gang_role_memory_key(core->job, role), "yield_port",
+                             gang_command_has_key(role->program.command, "port"), "expands",
+                             role->expands, "welcome", make_welcome(core, seat)));
+}
+
+void gang_launch(struct gang_core *core, struct gang_seat *only)
+{
+    struct cluster cluster = {0};
+    cluster_create(core, &cluster);
+    if (!only)
+        gang_kvs_clear(core);
+    if (cluster.length > LONGEST_CLUSTER && !only)
+        gang_core_note(core, "TF_CONFIG is not set: a variable cannot list this many tasks");
+    for (int i = 0; i < core->seat_count; i++)
+        if (!only || core->by_index[i] == only)
+            launch_seat(core, core->by_index[i], core->attempt, &cluster);
+    cluster_destroy(&cluster);
+}
+
+void gang_launch_alone(struct gang_core *core, struct gang_seat *seat, int attempt)
+{
+    struct cluster cluster = {0};
+    core->by_index[0] = core->by_rank[0] = seat; /* it is a gang of one */
+    cluster_create(core, &cluster);
+    launch_seat(core, seat, attempt, &cluster);
+    cluster_destroy(&cluster);
+}

@@ -1,0 +1,226 @@
+/* The queue of trials, and what becomes of each. A trial is finished by its one "result" event. */
+#include "coordinator/core/queue.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+enum {
+    MOST_LOSSES = 3, /* after which it is likely the trial that brings its slots down */
+    MOST_ERRORS_TOLD = 10,
+};
+
+struct gang_queue *gang_queue_create(const struct gang_sweep *sweep)
+{
+    struct gang_queue *queue = gang_allocate(1, sizeof *queue);
+    queue->count = queue->queued = (int)json_array_size(sweep->trials);
+    queue->trials = gang_allocate((size_t)queue->count, sizeof *queue->trials);
+    queue->told = json_object();
+    gang_halving_create_groups(queue, sweep);
+    return queue;
+}
+
+void gang_queue_destroy(struct gang_queue *queue)
+{
+    if (!queue)
+        return;
+    for (int i = 0; i < queue->count; i++)
+        json_decref(queue->trials[i].rungs);
+    gang_halving_destroy_groups(queue);
+    json_decref(queue->told);
+    free(queue->trials);
+    free(queue);
+}
+
+static void count_result(struct gang_queue *queue, int index, const json_t *result)
+{
+    queue->trials[index].state = GANG_TRIAL_FINISHED;
+    queue->finished++;
+    if (gang_text_is(gang_json_text(result, "state"), "failed") && queue->failed++ == 0)
+        queue->first_status = gang_json_int_or(result, "status", GANG_EXIT_ERROR);
+}
+
+static void keep_result(struct gang_queue *queue, int index, const json_t *result)
+{
+    gang_halving_restore(queue, index, json_object_get(result, "rungs"));
+    queue->queued--;
+    count_result(queue, index, result);
+}
+
+void gang_trials_take_over(struct gang_queue *queue, const json_t *tasks)
+{
+    for (int i = 0; i < queue->count; i++) {
+        const json_t *task = json_array_get(tasks, (size_t)i);
+        queue->trials[i].attempts = gang_json_int_or(task, "attempt", -1) + 1;
+        if (gang_json_flag(task, "finished"))
+            keep_result(queue, i, task);
+    }
+}
+
+void gang_trials_carry_over(struct gang_core *core)
+{
+    const json_t *carried = core->job->sweep->carried;
+    for (size_t i = 0; i < json_array_size(carried); i++) {
+        json_t *result = json_array_get(carried, i);
+        int index = gang_json_int_or(result, "trial", 0);
+        if (core->queue->trials[index].state == GANG_TRIAL_FINISHED)
+            continue;
+        keep_result(core->queue, index, result);
+        gang_core_record(core, json_copy(result));
+    }
+}
+
+void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat)
+{
+    struct gang_queue *queue = core->queue;
+    while (queue->trials[queue->first_queued].state != GANG_TRIAL_QUEUED)
+        queue->first_queued++;
+    struct gang_trial *trial = &queue->trials[queue->first_queued];
+    trial->state = GANG_TRIAL_RUNNING;
+    queue->queued--;
+    seat->shift.trial = queue->first_queued;
+    gang_launch_alone(core, seat, trial->attempts++);
+}
+
+static void requeue(struct gang_queue *queue, int index)
+{
+    struct gang_trial *trial = &queue->trials[index];
+    trial->state = GANG_TRIAL_QUEUED;
+    gang_halving_withdraw(queue, index);
+    queue->queued++;
+    queue->first_queued = GANG_MIN(queue->first_queued, index);
+}
+
+/* Stops a trial that is running. With no `cause` it is pruned, and otherwise it has failed. */
+static void cut_short(struct gang_core *core, struct gang_seat *seat, const char *cause)
+{
+    if (seat->state != GANG_SEAT_BUSY || seat->task.cut_short || core->phase != GANG_RUNNING)
+        return;
+    seat->task.cut_short = true;
+    if (cause)
+        gang_set_text(&seat->task.stall, cause);
+    gang_seat_stop_task(core, seat, false);
+    gang_seat_allow(core, seat, GANG_STOP_MS);
+}
+
+void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat)
+{
+    GANG_AUTO_FREE char *cause =
+        gang_format("timed out after %s", gang_duration_label(core->job->sweep->timeout).text);
+    cut_short(core, seat, cause);
+}
+
+void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message)
+{
+    gang_seat_record(core, seat, "sample", json_incref(message));
+    gang_stacks_note_sample(core, seat, message);
+    int64_t limit = core->job->timeouts.stall;
+    if (!limit || seat->shift.trial < 0 ||
+        gang_json_number(message, "idle_seconds") * 1000 < (double)limit)
+        return;
+    GANG_AUTO_FREE char *cause =
+        gang_format("stalled: it used no CPU and reported nothing for %s (timeouts.stall)",
+                    gang_duration_label(limit).text);
+    cut_short(core, seat, cause);
+}
+
+void gang_trial_logged(struct gang_core *core, struct gang_seat *seat, json_t *message)
+{
+    gang_seat_record(core, seat, "metrics", json_incref(message));
+    const struct gang_halving *rule = &core->job->sweep->halving;
+    json_t *value =
+        rule->metric ? json_object_get(json_object_get(message, "values"), rule->metric) : NULL;
+    if (!value || seat->shift.trial < 0 || seat->task.cut_short)
+        return;
+    core->queue->metric_seen = true;
+    if (gang_halving_prunes(core->queue, rule, seat->shift.trial, ++seat->task.logs, value))
+        cut_short(core, seat, NULL);
+}
+
+void gang_trial_reported(struct gang_core *core, struct gang_seat *seat, json_t *message)
+{
+    json_decref(seat->task.report);
+    seat->task.report = json_incref(json_object_get(message, "values"));
+}
+
+static void finish(struct gang_core *core, struct gang_seat *seat, const char *state, int status,
+                   const char *error)
+{
+    struct gang_queue *queue = core->queue;
+    const struct gang_task *task = &seat->task;
+    json_t *result = json_pack(
+        "{si ss si so so sf sO*}", "trial", seat->shift.trial, "state", state, "status", status,
+        "error", gang_json_string(error), "host", gang_json_string(gang_seat_host(seat)), "seconds",
+        (double)task->took / 1000, "rungs", queue->trials[seat->shift.trial].rungs);
+    if (!task->cut_short || gang_text_is(state, "succeeded"))
+        json_object_update_missing(result, task->report);
+    if (gang_text_is(state, "succeeded"))
+        gang_halving_note_success(queue, seat->shift.trial, task->logs);
+    count_result(queue, seat->shift.trial, result);
+    gang_seat_record(core, seat, "result", result);
+
+    if (error && json_object_size(queue->told) < MOST_ERRORS_TOLD &&
+        !json_object_get(queue->told, error) &&
+        json_object_set(queue->told, error, json_true()) == 0)
+        gang_core_note(core, "%s on %s failed: %s", gang_seat_name(seat).text, gang_seat_host(seat),
+                       error);
+}
+
+static void fail(struct gang_core *core, struct gang_seat *seat, int status, const char *error)
+{
+    if (core->restarts_used >= core->job->restarts) {
+        finish(core, seat, "failed", status, error);
+        return;
+    }
+    core->restarts_used++;
+    gang_seat_record(core, seat, "restart",
+                     json_pack("{sb so}", "charged", true, "text",
+                               json_sprintf("%s on %s failed: %s; running it again (%d of %d)",
+                                            gang_seat_name(seat).text, gang_seat_host(seat), error,
+                                            core->restarts_used, core->job->restarts)));
+    requeue(core->queue, seat->shift.trial);
+}
+
+static void lose(struct gang_core *core, struct gang_seat *seat)
+{
+    const char *cause = seat->task.outcome.cause;
+    if (core->phase != GANG_RUNNING)
+        return;
+    if (++core->queue->trials[seat->shift.trial].losses < MOST_LOSSES) {
+        gang_core_note(core, "%s on %s %s; it will run again", gang_seat_name(seat).text,
+                       gang_seat_host(seat), cause);
+        requeue(core->queue, seat->shift.trial);
+        return;
+    }
+    GANG_AUTO_FREE char *error =
+        gang_format("its slot was lost %d times; the last time, it %s", MOST_LOSSES, cause);
+    finish(core, seat, "failed", GANG_EXIT_ERROR, error);
+}
+
+void gang_trial_settle(struct gang_core *core, struct gang_seat *seat)
+{
+    const struct gang_task *task = &seat->task;
+    const struct gang_outcome *outcome = &task->outcome;
+    const char *raised = gang_json_text(task->report, "error");
+    bool stopped = gang_text_is(outcome->state, "stopped");
+    /* A function that has returned has succeeded, whatever became of its process afterwards. */
+    bool succeeded = core->job->sweep->warm ? json_object_get(task->report, "value_bytes") != NULL
+                                            : !stopped && outcome->exit_code == 0;
+    if (task->unrecorded)
+        return;
+    if (gang_json_flag(task->report, "fatal"))
+        gang_phase_conclude(core, "failed", GANG_EXIT_ERROR, "%s", raised);
+    else if (succeeded)
+        finish(core, seat, "succeeded", 0, NULL);
+    else if (gang_text_is(outcome->state, "lost") ||
+             (outcome->exit_code < 0 && core->job->sweep->warm))
+        lose(core, seat);
+    else if (stopped && task->stall)
+        fail(core, seat, GANG_EXIT_TIMEOUT, task->stall);
+    else if (stopped && task->cut_short)
+        finish(core, seat, "pruned", 0, NULL);
+    else if (!stopped && outcome->exit_code == 0)
+        fail(core, seat, 1, "exited with code 0 before its function had returned");
+    else if (!stopped)
+        fail(core, seat, outcome->status, *raised ? raised : outcome->cause);
+}

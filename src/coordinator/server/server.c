@@ -1,0 +1,298 @@
+#include "coordinator/server/server.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/loop.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "coordinator/server/control.h"
+#include "coordinator/server/slots.h"
+#include "host/inventory.h"
+#include "host/spawn.h"
+
+#include <sys/resource.h>
+
+enum {
+    OWN_FILES = 20,
+    FILES_PER_TASK = 2 /* its connection and its log; a trial may have a value too */
+};
+
+struct server {
+    const struct gang_server_setup *setup;
+    struct gang_engine *engine;
+    struct gang_core *core;
+    struct gang_key secret;
+    struct gang_port *port;
+    char *endpoints; /* the port's, with commas between */
+    struct gang_slots *slots;
+    struct gang_timer *deadline;
+    struct gang_watch *client;
+    struct gang_trap *traps[2];
+    int interruptions;
+    bool journal_failed;
+};
+
+static void tell_core(struct server *server, struct gang_event event)
+{
+    event.now = gang_now_ms();
+    gang_core_handle(server->core, &event);
+}
+
+static void ring_client(void *owner)
+{
+    const struct server *server = owner;
+    if (server->client)
+        send(gang_watch_fd(server->client), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+static void start_slot(struct server *server, const struct gang_action *action)
+{
+    json_auto_t *arguments =
+        json_pack("[ss sso so]", "agent", "--coordinator", server->endpoints, "--slot",
+                  json_sprintf("%d", action->slot), "--lost",
+                  json_sprintf("%lldms", (long long)server->setup->job->timeouts.lost));
+    if (server->engine->on_this_host)
+        json_array_append_new(arguments, json_string("--local"));
+    const struct gang_slot slot = {action->slot, action->role, arguments, &server->secret};
+    struct gang_error error;
+    if (server->engine->operations->start(server->engine, &slot, &error) == 0)
+        gang_slots_expect(server->slots, action->slot);
+    else
+        tell_core(server, (struct gang_event){GANG_EVENT_SLOT_ENDED, .slot = action->slot,
+                                              .reason = error.text});
+}
+
+static void record(struct server *server, json_t *event)
+{
+    struct gang_error error;
+    if (gang_record_event(server->setup->record, event, &error) < 0 && !server->journal_failed) {
+        server->journal_failed = true;
+        gang_say("%s", error.text); /* the journal may never get to say it */
+        tell_core(server, (struct gang_event){GANG_EVENT_FAULT, .slot = -1, .reason = error.text});
+    }
+    json_decref(event);
+}
+
+static void perform(struct server *server, const struct gang_action *action)
+{
+    switch (action->kind) {
+    case GANG_ACTION_START_SLOT:
+        start_slot(server, action);
+        break;
+    case GANG_ACTION_STOP_SLOT:
+        gang_slots_forget(server->slots, action->slot);
+        server->engine->operations->stop(server->engine, action->slot);
+        break;
+    case GANG_ACTION_SEND:
+        gang_slots_send(server->slots, action->slot, action->body);
+        break;
+    case GANG_ACTION_RECORD:
+        record(server, action->body);
+        break;
+    case GANG_ACTION_FINISH:
+        gang_loop_stop();
+        break;
+    }
+}
+
+static void dispatch(struct server *server, struct gang_event event)
+{
+    tell_core(server, event);
+    for (struct gang_action action; gang_core_take(server->core, &action);)
+        perform(server, &action);
+    int64_t deadline = gang_core_deadline(server->core);
+    if (deadline)
+        gang_timer_start(server->deadline, deadline - gang_now_ms() + 1);
+    else
+        gang_timer_stop(server->deadline);
+}
+
+static void on_deadline(void *owner)
+{
+    dispatch(owner, (struct gang_event){.kind = GANG_EVENT_TICK});
+}
+
+static void on_message(void *owner, int slot, json_t *message)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_MESSAGE, .slot = slot, .message = message});
+}
+
+static void on_agent_lost(void *owner, int slot, const char *reason)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_AGENT_LOST, .slot = slot, .reason = reason});
+}
+
+static void on_fault(void *owner, int slot, const char *reason)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_FAULT, .slot = slot, .reason = reason});
+}
+
+static void on_slot_ended(void *owner, int slot, const char *reason, bool preempted)
+{
+    gang_slots_forget(((struct server *)owner)->slots, slot);
+    dispatch(owner, (struct gang_event){GANG_EVENT_SLOT_ENDED, .slot = slot, .reason = reason,
+                                        .preempted = preempted});
+}
+
+static void on_engine_broke(void *owner, const char *reason)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_ENGINE_BROKE, .reason = reason});
+}
+
+static void kill_run(struct server *server, int signal, bool at_once, const char *reason)
+{
+    dispatch(server, (struct gang_event){GANG_EVENT_KILL, .reason = reason, .signal = signal,
+                                         .at_once = at_once});
+}
+
+static void on_cancelled(void *owner, const char *reason, bool at_once)
+{
+    kill_run(owner, SIGTERM, at_once, reason);
+}
+
+static void on_note(void *owner, const char *text)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_NOTE, .reason = text});
+}
+
+/* The first gives the tasks time to clean up, and a second does not. */
+static void on_signal(void *owner, int signal)
+{
+    struct server *server = owner;
+    if (server->engine->why_terminated) {
+        dispatch(server,
+                 (struct gang_event){GANG_EVENT_EVICTED, .reason = server->engine->why_terminated});
+        return;
+    }
+    GANG_AUTO_FREE char *reason = gang_format("interrupted by %s", gang_signal_label(signal).text);
+    kill_run(server, signal, server->interruptions++ > 0, reason);
+}
+
+static void on_client(void *owner, int events)
+{
+    struct server *server = owner;
+    unsigned char signal;
+    ssize_t got = read(gang_watch_fd(server->client), &signal, 1);
+    if (got > 0)
+        on_signal(server, signal);
+    if (got > 0 || (got < 0 && errno == EAGAIN))
+        return;
+    gang_watch_destroy(server->client);
+    server->client = NULL;
+    if (!server->setup->detached)
+        kill_run(server, SIGKILL, true, "the `gangline run` that it belonged to was killed");
+}
+
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_message *message)
+{
+    struct server *server = owner;
+    if (gang_json_is(message->head, "agent")) {
+        gang_slots_admit(server->slots, channel, message->head);
+    } else if (gang_json_is(message->head, "kill")) {
+        gang_channel_send(channel, json_pack("{ss}", "type", "killing"), NULL, 0);
+        kill_run(server, SIGTERM, gang_json_flag(message->head, "at_once"), "by `gangline kill`");
+    }
+}
+
+static char *list_endpoints(const struct server *server)
+{
+    int port = gang_port_number(server->port);
+    json_auto_t *addresses = server->engine->on_this_host ? NULL : gang_host_addresses();
+    GANG_AUTO_BUFFER struct gang_buffer list = {0};
+    for (size_t i = 0; i < json_array_size(addresses); i++) {
+        const char *address = gang_json_text(json_array_get(addresses, i), "address");
+        gang_buffer_print(&list, "%s,", gang_endpoint(address, port).text);
+    }
+    return gang_format("%s%s", gang_buffer_text(&list), gang_endpoint(GANG_LOOPBACK, port).text);
+}
+
+static int open_port(struct server *server, struct gang_error *error)
+{
+    static const struct gang_channel_handler callers = {.message = on_caller};
+    server->port = gang_port_open(server->engine->on_this_host ? GANG_LOOPBACK : NULL, 0,
+                                  &server->secret, &callers, server, error);
+    if (!server->port)
+        return -1;
+    server->endpoints = list_endpoints(server);
+    return gang_control_publish(server->setup->record->folder,
+                                gang_endpoint(GANG_LOOPBACK, gang_port_number(server->port)).text,
+                                &server->secret, error);
+}
+
+/* A detached run must not keep the terminal, or its caller's pipe, open. */
+static int leave_terminal(const char *folder, struct gang_error *error)
+{
+    GANG_AUTO_FREE char *path = gang_format("%s/coordinator.log", folder);
+    GANG_AUTO_CLOSE int fd = -1;
+    if (gang_record_append(path, &fd, "", 0, error) < 0)
+        return -1;
+    return dup2(fd, STDERR_FILENO) < 0 ? gang_fail_errno(error, "cannot write %s", path) : 0;
+}
+
+static void serve(struct server *server)
+{
+    static const struct gang_slots_listener agents = {on_message, ring_client, on_agent_lost,
+                                                      on_fault};
+    static const struct gang_engine_listener reports = {on_slot_ended, on_engine_broke,
+                                                        on_cancelled, on_note};
+    const struct gang_server_setup *setup = server->setup;
+
+    server->core = gang_core_create(setup->job, setup->record->id);
+    if (setup->past)
+        gang_core_take_over(server->core, setup->past);
+    server->slots = gang_slots_create(
+        &(struct gang_slots_setup){setup->record->folder, setup->payload, setup->job->timeouts.lost,
+                                   !server->engine->on_this_host, &agents, server});
+    server->deadline = gang_timer_create(on_deadline, server);
+    server->traps[0] = gang_trap_create(SIGTERM, on_signal, server);
+    server->traps[1] = gang_trap_create(SIGINT, on_signal, server);
+    server->client = gang_watch_create(setup->client, on_client, server);
+    gang_watch_set(server->client, UV_READABLE);
+    server->engine->run_folder = setup->record->folder;
+    server->engine->listener = &reports;
+    server->engine->owner = server;
+    server->engine->operations->open(server->engine, setup->job);
+
+    ring_client(server);
+    dispatch(server, (struct gang_event){.kind = GANG_EVENT_BEGIN});
+    gang_loop_run();
+}
+
+static int check_file_limit(const struct gang_job *job, struct gang_error *error)
+{
+    struct rlimit limit;
+    int needed = OWN_FILES + (FILES_PER_TASK + (job->sweep != NULL)) * gang_job_task_count(job);
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= (rlim_t)needed)
+        return 0;
+    return gang_fail(error,
+                     "the limit on open files is %d, and this job needs %d; raise `ulimit -Hn`",
+                     (int)limit.rlim_cur, needed);
+}
+
+int gang_server_run(const struct gang_server_setup *setup, struct gang_error *error)
+{
+    struct server server = {.setup = setup, .engine = setup->engine, .secret = gang_key_random()};
+    gang_spawn_raise_file_limit();
+    if (check_file_limit(setup->job, error) < 0)
+        return -1;
+    if (gang_loop_open() < 0)
+        return gang_fail_errno(error, "cannot start the coordinator's event loop");
+    int result = open_port(&server, error);
+    if (result == 0 && setup->detached)
+        result = leave_terminal(setup->record->folder, error);
+    if (result == 0)
+        serve(&server);
+
+    gang_control_withdraw(setup->record->folder);
+    gang_port_close(server.port);
+    gang_slots_destroy(server.slots);
+    gang_engine_destroy(server.engine);
+    gang_core_destroy(server.core);
+    gang_timer_destroy(server.deadline);
+    gang_watch_destroy(server.client);
+    for (size_t i = 0; i < GANG_COUNT(server.traps); i++)
+        gang_trap_destroy(server.traps[i]);
+    free(server.endpoints);
+    gang_loop_close();
+    return result;
+}

@@ -1,0 +1,162 @@
+#include "coordinator/server/slots.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "journal/folder.h"
+#include "journal/record.h"
+
+struct task_file {
+    char *path; /* NULL between tasks */
+    int fd;
+};
+
+struct slot {
+    struct gang_slots *slots;
+    int id;
+    bool expected;
+    char *token; /* tells an agent that redials from a second one in the same slot */
+    struct gang_reliable_channel *connection;
+    struct task_file log, result;
+};
+
+struct gang_slots {
+    struct gang_slots_setup setup;
+    struct slot **by_id;
+    size_t count;
+};
+
+static struct slot *find_slot(const struct gang_slots *slots, int id)
+{
+    struct slot *slot = id >= 0 && (size_t)id < slots->count ? slots->by_id[id] : NULL;
+    return slot && slot->expected ? slot : NULL;
+}
+
+static void aim_file(struct task_file *file, char *path)
+{
+    free(file->path);
+    gang_close_at(&file->fd);
+    file->path = path;
+}
+
+static void store(const struct slot *slot, struct task_file *file,
+                  const struct gang_message *message)
+{
+    struct gang_error error;
+    if (!file->path ||
+        gang_record_append(file->path, &file->fd, message->data, message->size, &error) == 0)
+        return;
+    aim_file(file, NULL);
+    slot->slots->setup.listener->fault(slot->slots->setup.owner, slot->id, error.text);
+}
+
+/* A chunk that is empty marks the end. */
+static void send_payload(const struct slot *slot, const json_t *request)
+{
+    GANG_AUTO_FREE char *chunk = gang_must(malloc(GANG_CHUNK));
+    size_t wanted = GANG_MIN((size_t)gang_json_integer(request, "size"), (size_t)GANG_CHUNK);
+    ssize_t size = pread(slot->slots->setup.payload, chunk, wanted,
+                         (off_t)gang_json_integer(request, "offset"));
+    gang_reliable_channel_send(slot->connection, json_pack("{ss}", "type", "payload"), chunk,
+                               (size_t)GANG_MAX(size, 0));
+}
+
+static void on_message(void *owner, const struct gang_message *message)
+{
+    struct slot *slot = owner;
+    const struct gang_slots_setup *setup = &slot->slots->setup;
+    if (gang_json_is(message->head, "output")) {
+        store(slot, &slot->log, message);
+        setup->listener->logged(setup->owner);
+    } else if (gang_json_is(message->head, "result")) {
+        store(slot, &slot->result, message);
+    } else if (gang_json_is(message->head, "fetch")) {
+        send_payload(slot, message->head);
+    } else {
+        setup->listener->message(setup->owner, slot->id, message->head);
+    }
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    const struct slot *slot = owner;
+    const struct gang_slots_setup *setup = &slot->slots->setup;
+    gang_slots_forget(slot->slots, slot->id);
+    setup->listener->lost(setup->owner, slot->id, reason);
+}
+
+struct gang_slots *gang_slots_create(const struct gang_slots_setup *setup)
+{
+    struct gang_slots *slots = gang_allocate(1, sizeof *slots);
+    slots->setup = *setup;
+    return slots;
+}
+
+void gang_slots_destroy(struct gang_slots *slots)
+{
+    if (!slots)
+        return;
+    for (size_t id = 0; id < slots->count; id++) {
+        gang_slots_forget(slots, (int)id);
+        free(slots->by_id[id]);
+    }
+    free(slots->by_id);
+    free(slots);
+}
+
+void gang_slots_expect(struct gang_slots *slots, int id)
+{
+    for (; slots->count <= (size_t)id; slots->count++)
+        slots->by_id = gang_grow(slots->by_id, slots->count, sizeof *slots->by_id);
+    struct slot *slot = slots->by_id[id] = gang_allocate(1, sizeof *slot);
+    *slot =
+        (struct slot){.slots = slots, .id = id, .expected = true, .log.fd = -1, .result.fd = -1};
+}
+
+void gang_slots_forget(struct gang_slots *slots, int id)
+{
+    struct slot *slot = find_slot(slots, id);
+    if (!slot)
+        return;
+    slot->expected = false;
+    gang_reliable_channel_destroy(slot->connection);
+    free(slot->token);
+    aim_file(&slot->log, NULL);
+    aim_file(&slot->result, NULL);
+}
+
+void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
+                      const json_t *introduction)
+{
+    static const struct gang_reliable_channel_handler handler = {.message = on_message,
+                                                                 .lost = on_lost};
+    struct slot *slot = find_slot(slots, gang_json_int_or(introduction, "slot", -1));
+    const char *token = gang_json_text(introduction, "token");
+    if (!slot || (slot->token && !gang_text_is(slot->token, token))) {
+        /* It is late, or a double. The port drops it if it does not go by itself. */
+        gang_channel_send(channel, json_pack("{ss}", "type", "release"), NULL, 0);
+        return;
+    }
+    if (!slot->token) {
+        gang_set_text(&slot->token, token);
+        slot->connection = gang_reliable_channel_create(slots->setup.lost_ms, slots->setup.redials,
+                                                        &handler, slot);
+    }
+    gang_reliable_channel_attach(slot->connection, channel);
+}
+
+void gang_slots_send(struct gang_slots *slots, int id, json_t *message)
+{
+    struct slot *slot = find_slot(slots, id);
+    if (!slot || !slot->connection) {
+        json_decref(message);
+        return;
+    }
+    if (gang_json_is(message, "start")) {
+        const char *task = gang_json_text(message, "task");
+        int attempt = gang_json_int_or(message, "attempt", 0);
+        aim_file(&slot->log, gang_log_path(slots->setup.folder, task, attempt));
+        aim_file(&slot->result, gang_result_path(slots->setup.folder, task, attempt));
+    }
+    gang_reliable_channel_send(slot->connection, message, NULL, 0);
+}

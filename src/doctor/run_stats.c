@@ -1,0 +1,220 @@
+#include "doctor/run_stats.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <string.h>
+
+static const double crowding = 3; /* times as many threads ready as CPUs */
+static const double least_crowd = 4;
+static const double tiny_read = 16 << 10;
+static const double least_reads_a_second =
+    3000; /* of CPU time; with fewer, the time goes elsewhere */
+
+static const double one_thread = 1.4; /* CPUs, with what its helpers take */
+
+struct gang_run_stats *gang_run_stats_create(const struct gang_run *run)
+{
+    struct gang_run_stats *stats = gang_allocate(1, sizeof *stats);
+    *stats = (struct gang_run_stats){run, .places = json_object(), .agents = json_object()};
+    return stats;
+}
+
+static void keep(json_t **place, json_t *value)
+{
+    json_decref(*place);
+    *place = json_incref(value);
+}
+
+static void forget_attempt(struct gang_vitals *vitals)
+{
+    json_decref(vitals->agent);
+    json_decref(vitals->sample);
+    *vitals = (struct gang_vitals){.stack = vitals->stack,
+                                   .has_communicated = vitals->has_communicated,
+                                   .memory_death = vitals->memory_death};
+}
+
+void gang_run_stats_destroy(struct gang_run_stats *stats)
+{
+    if (!stats)
+        return;
+    for (size_t i = 0; i < stats->count; i++) {
+        forget_attempt(&stats->tasks[i]);
+        json_decref(stats->tasks[i].stack);
+        json_decref(stats->tasks[i].memory_death);
+    }
+    free(stats->tasks);
+    json_decref(stats->places);
+    json_decref(stats->agents);
+    json_decref(stats->coordinator);
+    json_decref(stats->stall);
+    json_decref(stats->memory_news);
+    free(stats);
+}
+
+struct gang_vitals *gang_run_stats_find(const struct gang_run_stats *stats, const char *name)
+{
+    int place = gang_json_int_or(stats->places, name, -1);
+    return place < 0 ? NULL : &stats->tasks[place];
+}
+
+int gang_vitals_cpus(const struct gang_vitals *vitals)
+{
+    return GANG_MAX(gang_json_int_or(vitals->task, "threads", 1), 1);
+}
+
+double gang_vitals_mean_cpus(const struct gang_vitals *vitals)
+{
+    double seconds = vitals->ended - vitals->began;
+    return seconds > 0 ? gang_json_number(vitals->task, "cpu_seconds") / seconds : 0;
+}
+
+bool gang_vitals_is_ranked(const struct gang_vitals *vitals)
+{
+    return gang_json_int_or(vitals->task, "rank", -1) >= 0;
+}
+
+static struct gang_label slot_of(const json_t *event)
+{
+    struct gang_label slot;
+    snprintf(slot.text, sizeof slot.text, "%d", gang_json_int_or(event, "slot", -1));
+    return slot;
+}
+
+static void note_launch(struct gang_run_stats *stats, const json_t *event)
+{
+    const json_t *task = json_object_get(stats->run->tasks, gang_json_text(event, "task"));
+    const char *name = gang_json_text(task, "task");
+    if (!*name) /* a warm parent */
+        return;
+    struct gang_vitals *vitals = gang_run_stats_find(stats, name);
+    if (!vitals) {
+        stats->tasks = gang_grow(stats->tasks, stats->count, sizeof *stats->tasks);
+        json_object_set_new(stats->places, name, json_integer((json_int_t)stats->count));
+        vitals = &stats->tasks[stats->count++];
+    }
+    forget_attempt(vitals);
+    json_t *roles = json_object_get(stats->run->job, "roles");
+    vitals->name = name;
+    vitals->task = task;
+    vitals->role = json_object_get(roles, gang_json_text(task, "role"))
+                       ?: json_object_iter_value(json_object_iter(roles)); /* a trial's */
+    vitals->agent = json_incref(json_object_get(stats->agents, slot_of(event).text));
+    vitals->began = vitals->ended = stats->now;
+    if (!gang_json_flag(vitals->role, "memory_is_request"))
+        vitals->memory_limit = gang_json_integer(vitals->role, "memory_bytes");
+    stats->began = stats->began > 0 ? stats->began : stats->now;
+}
+
+static void add_to(struct gang_stretch *stretch, const json_t *sample)
+{
+    double seconds = gang_json_number(sample, "seconds");
+    stretch->seconds += seconds;
+    stretch->used += seconds * gang_json_number(sample, "cpus");
+    stretch->queued += seconds * gang_json_number(sample, "queued");
+    stretch->waiting += seconds * gang_json_number(sample, "waiting");
+    stretch->moving += seconds * gang_json_number(sample, "moving");
+    stretch->input += seconds * gang_json_number(sample, "input");
+    stretch->throttled += seconds * gang_json_number(sample, "throttled");
+    stretch->reads += gang_json_number(sample, "reads");
+    stretch->read_bytes += gang_json_number(sample, "read_bytes");
+}
+
+static void note_gpus(struct gang_vitals *vitals, const json_t *sample)
+{
+    double seconds = gang_json_number(sample, "seconds");
+    size_t i;
+    const json_t *gpu, *gpus = json_object_get(sample, "gpus");
+    json_array_foreach(gpus, i, gpu) {
+        vitals->peak_gpu_memory =
+            GANG_MAX(vitals->peak_gpu_memory, gang_json_integer(gpu, "memory_bytes"));
+        if (!json_is_number(json_object_get(gpu, "utilization")))
+            continue;
+        double share = seconds / (double)json_array_size(gpus);
+        vitals->gpu_seconds += share;
+        vitals->gpu_use += share * gang_json_number(gpu, "utilization");
+    }
+}
+
+static void note_sample(struct gang_vitals *vitals, json_t *sample)
+{
+    double used = gang_json_number(sample, "cpus"), reads = gang_json_number(sample, "reads");
+    double ready = used + gang_json_number(sample, "queued");
+    add_to(&vitals->all, sample);
+    if (gang_json_number(sample, "operations") > vitals->operations ||
+        json_object_get(sample, "waiting") || json_object_get(sample, "input"))
+        add_to(&vitals->stepping, sample);
+    if (ready >= least_crowd && ready >= crowding * GANG_MAX(used, gang_vitals_cpus(vitals)))
+        add_to(&vitals->crowded, sample);
+    if (used <= one_thread &&
+        reads >= least_reads_a_second * used * gang_json_number(sample, "seconds") &&
+        gang_json_number(sample, "read_bytes") <= reads * tiny_read)
+        add_to(&vitals->serial, sample);
+    note_gpus(vitals, sample);
+    vitals->most_threads = GANG_MAX(vitals->most_threads, gang_json_int_or(sample, "threads", 0));
+    vitals->memory_limit = gang_json_integer(sample, "memory_limit") ?: vitals->memory_limit;
+    vitals->peak_held = GANG_MAX(vitals->peak_held, gang_json_integer(sample, "held_bytes"));
+    keep(&vitals->sample, sample);
+}
+
+/* In the words of our agent, and of YARN, Spark and Kubernetes. */
+static bool blames_memory(const char *text)
+{
+    return strstr(text, "out of memory") || strstr(text, "virtual memory") ||
+           strstr(text, "memory limits") || strstr(text, "OOMKilled");
+}
+
+static void note_exit(struct gang_run_stats *stats, struct gang_vitals *vitals, json_t *event)
+{
+    const char *cause = gang_json_text(event, "cause");
+    if (blames_memory(cause))
+        keep(&vitals->memory_death, event);
+    if (gang_text_starts(cause, "stalled"))
+        keep(&stats->stall, event);
+    else
+        vitals->has_left = !gang_text_is(gang_json_text(event, "state"), "stopped") ||
+                           json_object_get(vitals->task, "params");
+    if (vitals->has_left && !json_object_get(vitals->sample, "blocked_seconds"))
+        keep(&vitals->sample, NULL); /* a sweep has many */
+}
+
+void gang_run_stats_note(struct gang_run_stats *stats, json_t *event)
+{
+    const char *kind = gang_json_text(event, "event");
+    stats->now = GANG_MAX(stats->now, gang_json_number(event, "time"));
+    if (gang_text_is(kind, "agent"))
+        json_object_set(stats->agents, slot_of(event).text, event);
+    else if (gang_text_is(kind, "coordinator"))
+        keep(&stats->coordinator, event);
+    else if (gang_text_is(kind, "launch"))
+        note_launch(stats, event);
+    else if (blames_memory(
+                 gang_json_text(event, gang_text_is(kind, "restart") ? "text" : "message")))
+        keep(&stats->memory_news, event);
+
+    struct gang_vitals *vitals = gang_run_stats_find(stats, gang_json_text(event, "task"));
+    if (!vitals)
+        return;
+    if (gang_text_is(kind, "sample"))
+        note_sample(vitals, event);
+    else if (gang_text_is(kind, "stack") && strstr(gang_json_text(event, "text"), "File "))
+        keep(&vitals->stack, event);
+    else if (gang_text_is(kind, "exit"))
+        note_exit(stats, vitals, event);
+    vitals->ended = stats->now;
+    vitals->operations = GANG_MAX(vitals->operations, gang_json_number(event, "operations"));
+    vitals->peak_memory =
+        GANG_MAX(vitals->peak_memory, gang_json_integer(event, "peak_memory_bytes"));
+    vitals->has_communicated |= vitals->operations > 0 || gang_json_flag(event, "was_called");
+}
+
+struct gang_run_stats *gang_run_stats_load(struct gang_run *run)
+{
+    struct gang_run_stats *stats = gang_run_stats_create(run);
+    for (json_t *event; (event = gang_run_next(run)); json_decref(event))
+        gang_run_stats_note(stats, event);
+    return stats;
+}

@@ -1,0 +1,67 @@
+/* A job as Kubernetes objects. An arrow leads from an owner to what is deleted with it:
+ *
+ *     ConfigMap ID ---> Job ID-coordinator ---> a Job for each role, ConfigMaps, a Secret
+ *          |                    :
+ *          +----------> the coordinator's pod
+ *
+ * The coordinator's Job expires as soon as it ends, so the cluster cleans up with no client there.
+ * The pod has a second owner, and so stays, with the run's summary in its log, until `gangline rm`.
+ */
+#pragma once
+
+#include "spec/job.h"
+
+#define GANG_LABEL_ID "gangline/id"
+#define GANG_LABEL_RUN "gangline/run"
+#define GANG_LABEL_ROLE "gangline/role" /* the tasks' Jobs and pods have it, and nothing else */
+
+struct gang_manifest {
+    const struct gang_job *job;
+    char *stem;         /* the job's name, as a name of Kubernetes */
+    char *id;           /* that and some letters */
+    bool is_strict;     /* the namespace admits only pods of the "restricted" level, or may */
+    bool shuns_seccomp; /* as OpenShift's "anyuid" does */
+    int parts;          /* of the executable */
+
+    /* The "kubernetes" section. Each is NULL or 0 when not given, and the JSON is borrowed. */
+    const char *context, *namespace, *coordinator_image;
+    json_t *template, *coordinator_labels, *coordinator_resources;
+    int64_t user;
+    bool waits;
+};
+
+/* Checks that the job can be put as pods at all. Release it even on failure. */
+int gang_manifest_read(struct gang_manifest *manifest, struct gang_job *job,
+                       struct gang_error *error);
+void gang_manifest_release(struct gang_manifest *manifest);
+
+/* The rest give new JSON. First pods.c, whose are templates. `provider` is the coordinator's
+ * address.
+ */
+json_t *gang_manifest_task_pod(const struct gang_manifest *manifest, const struct gang_role *role,
+                               const char *provider);
+json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest);
+
+/* objects.c. An `owner` is a reference, and may be NULL. */
+json_t *gang_manifest_reference(const char *kind, const json_t *metadata);
+json_t *gang_manifest_anchor(const struct gang_manifest *manifest, const char *run);
+json_t *gang_manifest_coordinator(const struct gang_manifest *manifest, json_t *owner);
+
+/* It is called NAME-ROLE, or with `is_unique` ID-ROLE. */
+json_t *gang_manifest_tasks(const struct gang_manifest *manifest, const struct gang_role *role,
+                            bool is_unique, const char *provider, json_t *owner);
+
+/* The Secret, and the ConfigMaps that hold the executable. It sets `parts`. NULL on failure. */
+json_t *gang_manifest_supplies(struct gang_manifest *manifest, json_t *owner,
+                               struct gang_error *error);
+
+/* Bare pods like those that the Jobs will make, for a dry run. */
+json_t *gang_manifest_samples(const struct gang_manifest *manifest);
+
+/* A List of all but the supplies, for people to read. */
+json_t *gang_manifest_list(const struct gang_manifest *manifest);
+
+/* The name of a part's ConfigMap, or for -1 that of gangline-boot's. */
+json_t *gang_manifest_part_name(const struct gang_manifest *manifest, int part);
+json_t *gang_manifest_labels(const struct gang_manifest *manifest, const struct gang_role *role);
+char *gang_manifest_name(const char *text, size_t longest);

@@ -1,0 +1,297 @@
+/* Our pods: the user's template if there is one, and what we add to it. */
+#include "engine/kubernetes/client/manifest.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "base/text.h"
+#include "engine/kubernetes/layout.h"
+#include "spec/pod.h"
+
+#include <math.h>
+#include <sys/stat.h>
+
+#define START GANG_POD_BOOT "/" GANG_POD_START
+#define HOSTNAME "kubernetes.io/hostname"
+
+#if defined(__aarch64__)
+#define ARCHITECTURE "arm64"
+#else
+#define ARCHITECTURE "amd64"
+#endif
+
+enum {
+    READABLE = S_IRUSR | S_IRGRP | S_IROTH, /* by whatever user the pod is given */
+    RUNNABLE = READABLE | S_IXUSR | S_IXGRP | S_IXOTH,
+    COORDINATOR_BYTES = 256 << 20,
+    BYTES_PER_TASK = 1 << 20,
+};
+
+static void suggest(json_t *object, json_t *defaults)
+{
+    json_object_update_missing_new(object, defaults);
+}
+
+static void add(json_t *object, const char *key, json_t *item)
+{
+    json_array_append_new(gang_json_list_within(object, key), item);
+}
+
+static bool has_item(const json_t *list, const char *key, const char *value)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (gang_text_is(gang_json_text(json_array_get(list, i), key), value))
+            return true;
+    return false;
+}
+
+static void mount(json_t *spec, json_t *container, const char *path, json_t *volume)
+{
+    add(container, "volumeMounts",
+        json_pack("{sO ss}", "name", json_object_get(volume, "name"), "mountPath", path));
+    add(spec, "volumes", volume);
+}
+
+static void add_field(json_t *container, const char *variable, const char *field)
+{
+    add(container, "env",
+        json_pack("{ss s{s{ss}}}", "name", variable, "valueFrom", "fieldRef", "fieldPath", field));
+}
+
+static json_t *boot_volume(const struct gang_manifest *manifest)
+{
+    json_t *sources = json_pack("[{s{ss s[{ss ss si}]}}]", "secret", "name", manifest->id, "items",
+                                "key", GANG_POD_SECRET, "path", GANG_POD_SECRET, "mode", READABLE);
+    for (int part = -1; part < manifest->parts; part++)
+        json_array_append_new(sources, json_pack("{s{so}}", "configMap", "name",
+                                                 gang_manifest_part_name(manifest, part)));
+    return json_pack("{ss s{si so}}", "name", "gangline-boot", "projected", "defaultMode", RUNNABLE,
+                     "sources", sources);
+}
+
+/* What the "restricted" level asks for, where the template has not said otherwise. Whether the user
+ * is root is the image's business, unless the namespace makes it its own. */
+static void restrict_pod(const struct gang_manifest *manifest, json_t *spec, bool is_ours)
+{
+    if (manifest->user)
+        suggest(gang_json_within(spec, "securityContext"),
+                json_pack("{sI}", "runAsUser", (json_int_t)manifest->user));
+    if (manifest->is_strict)
+        suggest(gang_json_within(spec, "securityContext"), json_pack("{sb}", "runAsNonRoot", true));
+    if (!manifest->is_strict && !is_ours)
+        return;
+    if (!manifest->shuns_seccomp)
+        suggest(gang_json_within(spec, "securityContext"),
+                json_pack("{s{ss}}", "seccompProfile", "type", "RuntimeDefault"));
+    static const char *const lists[] = {"initContainers", "containers"};
+    for (size_t kind = 0; kind < GANG_COUNT(lists); kind++) {
+        size_t i;
+        json_t *container;
+        json_array_foreach(json_object_get(spec, lists[kind]), i, container) {
+            if (json_is_true(gang_json_at(container, "securityContext.privileged")))
+                continue;
+            json_t *context = gang_json_within(container, "securityContext");
+            suggest(context, json_pack("{sb}", "allowPrivilegeEscalation", false));
+            suggest(gang_json_within(context, "capabilities"), json_pack("{s[s]}", "drop", "ALL"));
+        }
+    }
+}
+
+/* What all of our pods have. */
+static void equip(const struct gang_manifest *manifest, const struct gang_role *role, json_t *pod,
+                  bool is_ours)
+{
+    json_t *metadata = gang_json_within(pod, "metadata"), *spec = gang_json_within(pod, "spec");
+    json_t *container = json_array_get(json_object_get(spec, "containers"), 0);
+    json_object_del(metadata, "name");
+    json_object_del(metadata, "namespace");
+    json_object_update_new(gang_json_within(metadata, "labels"),
+                           gang_manifest_labels(manifest, role));
+    /* Istio's proxy would come between pods that call each other by address, and outlive them. */
+    suggest(gang_json_within(metadata, "annotations"),
+            json_pack("{ss}", "sidecar.istio.io/inject", "false"));
+    suggest(gang_json_within(spec, "nodeSelector"),
+            json_pack("{ss}", "kubernetes.io/arch", ARCHITECTURE));
+    json_auto_t *last_words =
+        json_pack("{ss}", "terminationMessagePolicy", "FallbackToLogsOnError");
+    json_object_update_missing(container, last_words);
+    for (size_t i = 0; i < json_array_size(json_object_get(spec, "initContainers")); i++)
+        json_object_update_missing(json_array_get(json_object_get(spec, "initContainers"), i),
+                                   last_words);
+    json_object_del(spec, "activeDeadlineSeconds"); /* it would pass for an eviction */
+    mount(spec, container, GANG_POD_BOOT, boot_volume(manifest));
+    mount(spec, container, GANG_POD_SCRATCH,
+          json_pack("{ss s{}}", "name", "gangline-run", "emptyDir"));
+    restrict_pod(manifest, spec, is_ours);
+}
+
+static void set_amount(json_t *container, const char *name, json_t *amount)
+{
+    json_t *resources = gang_json_within(container, "resources");
+    json_object_set(gang_json_within(resources, "requests"), name, amount);
+    json_object_set_new(gang_json_within(resources, "limits"), name, amount);
+}
+
+static json_t *bytes_quantity(int64_t bytes)
+{
+    return bytes % (1 << 20) ? json_sprintf("%lld", (long long)bytes)
+                             : json_sprintf("%lldMi", (long long)bytes >> 20);
+}
+
+/* A template's own amounts stay as they are, unless the role's differ. */
+static void set_resources(json_t *container, const struct gang_role *role)
+{
+    struct gang_role written = {.gpus = GANG_UNSET};
+    struct gang_error ignored; /* the API server will refuse it */
+    gang_pod_read_resources(container, &written, &ignored);
+    if (role->cpus > 0 && role->cpus != written.cpus)
+        set_amount(container, "cpu", json_sprintf("%.0fm", ceil(role->cpus * 1000 - 1e-6)));
+    if (role->memory &&
+        (role->memory != written.memory || role->memory_is_request != written.memory_is_request))
+        set_amount(container, "memory", bytes_quantity(role->memory));
+    if (role->gpus >= 0 && role->gpus != GANG_MAX(written.gpus, 0))
+        set_amount(container, GANG_GPU_RESOURCE, json_sprintf("%d", role->gpus));
+}
+
+static void set_placement(const struct gang_manifest *manifest, const struct gang_role *role,
+                          json_t *spec)
+{
+    json_object_update(gang_json_within(spec, "nodeSelector"), role->program.labels);
+    if (manifest->job->placement == GANG_PLACE_SPREAD)
+        add(spec, "topologySpreadConstraints",
+            json_pack("{si ss ss s{so}}", "maxSkew", 1, "topologyKey", HOSTNAME,
+                      "whenUnsatisfiable", "ScheduleAnyway", "labelSelector", "matchLabels",
+                      gang_manifest_labels(manifest, role)));
+    if (manifest->job->placement == GANG_PLACE_PACK)
+        add(gang_json_within(gang_json_within(spec, "affinity"), "podAffinity"),
+            "preferredDuringSchedulingIgnoredDuringExecution",
+            json_pack("{si s{ss s{so}}}", "weight", 100, "podAffinityTerm", "topologyKey", HOSTNAME,
+                      "labelSelector", "matchLabels", gang_manifest_labels(manifest, NULL)));
+
+    /* By default a dead node keeps its pods for five minutes, which is all of timeouts.start. */
+    static const char *const taints[] = {"node.kubernetes.io/not-ready",
+                                         "node.kubernetes.io/unreachable"};
+    for (size_t i = 0; i < GANG_COUNT(taints); i++)
+        if (!has_item(json_object_get(spec, "tolerations"), "key", taints[i]))
+            add(spec, "tolerations",
+                json_pack("{ss ss ss sI}", "key", taints[i], "operator", "Exists", "effect",
+                          "NoExecute", "tolerationSeconds",
+                          (json_int_t)(manifest->job->timeouts.lost + 999) / 1000));
+}
+
+static json_t *timeout_flag(const struct gang_job *job)
+{
+    return json_sprintf("--timeout=%lldms", (long long)job->timeouts.start);
+}
+
+/* With no command in a Kubeflow file, the image's entry point runs us as it would have run the
+ * args.
+ */
+static void set_command(const struct gang_manifest *manifest, const struct gang_role *role,
+                        json_t *spec, const char *provider)
+{
+    json_t *container = json_array_get(json_object_get(spec, "containers"), 0);
+    json_t *words =
+        json_pack("[sss ooo]", START, "kubernetes", "init", json_sprintf("--role=%s", role->name),
+                  json_sprintf("--provider=%s", gang_endpoint(provider, GANG_PROVIDER_PORT).text),
+                  timeout_flag(manifest->job));
+    if (role->port && !gang_json_flag(spec, "hostNetwork"))
+        json_array_append_new(words, json_sprintf("--port=%d", role->port));
+    if (*gang_json_text(container, "workingDir"))
+        json_array_append_new(words, json_string("--stay"));
+    bool keeps_entry_point =
+        role->template && !json_array_size(json_object_get(container, "command"));
+    json_object_del(container, "args");
+    json_object_set_new(container, keeps_entry_point ? "args" : "command", words);
+    add_field(container, GANG_POD_NAME_VARIABLE, "metadata.name");
+    add_field(container, GANG_POD_NODE_VARIABLE, "spec.nodeName");
+}
+
+static json_t *copy_template(const struct gang_manifest *manifest, const struct gang_role *role)
+{
+    json_t *pod = json_deep_copy(role->template ?: manifest->template) ?: json_object();
+    json_t *containers = gang_json_list_within(gang_json_within(pod, "spec"), "containers");
+    if (json_array_size(containers) == 0)
+        json_array_append_new(containers, json_object());
+    suggest(json_array_get(containers, 0), json_pack("{ss}", "name", "task"));
+    if (role->program.image)
+        json_object_set_new(json_array_get(containers, 0), "image",
+                            json_string(role->program.image));
+    return pod;
+}
+
+json_t *gang_manifest_task_pod(const struct gang_manifest *manifest, const struct gang_role *role,
+                               const char *provider)
+{
+    json_t *pod = copy_template(manifest, role), *spec = json_object_get(pod, "spec");
+    json_t *containers = json_object_get(spec, "containers"),
+           *container = json_array_get(containers, 0);
+    /* A sidecar keeps its pod from failing, and so from being replaced. */
+    json_object_set_new(spec, "restartPolicy",
+                        json_string(json_array_size(containers) > 1 ? "OnFailure" : "Never"));
+    set_command(manifest, role, spec, provider);
+    set_resources(container, role);
+    set_placement(manifest, role, spec);
+    if (role->template) /* by which the template's affinity, or a Service, may choose pods */
+        suggest(gang_json_within(gang_json_within(pod, "metadata"), "labels"),
+                json_pack("{ss ss}", "training.kubeflow.org/job-name", manifest->stem,
+                          "training.kubeflow.org/replica-type", role->name));
+    if (!has_item(json_object_get(container, "volumeMounts"), "mountPath", "/dev/shm") &&
+        !gang_json_flag(spec, "hostIPC"))
+        mount(spec, container, "/dev/shm",
+              json_pack("{ss s{ss}}", "name", "gangline-shm", "emptyDir", "medium", "Memory"));
+    equip(manifest, role, pod, !role->template && !manifest->template);
+    return pod;
+}
+
+static void inherit(json_t *to, const json_t *from, const char *const *keys)
+{
+    for (; *keys; keys++)
+        if (json_object_get(from, *keys))
+            json_object_set(to, *keys, json_object_get(from, *keys));
+}
+
+/* It needs of its image only that it can be pulled, so it takes the leader's, and the way to it. */
+json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
+{
+    const struct gang_job *job = manifest->job;
+    json_auto_t *leader = copy_template(manifest, gang_job_leader(job));
+    const json_t *theirs = json_array_get(gang_json_at(leader, "spec.containers"), 0);
+    json_t *container =
+        json_pack("{ss ss s[ssso]}", "name", "coordinator", "workingDir", GANG_POD_SCRATCH,
+                  "command", START, "kubernetes", "coordinator", timeout_flag(job));
+    add_field(container, GANG_POD_NODE_VARIABLE, "spec.nodeName");
+    json_t *spec =
+        json_pack("{s[o] ss sb sb so}", "containers", container, "restartPolicy", "Never",
+                  "automountServiceAccountToken", false, "enableServiceLinks", false,
+                  "nodeSelector", json_deep_copy(manifest->coordinator_labels) ?: json_object());
+    json_t *pod = json_pack("{s{s{ss ss}} so}", "metadata", "annotations",
+                            "cluster-autoscaler.kubernetes.io/safe-to-evict", "false",
+                            "karpenter.sh/do-not-disrupt", "true", "spec", spec);
+    inherit(spec, json_object_get(leader, "spec"),
+            (const char *const[]){"imagePullSecrets", "serviceAccountName", "serviceAccount",
+                                  "securityContext", "tolerations", "priorityClassName", NULL});
+    if (manifest->coordinator_image)
+        json_object_set_new(container, "image", json_string(manifest->coordinator_image));
+    else
+        inherit(container, theirs, (const char *const[]){"image", "imagePullPolicy", NULL});
+    inherit(gang_json_within(container, "securityContext"),
+            json_object_get(theirs, "securityContext"),
+            (const char *const[]){"runAsUser", "runAsGroup", "readOnlyRootFilesystem", NULL});
+
+    json_object_set_new(
+        container, "resources",
+        json_pack("{s{ss} s{ss}}", "requests", "cpu", "100m", "limits", "cpu", "1"));
+    set_amount(
+        container, "memory",
+        bytes_quantity(COORDINATOR_BYTES + (int64_t)gang_job_task_count(job) * BYTES_PER_TASK));
+    if (manifest->coordinator_resources)
+        json_object_set(container, "resources", manifest->coordinator_resources);
+    if (manifest->is_strict) /* a policy may ask for some; where none does, they might only repel
+                              tasks */
+        inherit(json_object_get(pod, "metadata"), json_object_get(leader, "metadata"),
+                (const char *const[]){"labels", NULL});
+    add_field(container, "GANGLINE_ADDRESS", "status.podIP");
+    equip(manifest, NULL, pod, true);
+    return pod;
+}

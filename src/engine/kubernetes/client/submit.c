@@ -1,0 +1,305 @@
+/* The coordinator starts first, and the tasks' Jobs are made once its address is known. That needs
+ * no Service and no DNS, and asks for no GPU before the image is known to be there. */
+#include "engine/kubernetes/client/submit.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "engine/kubernetes/client/client.h"
+#include "engine/kubernetes/client/diagnose.h"
+#include "engine/kubernetes/client/kubectl.h"
+#include "engine/kubernetes/layout.h"
+#include "remote/submission.h"
+#include "spec/serialize.h"
+#include "staging/cache.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+enum {
+    KNOCK_MS = 100,
+    HASTE_MS = 3000, /* after this long the image is being pulled, or something is wrong */
+    LOOK_MS = 1000,
+    NOTE_MS = 10 * 1000,
+    UPLOAD_STEP = 1 << 20,
+    QUICK_UPLOAD = 16 << 20, /* what may go while the tasks' pods start, and hold their GPUs */
+};
+
+struct submitter {
+    struct gang_manifest *manifest;
+    const json_t *cluster;
+    json_t *anchor, *coordinator; /* references */
+    json_t *supplies;             /* the arguments of kubectl that name them */
+    char *pod;
+    struct gang_exec exec;
+};
+
+static const int trapped[] = {SIGINT, SIGTERM, SIGHUP};
+static volatile sig_atomic_t interruption;
+
+static void note_interruption(int signal)
+{
+    interruption = signal;
+}
+
+static int check_interruption(struct gang_error *error)
+{
+    return interruption
+               ? gang_fail(error, "interrupted by %s", gang_signal_label(interruption).text)
+               : 0;
+}
+
+static int create_coordinator(struct submitter *submitter, const char *run,
+                              struct gang_error *error)
+{
+    json_auto_t *made = json_object();
+    if (gang_kubectl_create(submitter->cluster,
+                            json_pack("[o]", gang_manifest_anchor(submitter->manifest, run)),
+                            GANG_CREATE, made, error) < 0)
+        return -1;
+    submitter->anchor =
+        gang_manifest_reference("ConfigMap", json_object_get(made, submitter->manifest->id));
+    json_auto_t *objects = gang_manifest_supplies(submitter->manifest, submitter->anchor, error);
+    if (!objects)
+        return -1;
+    size_t i;
+    const json_t *supply;
+    json_array_foreach(objects, i, supply)
+        json_array_append_new(submitter->supplies,
+                              json_sprintf("%s/%s", gang_json_text(supply, "kind"),
+                                           gang_json_text_of(supply, "metadata.name")));
+    json_t *job = gang_manifest_coordinator(submitter->manifest, submitter->anchor);
+    json_array_append_new(objects, job);
+    if (gang_kubectl_create(submitter->cluster, json_incref(objects), GANG_CREATE, made, error) < 0)
+        return -1;
+    submitter->coordinator = gang_manifest_reference(
+        "Job", json_object_get(made, gang_json_text_of(job, "metadata.name")));
+    return 0;
+}
+
+/* `path` is where in their metadata's ownerReferences; see RFC 6902. */
+static int set_owner(const struct submitter *submitter, json_t *objects, const char *operation,
+                     const char *path, json_t *owner, struct gang_error *error)
+{
+    json_auto_t *patch =
+        json_pack("[[{ss so sO}]]", "op", operation, "path",
+                  json_sprintf("/metadata/ownerReferences/%s", path), "value", owner);
+    json_t *words =
+        json_pack("[ssss]", "patch", "--type=json", "--patch-file=/dev/stdin", "--output=name");
+    json_array_extend(words, objects);
+    return gang_kubectl_run(submitter->cluster, words, patch, NULL, error);
+}
+
+/* It leaves `pod` NULL while there is none. */
+static int adopt_pod(struct submitter *submitter, struct gang_error *error)
+{
+    json_auto_t *pods = gang_kubectl_get(
+        submitter->cluster,
+        json_pack("[sso]", "get", "pods", gang_kubectl_selector(submitter->cluster, "")), error);
+    const char *name =
+        gang_json_text_of(json_array_get(json_object_get(pods, "items"), 0), "metadata.name");
+    if (!*name)
+        return pods ? 0 : -1;
+    gang_set_text(&submitter->pod, name);
+    json_auto_t *target = json_pack("[ss]", "pod", name);
+    return set_owner(submitter, target, "add", "-", submitter->anchor, error);
+}
+
+static int look(const struct submitter *submitter, json_t *seen, struct gang_error *error)
+{
+    struct gang_error ignored;
+    json_auto_t *troubles = gang_kubernetes_diagnose(submitter->cluster, seen, &ignored);
+    size_t i;
+    const json_t *trouble;
+    json_array_foreach(troubles, i, trouble) {
+        if (gang_json_flag(trouble, "is_fatal"))
+            return gang_fail(error, "%s", gang_json_text(trouble, "text"));
+        if (!json_object_get(seen, gang_json_text(trouble, "key")))
+            gang_say("%s", gang_json_text(trouble, "text"));
+        json_object_set(seen, gang_json_text(trouble, "key"), json_true());
+    }
+    return 0; /* if the API server is away, the start time-out tells */
+}
+
+/* A container can be entered a second before its pod's status says so. Gives its "hello". */
+static json_t *await_coordinator(struct submitter *submitter, struct gang_error *error)
+{
+    const struct gang_timeouts *timeouts = &submitter->manifest->job->timeouts;
+    json_auto_t *seen = json_object();
+    struct gang_error refusal = {.text = "its Job has made none"};
+    bool has_noted = false;
+    for (int64_t start = gang_now_ms(), waited = 0; waited < timeouts->start;
+         waited = gang_now_ms() - start) {
+        if (check_interruption(error) < 0 || (!submitter->pod && adopt_pod(submitter, error) < 0))
+            return NULL;
+        json_t *hello = submitter->pod
+                            ? gang_exec_open(&submitter->exec, submitter->cluster, submitter->pod,
+                                             json_pack("[s]", "receive"), &refusal)
+                            : NULL;
+        if (hello)
+            return hello;
+        gang_exec_close(&submitter->exec);
+        if (refusal.code == GANG_ERROR_DENIED) {
+            *error = refusal;
+            return NULL;
+        }
+        if (waited > HASTE_MS && look(submitter, seen, error) < 0)
+            return NULL;
+        if (waited > NOTE_MS && !has_noted)
+            gang_say("waiting up to %s for the coordinator's pod, whose image may be on its way",
+                     gang_duration_label(timeouts->start).text);
+        has_noted = waited > NOTE_MS;
+        gang_sleep_ms(waited > HASTE_MS ? LOOK_MS : KNOCK_MS);
+    }
+    gang_fail_as(error, GANG_ERROR_TIMEOUT,
+                 "timed out after %s (timeouts.start) waiting for the coordinator's pod: %s",
+                 gang_duration_label(timeouts->start).text, refusal.text);
+    return NULL;
+}
+
+/* If a run of the same name has the plain names, this one takes its id's. */
+static int create_tasks(const struct submitter *submitter, const char *provider,
+                        struct gang_error *error)
+{
+    const struct gang_job *job = submitter->manifest->job;
+    json_auto_t *made = json_object();
+    json_auto_t *plain = json_array();
+    json_auto_t *unique = json_array();
+    for (int i = 0; i < job->role_count; i++)
+        json_array_append_new(plain, gang_manifest_tasks(submitter->manifest, &job->roles[i], false,
+                                                         provider, submitter->coordinator));
+    int result =
+        gang_kubectl_create(submitter->cluster, json_incref(plain), GANG_CREATE, made, error);
+    if (result == 0 || error->code != GANG_ERROR_EXISTS)
+        return result;
+    for (int i = 0; i < job->role_count; i++)
+        if (!json_object_get(made,
+                             gang_json_text_of(json_array_get(plain, (size_t)i), "metadata.name")))
+            json_array_append_new(unique,
+                                  gang_manifest_tasks(submitter->manifest, &job->roles[i], true,
+                                                      provider, submitter->coordinator));
+    return gang_kubectl_create(submitter->cluster, json_incref(unique), GANG_CREATE, NULL, error);
+}
+
+static int fail_upload(struct submitter *submitter, struct gang_error *error)
+{
+    shutdown(submitter->exec.client.fd, SHUT_WR);
+    json_decref(gang_exec_receive(&submitter->exec, -1, error));
+    return gang_fail_in(error, "cannot upload to the coordinator's pod");
+}
+
+static int upload_file(struct submitter *submitter, const char *name, int fd,
+                       struct gang_error *error)
+{
+    off_t size = lseek(fd, 0, SEEK_END);
+    gang_client_send(&submitter->exec.client, json_pack("{ss ss sI}", "type", "file", "name", name,
+                                                        "length", (json_int_t)size));
+    for (off_t offset = 0; offset < size;) {
+        if (check_interruption(error) < 0)
+            return -1;
+        if (sendfile(submitter->exec.client.fd, fd, &offset,
+                     (size_t)GANG_MIN(size - offset, UPLOAD_STEP)) <= 0 &&
+            !interruption)
+            return fail_upload(submitter, error);
+    }
+    return 0;
+}
+
+static int upload(struct submitter *submitter, const struct gang_submission *submission,
+                  int payload, struct gang_error *error)
+{
+    const struct gang_job *job = submitter->manifest->job;
+    json_auto_t *plan = json_pack("{so sI s[]}", "job", gang_job_serialize(job), "lost_ms",
+                                  (json_int_t)job->timeouts.lost, "artifacts");
+    size_t i;
+    const json_t *artifact;
+    json_array_foreach(submission->artifacts, i, artifact) {
+        GANG_AUTO_FREE char *file = gang_format("artifact%zu", i);
+        GANG_AUTO_CLOSE int fd = open(gang_json_text(artifact, "path"), O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            return gang_fail_errno(error, "cannot read %s", gang_json_text(artifact, "path"));
+        if (upload_file(submitter, file, fd, error) < 0)
+            return -1;
+        json_array_append_new(
+            json_object_get(plan, "artifacts"),
+            json_pack("{ss ss}", "file", file, "name", gang_json_text(artifact, "name")));
+    }
+    if (upload_file(submitter, GANG_POD_FIRST_REPLICATION_LOG, submission->replication_log, error) <
+            0 ||
+        (payload >= 0 && upload_file(submitter, GANG_POD_PAYLOAD, payload, error) < 0))
+        return -1;
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    gang_json_append(&text, plan);
+    gang_client_send(&submitter->exec.client,
+                     json_pack("{ss ss sI}", "type", "file", "name", GANG_POD_PLAN, "length",
+                               (json_int_t)text.size));
+    gang_file_write_all(submitter->exec.client.fd, text.data, text.size);
+    json_auto_t *answer = gang_exec_receive(&submitter->exec, -1, error);
+    return answer ? 0 : gang_fail_in(error, "cannot upload to the coordinator's pod");
+}
+
+static int hand_over(struct submitter *submitter, const struct gang_record *record, int payload,
+                     struct gang_error *error)
+{
+    static const char *const needless[] = {"gangline/bin/gangline",
+                                           "gangline/libexec/gangline/gangline-yarn.jar", NULL};
+    GANG_AUTO_SUBMISSION struct gang_submission submission;
+    if (gang_submission_prepare(&submission, submitter->manifest->job, record, needless, error) < 0)
+        return -1;
+    off_t size = payload < 0 ? 0 : lseek(payload, 0, SEEK_END);
+    for (size_t i = 0; i < json_array_size(submission.artifacts); i++) {
+        struct stat facts;
+        if (gang_cache_make_tar(json_array_get(submission.artifacts, i), error) < 0)
+            return -1;
+        if (stat(gang_json_text(json_array_get(submission.artifacts, i), "path"), &facts) == 0)
+            size += facts.st_size;
+    }
+    json_auto_t *hello =
+        check_interruption(error) < 0 || create_coordinator(submitter, record->id, error) < 0
+            ? NULL
+            : await_coordinator(submitter, error);
+    if (!hello || (size > QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0) ||
+        create_tasks(submitter, gang_json_text(hello, "address"), error) < 0 ||
+        (size <= QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0))
+        return -1;
+    if (set_owner(submitter, submitter->supplies, "replace", "0", submitter->coordinator, error) <
+        0)
+        gang_say("warning: the run's Secret and ConfigMaps stay until `gangline rm`: %s",
+                 error->text);
+    return check_interruption(error);
+}
+
+int gang_kubernetes_submit(struct gang_manifest *manifest, const struct gang_record *record,
+                           int payload, struct gang_error *error)
+{
+    struct submitter submitter = {manifest, manifest->job->cluster, .supplies = json_array(),
+                                  .exec = GANG_NO_EXEC};
+    sighandler_t before[GANG_COUNT(trapped)];
+    for (size_t i = 0; i < GANG_COUNT(trapped); i++)
+        if ((before[i] = signal(trapped[i], note_interruption)) == SIG_IGN)
+            signal(trapped[i], SIG_IGN);
+    int result = hand_over(&submitter, record, payload, error);
+    gang_exec_close(&submitter.exec);
+    for (size_t i = 0; i < GANG_COUNT(trapped); i++)
+        signal(trapped[i], before[i]);
+
+    struct gang_error failure;
+    if (result < 0 && submitter.anchor && gang_kubernetes_remove(submitter.cluster, &failure) < 0)
+        gang_say("warning: to clean up, run `kubectl delete configmap %s`: %s", manifest->id,
+                 failure.text);
+    json_decref(submitter.anchor);
+    json_decref(submitter.coordinator);
+    json_decref(submitter.supplies);
+    free(submitter.pod);
+    if (interruption) {
+        gang_record_discard(record);
+        raise(interruption);
+    }
+    return result;
+}

@@ -1,0 +1,156 @@
+/* The first process of a task's container. It exits with 0 only when the provider has no more use
+ * for it, since its Job replaces a pod that ends in any other way. */
+#include "engine/kubernetes/pod/programs.h"
+
+#include "base/json.h"
+#include "base/loop.h"
+#include "base/memory.h"
+#include "engine/child_agent.h"
+#include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/pod/stage_in.h"
+#include "host/spawn.h"
+#include "host/tree.h"
+#include "wire/reliable_channel.h"
+
+#include <sys/wait.h>
+
+enum {
+    DIAL_MS = 30 * 1000,
+    STAYING = -1
+};
+
+struct pod_init {
+    const struct gang_pod_init_setup *setup;
+    struct gang_reliable_channel *connection;
+    pid_t guard; /* of its agent, or 0 */
+    int status;  /* to exit with once there is no agent, or STAYING */
+};
+
+static void leave(struct pod_init *pod_init, int status)
+{
+    if (pod_init->status == STAYING)
+        pod_init->status = status;
+    if (pod_init->guard)
+        kill(pod_init->guard, SIGTERM);
+    else
+        gang_loop_stop();
+}
+
+static void report_end(const struct pod_init *pod_init, const char *reason)
+{
+    gang_reliable_channel_send(
+        pod_init->connection,
+        json_pack("{ss so}", "type", "ended", "reason", gang_json_string(reason)), NULL, 0);
+}
+
+static pid_t start_agent(const struct pod_init *pod_init, const json_t *slot,
+                         struct gang_error *error)
+{
+    json_auto_t *ours =
+        json_pack("[s ss ss so]", "--granted-gpus", "--pod", getenv(GANG_POD_NAME_VARIABLE) ?: "",
+                  "--host", getenv(GANG_POD_NODE_VARIABLE) ?: "", "--port",
+                  json_sprintf("%d", GANG_MAX(pod_init->setup->port, 0)));
+    json_auto_t *arguments = json_copy(json_object_get(slot, "arguments"));
+    json_array_extend(arguments, ours);
+    return gang_child_start(arguments, gang_json_text(slot, "secret"), NULL, error);
+}
+
+static void on_order(void *owner, const struct gang_message *message)
+{
+    struct pod_init *pod_init = owner;
+    struct gang_error error;
+    if (gang_json_is(message->head, "leave")) {
+        leave(pod_init, 0);
+    } else if (gang_json_is(message->head, "stop") && pod_init->guard) {
+        kill(pod_init->guard, GANG_SIGNAL_FORCE);
+    } else if (gang_json_is(message->head, "slot") &&
+               (pod_init->guard = start_agent(pod_init, message->head, &error)) < 0) {
+        pod_init->guard = 0;
+        report_end(pod_init, error.text);
+    }
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    if (((struct pod_init *)owner)->status == STAYING)
+        gang_say("lost the coordinator: %s", reason);
+    leave(owner, GANG_EXIT_ERROR);
+}
+
+static void reap(struct pod_init *pod_init)
+{
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid != pod_init->guard)
+            continue;
+        pod_init->guard = 0;
+        report_end(pod_init, gang_child_reason(gang_exit_code(status)).text);
+        if (pod_init->status != STAYING)
+            gang_loop_stop();
+    }
+}
+
+static void on_signal(void *owner, int signal)
+{
+    struct pod_init *pod_init = owner;
+    if (signal == SIGCHLD) {
+        reap(pod_init);
+        return;
+    }
+    gang_reliable_channel_send(pod_init->connection, json_pack("{ss}", "type", "leaving"), NULL, 0);
+    leave(pod_init, GANG_EXIT_SIGNAL + signal);
+}
+
+static void on_ready(void *owner, struct gang_channel *channel)
+{
+    const struct pod_init *pod_init = owner;
+    int64_t index = -1;
+    gang_integer_parse(getenv("JOB_COMPLETION_INDEX") ?: "", &index);
+    gang_channel_send(channel,
+                      json_pack("{ss ss? ss sI}", "type", "join", "pod",
+                                getenv(GANG_POD_NAME_VARIABLE), "role", pod_init->setup->role,
+                                "index", (json_int_t)index),
+                      NULL, 0);
+    gang_reliable_channel_attach(pod_init->connection, channel);
+}
+
+static void on_unreached(void *owner, struct gang_channel *channel, const char *reason)
+{
+    on_lost(owner, reason);
+}
+
+static void quit(int signal)
+{
+    _exit(GANG_EXIT_SIGNAL + signal);
+}
+
+int gang_pod_init(const struct gang_pod_init_setup *setup, struct gang_error *error)
+{
+    static const struct gang_reliable_channel_handler orders = {.message = on_order,
+                                                                .lost = on_lost};
+    static const struct gang_channel_handler dialing = {.ready = on_ready, .closed = on_unreached};
+    static const int trapped[] = {SIGCHLD, SIGTERM, SIGINT,
+                                  SIGQUIT}; /* an image may name its stop signal */
+    for (size_t i = 1; i < GANG_COUNT(trapped); i++)
+        signal(trapped[i], quit);
+    struct gang_key secret;
+    int64_t lost_ms =
+        gang_pod_read_secret(&secret, error) < 0 ? -1 : gang_pod_stage_in(setup, &secret, error);
+    if (lost_ms < 0)
+        return -1;
+    if (gang_loop_open() < 0)
+        return gang_fail_errno(error, "cannot start an event loop");
+
+    struct pod_init pod_init = {setup, .status = STAYING};
+    pod_init.connection = gang_reliable_channel_create(lost_ms, false, &orders, &pod_init);
+    struct gang_trap *traps[GANG_COUNT(trapped)];
+    for (size_t i = 0; i < GANG_COUNT(trapped); i++)
+        traps[i] = gang_trap_create(trapped[i], on_signal, &pod_init);
+    gang_channel_dial(setup->provider, &secret, DIAL_MS, &dialing, &pod_init);
+    gang_loop_run();
+    for (size_t i = 0; i < GANG_COUNT(trapped); i++)
+        gang_trap_destroy(traps[i]);
+    gang_reliable_channel_destroy(pod_init.connection);
+    gang_loop_close();
+    return pod_init.status;
+}

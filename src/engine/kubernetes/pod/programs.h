@@ -1,0 +1,41 @@
+/* What runs in our pods, none of which has any right on the API server. Each function is a whole
+ * program, and returns its exit status, or -1.
+ *
+ *     client <--kubectl exec--> relay --+--> provider and coordinator <-- task pod, in each task's
+ * pod
+ *                                       +--- replication log
+ */
+#pragma once
+
+#include "engine/engine.h"
+
+/* The coordinator's pod. It waits so long for the upload, and at the end prints the run's summary,
+ * which Kubernetes keeps as the pod's log. */
+int gang_pod_coordinate(int64_t timeout_ms, struct gang_error *error);
+
+/* Says "hello", with the pod's address; stores each "file", with a name, a length and then so many
+ * bytes; and after the plan says "stored". */
+int gang_pod_receive(struct gang_error *error);
+
+/* Sends the replication log from `offset`, as a client of remote/client.h does, and passes other
+ * lines to and from the provider. It answers the end of the replication log with "over", and ends
+ * when the client says "bye".
+ */
+int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error);
+
+struct gang_pod_init_setup {
+    const char *provider; /* an endpoint */
+    const char *role;
+    int64_t timeout_ms; /* for the provider to open */
+    int port;           /* as the agent's */
+    bool stays;         /* in the container's working folder, whatever is shipped */
+};
+
+/* A task's pod. It fetches what was shipped, and then runs an agent for each slot that it is given.
+ */
+int gang_pod_init(const struct gang_pod_init_setup *setup, struct gang_error *error);
+
+/* The engine in the coordinator's pod; see provider.c. It borrows the plan. */
+struct gang_engine *gang_provider_create(const json_t *plan, const struct gang_key *secret);
+
+int gang_pod_read_secret(struct gang_key *secret, struct gang_error *error);

@@ -1,0 +1,52 @@
+/* Storing what a client uploads to the coordinator's pod, from standard input. */
+#include "engine/kubernetes/pod/programs.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "engine/kubernetes/layout.h"
+#include "remote/client.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    READ_SIZE = 256 << 10
+};
+
+static int store(struct gang_client *client, const json_t *file, struct gang_error *error)
+{
+    const char *name = gang_json_text(file, "name");
+    GANG_AUTO_CLOSE int fd =
+        open("draft", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    for (size_t left = (size_t)gang_json_integer(file, "length"); left > 0;) {
+        if (!client->in.size && gang_buffer_read(&client->in, client->fd, READ_SIZE) <= 0)
+            return gang_fail(error, "the upload broke off");
+        size_t size = GANG_MIN(left, client->in.size);
+        if (gang_file_write_all(fd, client->in.data, size) < 0)
+            return gang_fail_errno(error, "cannot store %s in the coordinator's pod", name);
+        gang_buffer_consume(&client->in, size);
+        left -= size;
+        utimensat(AT_FDCWD, ".", NULL, 0);
+    }
+    return rename("draft", basename(name)) < 0
+               ? gang_fail_errno(error, "cannot store %s in the coordinator's pod", name)
+               : 0;
+}
+
+int gang_pod_receive(struct gang_error *error)
+{
+    GANG_AUTO_CLIENT struct gang_client client = {STDIN_FILENO};
+    if (chdir(GANG_POD_SCRATCH) < 0)
+        return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
+    gang_client_write(STDOUT_FILENO,
+                      json_pack("{ss ss?}", "type", "hello", "address", getenv("GANGLINE_ADDRESS")),
+                      NULL, 0);
+    while (access(GANG_POD_PLAN, F_OK) < 0) {
+        json_auto_t *file = gang_client_receive(&client, -1, error);
+        if (!file || store(&client, file, error) < 0)
+            return -1;
+    }
+    return gang_client_write(STDOUT_FILENO, json_pack("{ss}", "type", "stored"), NULL, 0);
+}

@@ -1,0 +1,131 @@
+/* A client's way to the replication log and the provider in the coordinator's pod, on standard
+ * input and output.
+ */
+#include "engine/kubernetes/pod/programs.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/socket.h"
+#include "engine/kubernetes/layout.h"
+#include "remote/client.h"
+#include "wire/blocking_channel.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+enum {
+    STEP = 256 << 10,
+    LOOK_MS = 20,
+    PROVIDER_MS = 5000,
+    PULSE_MS = 5000,         /* so that no proxy takes the stream for idle */
+    SILENCE_MS = 120 * 1000, /* the client has a pulse too */
+};
+
+static int say(json_t *message, const void *bytes, size_t size)
+{
+    return gang_client_write(STDOUT_FILENO, message, bytes, size);
+}
+
+struct relay {
+    int replication_log;
+    int64_t offset;
+    struct gang_blocking_channel provider;
+    struct gang_key secret;
+    struct gang_buffer orders;
+    int64_t last_said, last_heard;
+    bool has_ended; /* the client was told "over" or "caught_up" */
+};
+
+static void visit_provider(struct relay *relay)
+{
+    struct gang_error ignored; /* it is not open yet, or no more */
+    int result = 1, timeout_ms = 0;
+    if (relay->provider.fd < 0 &&
+        gang_blocking_channel_open(&relay->provider,
+                                   gang_endpoint(GANG_LOOPBACK, GANG_PROVIDER_PORT).text,
+                                   &relay->secret, PROVIDER_MS, &ignored) == 0 &&
+        gang_blocking_channel_send(&relay->provider, json_pack("{ss}", "type", "watch"), NULL, 0,
+                                   PROVIDER_MS, &ignored) == 0)
+        timeout_ms = PROVIDER_MS; /* for its answer, which a client that does not wait needs too */
+    for (struct gang_message message;
+         relay->provider.fd >= 0 && (result = gang_blocking_channel_receive(
+                                         &relay->provider, &message, timeout_ms, &ignored)) > 0;
+         timeout_ms = 0)
+        say(message.head, NULL, 0);
+    if (result < 0)
+        gang_blocking_channel_close(&relay->provider);
+}
+
+/* Returns whether there was any. */
+static bool send_replication_log(struct relay *relay)
+{
+    static char bytes[STEP];
+    if (relay->replication_log < 0 &&
+        (relay->replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC)) >= 0)
+        flock(relay->replication_log, LOCK_SH);
+    ssize_t size = pread(relay->replication_log, bytes, sizeof bytes, relay->offset);
+    if (size <= 0)
+        return false;
+    relay->offset += size;
+    relay->last_heard = gang_now_ms(); /* a client that is reading has no time for a pulse */
+    return say(json_pack("{ss}", "type", "tape"), bytes, (size_t)size) == 0;
+}
+
+/* Returns false when the client has gone. What is for the provider waits until that is open. */
+static bool take_orders(struct relay *relay, int timeout_ms)
+{
+    struct gang_error ignored;
+    if (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, timeout_ms) > 0) {
+        if (gang_buffer_read(&relay->orders, STDIN_FILENO, STEP) <= 0)
+            return false;
+        relay->last_heard = gang_now_ms();
+    }
+    for (const char *line; (relay->provider.fd >= 0 || relay->has_ended) &&
+                           (line = gang_buffer_take_line(&relay->orders, NULL));) {
+        json_auto_t *order = json_loads(line, 0, NULL);
+        if (gang_json_is(order, "bye")) {
+            GANG_AUTO_CLOSE int mark =
+                gang_json_flag(order, "has_all") ? creat(GANG_POD_PLAYED, S_IRUSR) : -1;
+            return false;
+        }
+        if (json_object_size(order) && relay->provider.fd >= 0)
+            gang_blocking_channel_send(&relay->provider, json_incref(order), NULL, 0, PROVIDER_MS,
+                                       &ignored);
+    }
+    return gang_now_ms() - relay->last_heard < SILENCE_MS;
+}
+
+int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error)
+{
+    struct relay relay = {-1, offset, .provider.fd = -1, .last_heard = gang_now_ms()};
+    if (chdir(GANG_POD_SCRATCH) < 0)
+        return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
+    if (gang_pod_read_secret(&relay.secret, error) < 0)
+        return -1;
+    struct stat replication_log = {0};
+    int64_t enough = waits ? INT64_MAX
+                     : stat(GANG_POD_REPLICATION_LOG, &replication_log) < 0
+                         ? 0
+                         : replication_log.st_size;
+    say(json_pack("{ss sb}", "type", "hello", "has_job", access(GANG_POD_PLAN, F_OK) == 0), NULL,
+        0);
+    for (bool is_behind = true; take_orders(&relay, is_behind ? 0 : LOOK_MS);) {
+        visit_provider(&relay);
+        bool is_whole =
+            access(GANG_POD_OVER, F_OK) == 0; /* before reading, so that nothing is missed */
+        is_behind =
+            !relay.has_ended && (is_whole || relay.offset < enough) && send_replication_log(&relay);
+        if (!is_behind && !relay.has_ended && (relay.has_ended = is_whole || !waits))
+            say(json_pack("{ss}", "type", is_whole ? "over" : "caught_up"), NULL, 0);
+        if (gang_now_ms() - relay.last_said > PULSE_MS &&
+            say(json_pack("{ss}", "type", "pulse"), NULL, 0) == 0)
+            relay.last_said = gang_now_ms();
+    }
+    gang_blocking_channel_close(&relay.provider);
+    gang_buffer_free(&relay.orders);
+    gang_close_at(&relay.replication_log);
+    return 0;
+}

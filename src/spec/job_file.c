@@ -1,0 +1,195 @@
+#include "spec/job_file.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "spec/kubeflow.h"
+
+#include <ctype.h>
+#include <stddef.h>
+#include <string.h>
+
+enum {
+    MOST_GPUS = 64
+};
+
+static gang_field_reader read_name, read_engine, read_roles, read_section;
+
+#define ROLE(member) offsetof(struct gang_role, member)
+const struct gang_field gang_role_fields[] = {
+    {"replicas", gang_read_integer, ROLE(replicas), .most = GANG_MAX_TASKS},
+    {"min_replicas", gang_read_integer, ROLE(min_replicas), .least = 1, .most = GANG_MAX_TASKS},
+    {"cpus", gang_read_cpus, ROLE(cpus)},
+    {"memory", gang_read_size, ROLE(memory)},
+    {"gpus", gang_read_integer, ROLE(gpus), .most = MOST_GPUS},
+    {"service", gang_read_flag, ROLE(service)},
+    {"on_failure", gang_read_choice, ROLE(on_failure), .choices = gang_on_failure_names},
+    {"command", gang_read_command, ROLE(program.command)},
+    {"env", gang_read_variables, ROLE(program.env)},
+    {"image", gang_read_text, ROLE(program.image)},
+    {"labels", gang_read_pairs, ROLE(program.labels)},
+    {0},
+};
+
+#define TIMEOUT(member) offsetof(struct gang_timeouts, member)
+const struct gang_field gang_timeout_fields[] = {
+    {"start", gang_read_duration, TIMEOUT(start)},
+    {"run", gang_read_duration, TIMEOUT(run)},
+    {"stall", gang_read_duration, TIMEOUT(stall)},
+    {"lost", gang_read_duration, TIMEOUT(lost)},
+    {0},
+};
+
+#define JOB(member) offsetof(struct gang_job, member)
+const struct gang_field gang_job_fields[] = {
+    {"name", read_name, JOB(name)},
+    {"command", gang_read_command, JOB(program.command)},
+    {"roles", read_roles},
+    {"success", gang_read_choice, JOB(success), .choices = gang_success_names},
+    {"files", gang_read_list, JOB(files)},
+    {"python", gang_read_text, JOB(python)},
+    {"image", gang_read_text, JOB(program.image)},
+    {"env", gang_read_variables, JOB(program.env)},
+    {"labels", gang_read_pairs, JOB(program.labels)},
+    {"restarts", gang_read_integer, JOB(restarts), .most = GANG_MAX_RESTARTS},
+    {"placement", gang_read_choice, JOB(placement), .choices = gang_placement_names},
+    {"timeouts", gang_read_inner, JOB(timeouts), .inner = gang_timeout_fields},
+    {"engine", read_engine, JOB(engine)},
+    {"spark", read_section, JOB(sections)},
+    {"yarn", read_section, JOB(sections)},
+    {"kubernetes", read_section, JOB(sections)},
+    {0},
+};
+
+static int read_name(struct gang_cursor *cursor, const struct gang_field *field,
+                     const struct gang_node *node, void *target)
+{
+    bool printable = true;
+    for (const char *next = node->text; *next; next++)
+        printable = printable && !iscntrl((unsigned char)*next);
+    if (!printable || strlen(node->text) > GANG_MAX_NAME)
+        return gang_cursor_fail(cursor, node, "a name is one line of at most %d bytes; shorten it",
+                                GANG_MAX_NAME);
+    return gang_read_text(cursor, field, node, target);
+}
+
+static int read_engine(struct gang_cursor *cursor, const struct gang_field *field,
+                       const struct gang_node *node, void *target)
+{
+    static const char *const names[] = {"local", "spark", "yarn", "kubernetes", NULL};
+    int index;
+    if (gang_read_choice(cursor, &(struct gang_field){.choices = names}, node, &index) < 0)
+        return -1;
+    gang_set_text(target, names[index]);
+    return 0;
+}
+
+static int read_section(struct gang_cursor *cursor, const struct gang_field *field,
+                        const struct gang_node *node, void *target)
+{
+    if (node->kind != GANG_NODE_MAP)
+        return gang_cursor_fail(cursor, node, "takes that engine's settings; write {key: value}");
+    json_t *section = gang_node_to_json(node, false);
+    const struct gang_node *template = gang_node_get(node, "template");
+    if (template)
+        json_object_set_new(section, "template", gang_node_to_json(template, true));
+    json_object_set_new(*(json_t **)target, field->key, section);
+    return 0;
+}
+
+static int read_role(struct gang_cursor *cursor, const struct gang_node *key,
+                     const struct gang_node *node)
+{
+    GANG_AUTO_FREE char *name = gang_format("%s", key->text);
+    gang_text_lower(name);
+    if (!islower((unsigned char)*name) || strlen(name) > GANG_MAX_NAME ||
+        name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+        return gang_cursor_fail(cursor, key,
+                                "\"%.80s\" cannot name a role; use a letter and then up to %d "
+                                "letters, digits, - and _",
+                                key->text, GANG_MAX_NAME - 1);
+    if (gang_field_find(gang_role_fields, name))
+        return gang_cursor_fail(cursor, key, "\"%s\" is a key of a role; indent it under one",
+                                name);
+    if (gang_job_find_role(cursor->job, name) >= 0)
+        return gang_cursor_fail(cursor, key, "there is already a role \"%s\"; remove one", name);
+    struct gang_role *role = gang_job_add_role(cursor->job, name);
+    if (!role)
+        return gang_cursor_fail(cursor, key, "a job has at most %d roles", GANG_MAX_ROLES);
+
+    struct gang_cursor inner = gang_cursor_enter(cursor, name, key->line);
+    if (node->kind == GANG_NODE_NULL)
+        return 0;
+    return gang_read_inner(&inner, &(struct gang_field){.inner = gang_role_fields}, node, role);
+}
+
+static int read_roles(struct gang_cursor *cursor, const struct gang_field *field,
+                      const struct gang_node *node, void *target)
+{
+    if (node->kind != GANG_NODE_MAP)
+        return gang_cursor_fail(cursor, node,
+                                "takes a mapping of roles; write {worker: {replicas: 4}}");
+    for (size_t i = 0; i < node->count; i += 2)
+        if (read_role(cursor, node->items[i], node->items[i + 1]) < 0)
+            return -1;
+    return 0;
+}
+
+/* A role's key at the top is the commonest slip, and deserves more than "unknown key". */
+static int check_top_level(const struct gang_cursor *cursor, const struct gang_node *root)
+{
+    for (size_t i = 0; root->kind == GANG_NODE_MAP && i < root->count; i += 2) {
+        const char *key = root->items[i]->text;
+        if (gang_field_find(gang_role_fields, key) && !gang_field_find(gang_job_fields, key))
+            return gang_cursor_fail(cursor, root->items[i],
+                                    "\"%s\" belongs to a role; write roles: {worker: {%s: ...}}",
+                                    key, key);
+    }
+    return 0;
+}
+
+static int read_job(struct gang_cursor *cursor, const char *path)
+{
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    if (gang_file_read(path, GANG_YAML_MAX_BYTES, &text) < 0) {
+        if (errno != EFBIG)
+            return gang_fail_errno(cursor->error, "cannot read the job file %s", cursor->source);
+        return gang_fail(cursor->error, "%s: a job file holds at most %s", cursor->source,
+                         gang_size_label(GANG_YAML_MAX_BYTES).text);
+    }
+    struct gang_yaml *yaml =
+        gang_yaml_parse(cursor->source, gang_buffer_text(&text), text.size, cursor->error);
+    if (!yaml) {
+        gang_kubeflow_explain_syntax(cursor, text.data);
+        return -1;
+    }
+
+    const struct gang_node *documents = gang_yaml_documents(yaml);
+    struct gang_cursor top = gang_cursor_enter(cursor, "", 1);
+    int result = -1;
+    if (documents->count == 0)
+        gang_fail(cursor->error, "%s: the file is empty; it needs at least \"command: ...\"",
+                  cursor->source);
+    else if (gang_kubeflow_is_manifest(documents))
+        result = gang_kubeflow_read(&top, documents);
+    else if (documents->count > 1)
+        gang_cursor_fail(&top, documents->items[1], "a second document; a file holds one job");
+    else if (check_top_level(&top, documents->items[0]) == 0)
+        result = gang_read_inner(&top, &(struct gang_field){.inner = gang_job_fields},
+                                 documents->items[0], cursor->job);
+    gang_yaml_destroy(yaml);
+    return result;
+}
+
+int gang_job_read_file(struct gang_job *job, const char *path, struct gang_error *error)
+{
+    return read_job(&(struct gang_cursor){job, path, GANG_FROM_FILE, .error = error}, path);
+}
+
+int gang_job_read_call(struct gang_job *job, const char *caller, int fd, struct gang_error *error)
+{
+    GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", fd);
+    return read_job(&(struct gang_cursor){job, caller, GANG_FROM_CALL, .error = error}, path);
+}

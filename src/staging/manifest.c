@@ -1,0 +1,225 @@
+#include "staging/manifest.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "host/install.h"
+#include "staging/scripts.h"
+
+#include <fts.h>
+#include <glob.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum {
+    MOST_FILES = 100000
+};
+
+/* ".tar.gz", or another that an archive may end with; or NULL. */
+static const char *archive_suffix(const char *path)
+{
+    static const char *const suffixes[] = {".tar.gz", ".tgz", ".tar", ".zip", ".jar"};
+    for (size_t i = 0; i < GANG_COUNT(suffixes); i++)
+        if (strlen(path) > strlen(suffixes[i]) &&
+            strcasecmp(path + strlen(path) - strlen(suffixes[i]), suffixes[i]) == 0)
+            return suffixes[i];
+    return NULL;
+}
+
+static int add_found(json_t *files, const FTSENT *found, size_t root_length, const char *name,
+                     struct gang_error *error)
+{
+    const char *below = found->fts_path + root_length;
+    below += strspn(below, "/");
+    GANG_AUTO_FREE char *whole = gang_format("%s%s%s", name, *name && *below ? "/" : "", below);
+    GANG_AUTO_FREE char *path = realpath(found->fts_path, NULL);
+    if (!path || access(path, R_OK) < 0)
+        return gang_fail_errno(error, "cannot read %s", found->fts_path);
+    if (!*whole)
+        return gang_fail(error, "%s is not a folder", found->fts_path);
+    if (json_object_set_new(files, whole, json_string(path)) < 0)
+        return gang_fail(error, "the name of %s is not UTF-8", found->fts_path);
+    return json_object_size(files) <= MOST_FILES
+               ? 0
+               : gang_fail(error,
+                           "there are more than %d files; keep data where the cluster can read it",
+                           MOST_FILES);
+}
+
+int gang_staging_add(json_t *files, const char *path, const char *name, struct gang_error *error)
+{
+    FTS *walk =
+        gang_must(fts_open((char *[]){(char *)path, NULL}, FTS_LOGICAL | FTS_NOCHDIR, NULL));
+    int result = 0;
+    for (FTSENT *found; result == 0 && (found = fts_read(walk));) {
+        if (found->fts_info == FTS_F)
+            result = add_found(files, found, strlen(path), name, error);
+        else if (found->fts_info == FTS_DNR || found->fts_info == FTS_ERR)
+            result =
+                gang_fail(error, "cannot read %s: %s", found->fts_path, strerror(found->fts_errno));
+        else if (gang_text_is(found->fts_name, "__pycache__") ||
+                 gang_text_is(found->fts_name, ".git"))
+            fts_set(walk, found, FTS_SKIP);
+    }
+    fts_close(walk);
+    return result;
+}
+
+/* A path inside this folder keeps its place, unless it is to be flat; any other goes by its last
+ * part. */
+static char *name_for(const char *path, bool is_flat)
+{
+    char *inside = is_flat ? NULL : gang_scripts_inner_name(path);
+    const char *last = basename(path);
+    GANG_AUTO_FREE char *real = last[strspn(last, ".")] ? NULL : realpath(path, NULL);
+    return inside ? inside : gang_format("%s", real ? basename(real) : last);
+}
+
+static int fail_clash(const char *one, const char *other, const char *name,
+                      struct gang_error *error)
+{
+    return gang_fail(
+        error,
+        "%s and %s would both be \"%s\" in the tasks' folder, which is the same for all roles", one,
+        other, name);
+}
+
+static int add_files(json_t *files, const char *path, const char *name, struct gang_error *error)
+{
+    json_auto_t *added = json_object();
+    if (gang_staging_add(added, path, name, error) < 0)
+        return -1;
+    json_t *source;
+    json_object_foreach(added, name, source)
+        if (json_object_get(files, name) && !json_equal(json_object_get(files, name), source))
+            return fail_clash(gang_json_text(files, name), json_string_value(source), name, error);
+    return json_object_update(files, added);
+}
+
+/* Takes over the artifact. */
+static int add_artifact(json_t *artifacts, json_t *artifact, struct gang_error *error)
+{
+    json_auto_t *owned = artifact;
+    const char *name = gang_json_text(owned, "name"), *path = gang_json_text(owned, "path");
+    if (!*name || *name == '.' || name[strspn(name, GANG_PLAIN_LETTERS)])
+        return gang_fail(
+            error, "\"%s\" cannot name it in the tasks' folder; use letters, digits and ._-", name);
+    for (size_t i = 0; i < json_array_size(artifacts); i++) {
+        const char *other = gang_json_text(json_array_get(artifacts, i), "path");
+        if (gang_text_is(gang_json_text(json_array_get(artifacts, i), "name"), name))
+            return gang_text_is(other, path) ? 0 : fail_clash(other, path, name, error);
+    }
+    return json_array_append(artifacts, owned);
+}
+
+/* An archive takes the place of what else has its name, as TonY's venv does of one in src_dir. */
+static void give_way_to_artifacts(const json_t *staging)
+{
+    json_t *files = json_object_get(staging, "files"), *artifact, *source;
+    size_t i;
+    json_array_foreach(json_object_get(staging, "artifacts"), i, artifact) {
+        const char *taken = gang_json_text(artifact, "name"), *name;
+        void *next;
+        json_object_foreach_safe(files, next, name, source) if (gang_text_starts(name, taken) &&
+                                                                strchr("/", name[strlen(taken)]))
+            json_object_del(files, name);
+    }
+}
+
+int gang_staging_check_reach(const struct gang_job *job, const char *path, struct gang_error *error)
+{
+    return strstr(path, "://") && !gang_text_starts(path, "file:/") &&
+                   !gang_text_is(job->engine, "yarn")
+               ? gang_fail(error, "only YARN fetches %s; get it with `gangline fs get`", path)
+               : 0;
+}
+
+/* `item` is as in gang_job.extra_files. */
+static int add_item(json_t *staging, const json_t *item, struct gang_error *error)
+{
+    const char *path = gang_json_text(item, "path");
+    path += gang_text_starts(path, "file:/") ? strlen("file:") : 0;
+    bool is_remote = strstr(path, "://"), is_archive = gang_json_flag(item, "is_archive");
+    GANG_AUTO_FREE char *name = json_object_get(item, "name")
+                                    ? gang_format("%s", gang_json_text(item, "name"))
+                                : is_remote ? gang_format("%s", basename(path))
+                                            : name_for(path, gang_json_flag(item, "is_flat"));
+    GANG_AUTO_FREE char *real = is_remote ? NULL : realpath(path, NULL);
+    struct stat facts = {0};
+    if (!is_remote && (!real || stat(real, &facts) < 0))
+        return gang_fail(error, "there is no \"%s\"; paths start from the current folder", path);
+    const char *suffix = archive_suffix(path);
+    if (is_archive && (S_ISDIR(facts.st_mode) || !suffix))
+        return gang_fail(
+            error,
+            "\"%s\" is not a .tar.gz, .tar or .zip; `gangline pack` makes one of an environment",
+            path);
+    if (!is_remote && !is_archive)
+        return add_files(json_object_get(staging, "files"), real, name, error);
+    return add_artifact(json_object_get(staging, "artifacts"),
+                        json_pack("{ss so ss? sb sb sO}", "name", name, "path",
+                                  gang_json_string(real ? real : path), "suffix", suffix,
+                                  "is_archive", is_archive, "is_remote", is_remote, "place",
+                                  json_object_get(item, "place")),
+                        error);
+}
+
+json_t *gang_staging_manifest(const struct gang_job *job, struct gang_error *error)
+{
+    json_auto_t *staging = json_pack("{s{} s[]}", "files", "artifacts");
+    json_auto_t *items = json_array();
+    for (size_t i = 0; i < json_array_size(job->files); i++)
+        json_array_append_new(items, json_pack("{sO ss}", "path", json_array_get(job->files, i),
+                                               "place", gang_job_place(job, NULL, "files")));
+    if (job->python)
+        json_array_append_new(items, json_pack("{ss ss sb ss}", "path", job->python, "name",
+                                               GANG_SHIPPED_PYTHON, "is_archive", true, "place",
+                                               gang_job_place(job, NULL, "python")));
+    json_array_extend(items, job->extra_files);
+    for (size_t i = 0; i < json_array_size(items); i++) {
+        const json_t *item = json_array_get(items, i);
+        if (gang_staging_check_reach(job, gang_json_text(item, "path"), error) < 0 ||
+            add_item(staging, item, error) < 0) {
+            gang_fail_in(error, "%s", gang_json_text(item, "place"));
+            return NULL;
+        }
+    }
+    json_auto_t *scripts = json_object();
+    /* A Kubeflow file's command is its image's. */
+    bool is_in_image = job->kubeflow && gang_text_is(job->engine, "kubernetes");
+    for (int i = 0; i < job->role_count && !is_in_image; i++)
+        if (gang_scripts_add(scripts, job->roles[i].program.command, error) < 0)
+            return NULL;
+    json_object_update_missing(json_object_get(staging, "files"), scripts);
+    give_way_to_artifacts(staging);
+    return json_incref(staging);
+}
+
+/* The executable is in the package, or in the `bin` of the environment that has the package. */
+static char *find_package(const char *bin)
+{
+    static const char *const patterns[] = {"", "lib*/python3*/*-packages/gangline/"};
+    char *package = NULL;
+    for (size_t i = 0; i < GANG_COUNT(patterns) && !package; i++) {
+        GANG_AUTO_FREE char *pattern = gang_format("%s/../%s_native.py", bin, patterns[i]);
+        glob_t found;
+        if (glob(pattern, 0, NULL, &found) == 0)
+            package = gang_format("%.*s", (int)(strlen(found.gl_pathv[0]) - strlen("_native.py")),
+                                  found.gl_pathv[0]);
+        globfree(&found);
+    }
+    return package;
+}
+
+json_t *gang_staging_of_gangline(struct gang_error *error)
+{
+    json_auto_t *files = json_object();
+    GANG_AUTO_FREE char *bin = gang_install_bin();
+    GANG_AUTO_FREE char *package = find_package(bin);
+    GANG_AUTO_FREE char *libexec = gang_install_find("");
+    bool failed =
+        (package && gang_staging_add(files, package, "gangline", error) < 0) ||
+        (libexec && gang_staging_add(files, libexec, "gangline/libexec/gangline", error) < 0) ||
+        gang_staging_add(files, "/proc/self/exe", "gangline/bin/gangline", error) < 0;
+    return failed ? NULL : json_incref(files);
+}
