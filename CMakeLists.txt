@@ -78,7 +78,8 @@ target_link_libraries(gang_common PUBLIC ${expat_ARCHIVE} ${jansson_ARCHIVE} ${s
                       Threads::Threads m)
 
 gang_sources(launcher_sources agent/*.c base/*.c coordinator/*/*.c dashboard/*.c doctor/*.c engine/*.c
-             engine/*/*.c engine/*/*/*.c host/*.c journal/*.c remote/*.c report/*.c spec/*.c staging/*.c wire/*.c)
+             engine/*/*.c engine/*/*/*.c formats/*.c formats/*/*.c host/*.c
+             journal/*.c remote/*.c report/*.c spec/*.c staging/*.c wire/*.c)
 list(FILTER launcher_sources EXCLUDE REGEX /boot\\.c$)
 list(REMOVE_ITEM launcher_sources ${common_sources})
 add_library(gang_launcher STATIC ${launcher_sources})

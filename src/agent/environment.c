@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "host/install.h"
 #include "host/inventory.h"
-#include "spec/pod.h"
+#include "spec/variable_references.h"
 #include "staging/manifest.h"
 
 #include <string.h>
@@ -167,7 +167,7 @@ json_t *gang_environment_command(char *const *environment, const json_t *order)
                                  gang_json_string(strchr(*environment, '=') + 1));
     json_t *words = json_array();
     for (size_t i = 0; i < json_array_size(command); i++)
-        json_array_append_new(words,
-                              gang_pod_expand(gang_json_text_at(command, i), variables, NULL));
+        json_array_append_new(
+            words, gang_expand_references(gang_json_text_at(command, i), variables, NULL));
     return words;
 }

@@ -3,10 +3,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/units.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <string.h>
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its argument */
@@ -186,25 +184,6 @@ int gang_cli_exit_status(int status, struct gang_error *error)
     if (status < 0)
         gang_say("%s", error->text);
     return status < 0 ? GANG_EXIT_ERROR : status;
-}
-
-const char *gang_option_value(const struct gang_arguments *arguments, const char *name)
-{
-    for (int i = arguments->given_count - 1; i >= 0; i--)
-        if (gang_text_is(arguments->given[i].option->name, name))
-            return arguments->given[i].value;
-    return NULL;
-}
-
-int gang_option_number(const struct gang_arguments *arguments, const char *name, int *number,
-                       struct gang_error *error)
-{
-    const char *text = gang_option_value(arguments, name);
-    int64_t value = -1;
-    if (text && (!gang_integer_parse(text, &value) || value < 0 || value > INT_MAX))
-        return gang_fail(error, "%s: \"%s\" is not a whole number from 0 up", name, text);
-    *number = (int)value;
-    return 0;
 }
 
 void gang_print_json(const json_t *value)

@@ -1,31 +1,8 @@
 /* What every subcommand is made of: a table of options, and a function. */
 #pragma once
 
+#include "base/arguments.h"
 #include "journal/replay.h"
-
-struct gang_option {
-    const char *name;  /* "--restarts" */
-    const char *alias; /* another spelling, such as "-n"; or NULL */
-    const char *value; /* what the help calls its value; NULL if it takes none */
-    const char *help;  /* NULL for one that is internal, and may change */
-    const char *key;   /* the job's key that it sets, or NULL */
-    bool takes_many;   /* values in a row, as Hadoop's own programs allow */
-};
-
-struct gang_given {
-    const struct gang_option *option;
-    const char *spelling;
-    const char *value;
-};
-
-struct gang_arguments {
-    struct gang_given *given; /* in the order typed */
-    int given_count;
-    char **operands;
-    int operand_count;
-    char **command; /* the words after "--", or NULL */
-    int command_count;
-};
 
 struct gang_subcommand {
     const char *name;
@@ -65,13 +42,6 @@ int gang_cli_fs_run(int argc, char **argv, struct gang_error *error);
 
 /* For `main` to return. It prints the error of a status of -1. */
 int gang_cli_exit_status(int status, struct gang_error *error);
-
-/* The last value given for an option ("" if it takes none), or NULL. */
-const char *gang_option_value(const struct gang_arguments *arguments, const char *name);
-
-/* Reads an option's value as a number from 0 up. If it was not given, *number is -1. */
-int gang_option_number(const struct gang_arguments *arguments, const char *name, int *number,
-                       struct gang_error *error);
 
 void gang_print_json(const json_t *value);
 

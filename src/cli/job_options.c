@@ -3,11 +3,11 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/borrowed_flags.h"
+#include "formats/distributed_shell/flags.h"
+#include "formats/tony/tony.h"
 #include "host/spawn.h"
 #include "spec/job_file.h"
 #include "spec/override.h"
-#include "spec/tony.h"
 
 #include <string.h>
 

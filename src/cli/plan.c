@@ -3,10 +3,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/borrowed_flags.h"
 #include "cli/engines.h"
 #include "cli/job_options.h"
 #include "engine/kubernetes/engine.h"
+#include "formats/distributed_shell/flags.h"
 #include "report/table.h"
 #include "spec/command.h"
 

@@ -1,7 +1,7 @@
 /* gangline run */
-#include "cli/borrowed_flags.h"
 #include "cli/job_options.h"
 #include "cli/launch.h"
+#include "formats/distributed_shell/flags.h"
 
 static int run(const struct gang_arguments *arguments, struct gang_error *error)
 {

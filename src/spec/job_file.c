@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "spec/kubeflow.h"
+#include "formats/kubeflow/kubeflow.h"
 
 #include <ctype.h>
 #include <stddef.h>

@@ -4,8 +4,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/kubeflow/kubeflow.h"
 #include "spec/command.h"
-#include "spec/kubeflow.h"
 #include "spec/sweep.h"
 
 #include <ctype.h>

@@ -6,13 +6,13 @@
 #include "collective/match.h"
 #include "dashboard/log_tail.h"
 #include "dashboard/run_view.h"
+#include "formats/tony/tony.h"
 #include "fs/fs.h"
 #include "fs/hdfs/datanode.h"
 #include "fs/hdfs/token.h"
 #include "journal/folder.h"
 #include "journal/replication_log.h"
 #include "spec/job_file.h"
-#include "spec/tony.h"
 
 #include <gangline/data.h>
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
-#include "spec/pod.h"
+#include "spec/pod_resources.h"
 
 #include <string.h>
 

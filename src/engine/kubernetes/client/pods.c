@@ -6,7 +6,7 @@
 #include "base/socket.h"
 #include "base/text.h"
 #include "engine/kubernetes/layout.h"
-#include "spec/pod.h"
+#include "spec/pod_resources.h"
 
 #include <math.h>
 #include <sys/stat.h>

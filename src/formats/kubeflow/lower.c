@@ -1,6 +1,6 @@
 /* What can be said of a Kubeflow job only once the flags are applied and its engine is known. */
-#include "spec/kubeflow.h"
-#include "spec/kubeflow_parts.h"
+#include "formats/kubeflow/element.h"
+#include "formats/kubeflow/kubeflow.h"
 
 #include "base/json.h"
 #include "base/text.h"

@@ -1,10 +1,10 @@
-#include "cli/borrowed_flags.h"
+#include "formats/distributed_shell/flags.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/tony/keys.h"
 #include "spec/override.h"
-#include "spec/tony_keys.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "spec/tony_keys.h"
+#include "formats/tony/keys.h"
 
 #include "base/hadoop_xml.h"
 #include "base/json.h"

@@ -1,12 +1,12 @@
-#include "spec/tony.h"
+#include "formats/tony/tony.h"
 
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/tony/keys.h"
 #include "spec/job_file.h"
 #include "spec/override.h"
-#include "spec/tony_keys.h"
 
 #include <fcntl.h>
 #include <string.h>

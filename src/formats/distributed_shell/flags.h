@@ -2,7 +2,7 @@
  * as our own are. */
 #pragma once
 
-#include "cli/command.h"
+#include "base/arguments.h"
 #include "spec/job.h"
 
 extern const struct gang_option gang_tony_options[], gang_shell_options[];

@@ -1,6 +1,6 @@
 /* Finding tony.xml. TonY takes it from Java's class path, which a command line for Gangline lacks,
  * so we look in the folders that TonY's users put there. */
-#include "spec/tony.h"
+#include "formats/tony/tony.h"
 
 #include "base/json.h"
 #include "base/memory.h"

@@ -1,9 +1,9 @@
-#include "spec/kubeflow.h"
+#include "formats/kubeflow/kubeflow.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "spec/kubeflow_parts.h"
+#include "formats/kubeflow/element.h"
 #include "spec/override.h"
 
 #include <limits.h>
@@ -64,35 +64,36 @@ static const struct {
     {"tensorboard", "run TensorBoard by itself"},
 };
 
-static int read_choice(const struct gang_spot *spot, const char *const *choices, int *choice)
+static int read_choice(const struct gang_element *element, const char *const *choices, int *choice)
 {
-    return gang_spot_read(spot, (struct gang_field){.read = gang_read_choice, .choices = choices},
-                          choice);
+    return gang_element_read(
+        element, (struct gang_field){.read = gang_read_choice, .choices = choices}, choice);
 }
 
-static int read_integer(const struct gang_spot *spot, int least, int most, int *number)
+static int read_integer(const struct gang_element *element, int least, int most, int *number)
 {
-    return gang_spot_read(
-        spot, (struct gang_field){.read = gang_read_integer, .least = least, .most = most}, number);
+    return gang_element_read(
+        element, (struct gang_field){.read = gang_read_integer, .least = least, .most = most},
+        number);
 }
 
-static int read_restart_policy(const struct gang_spot *replica, const struct kind *kind,
+static int read_restart_policy(const struct gang_element *replica, const struct kind *kind,
                                bool is_alpha, struct gang_role *role)
 {
-    struct gang_spot template = gang_spot_get(replica, "template"),
-                     spec = gang_spot_get(&template, "spec");
-    struct gang_spot inner = gang_spot_get(&spec, "restartPolicy");
-    struct gang_spot given = is_alpha ? inner : gang_spot_get(replica, "restartPolicy");
+    struct gang_element template = gang_element_get(replica, "template"),
+                        spec = gang_element_get(&template, "spec");
+    struct gang_element inner = gang_element_get(&spec, "restartPolicy");
+    struct gang_element given = is_alpha ? inner : gang_element_get(replica, "restartPolicy");
     int policy = kind->policy, kubeflow = replica->cursor.job->kubeflow;
     if (read_choice(&given, policies, &policy) < 0)
         return -1;
     if (!is_alpha)
-        gang_spot_warn(
+        gang_element_warn(
             &inner,
             "ignored, as by the operator, so the policy is %s; it belongs beside \"replicas\"",
             policies[policy]);
     if (policy == ALWAYS)
-        gang_spot_warn(&given, "is taken as OnFailure: a task that has succeeded is done");
+        gang_element_warn(&given, "is taken as OnFailure: a task that has succeeded is done");
 
     if (policy == NEVER)
         role->retry = GANG_RETRY_NONE;
@@ -104,64 +105,67 @@ static int read_restart_policy(const struct gang_spot *replica, const struct kin
     return 0;
 }
 
-static int read_replica(const struct gang_spot *replica, const struct gang_spot *type,
+static int read_replica(const struct gang_element *replica, const struct gang_element *type,
                         const struct kind *kind, bool is_alpha)
 {
     struct gang_job *job = replica->cursor.job;
     int choice = 0;
     if (read_choice(type, kind->types, &choice) < 0 ||
-        gang_spot_check_keys(replica, is_alpha ? GANG_WORDS("replicas", "template", "nodeSelector",
-                                                            "tfPort", "masterPort", kind->type_key)
-                                               : GANG_WORDS("replicas", "template", "nodeSelector",
-                                                            "restartPolicy")) < 0)
+        gang_element_check_keys(
+            replica, is_alpha
+                         ? GANG_WORDS("replicas", "template", "nodeSelector", "tfPort",
+                                      "masterPort", kind->type_key)
+                         : GANG_WORDS("replicas", "template", "nodeSelector", "restartPolicy")) < 0)
         return -1;
     if (gang_job_find_role(job, kind->types[choice]) >= 0)
-        return gang_spot_fail(replica, "there is already a %s; remove one", kind->types[choice]);
+        return gang_element_fail(replica, "there is already a %s; remove one", kind->types[choice]);
     struct gang_role *role = gang_job_add_role(job, kind->types[choice]);
     role->port = job->kubeflow == GANG_PYTORCHJOB ? 0 : TENSORFLOW_PORT;
 
-    struct gang_spot count = gang_spot_get(replica, "replicas"),
-                     template = gang_spot_get(replica, "template");
-    struct gang_spot port = gang_spot_get(replica, "tfPort"),
-                     master_port = gang_spot_get(replica, "masterPort");
-    struct gang_spot selector = gang_spot_get(replica, "nodeSelector");
-    gang_spot_stand_for(replica, role, "");
-    gang_spot_stand_for(&count, role, "replicas");
-    gang_spot_stand_for(replica, role, "on_failure");
-    gang_spot_warn(&master_port, "ignored: MASTER_PORT is chosen for each run");
-    gang_spot_warn(&selector, "belongs in template.spec, and the operator ignores it here; it is "
-                              "added to the template's");
+    struct gang_element count = gang_element_get(replica, "replicas"),
+                        template = gang_element_get(replica, "template");
+    struct gang_element port = gang_element_get(replica, "tfPort"),
+                        master_port = gang_element_get(replica, "masterPort");
+    struct gang_element selector = gang_element_get(replica, "nodeSelector");
+    gang_element_stand_for(replica, role, "");
+    gang_element_stand_for(&count, role, "replicas");
+    gang_element_stand_for(replica, role, "on_failure");
+    gang_element_warn(&master_port, "ignored: MASTER_PORT is chosen for each run");
+    gang_element_warn(&selector,
+                      "belongs in template.spec, and the operator ignores it here; it is "
+                      "added to the template's");
     if (!template.node)
-        return gang_spot_fail(replica, "needs a template, with a container named \"%s\"",
-                              kind->container);
+        return gang_element_fail(replica, "needs a template, with a container named \"%s\"",
+                                 kind->container);
     bool failed = read_integer(&count, 0, GANG_MAX_TASKS, &role->replicas) < 0 ||
                   read_integer(&port, 1, UINT16_MAX, &role->port) < 0 ||
-                  gang_spot_read(&selector, (struct gang_field){.read = gang_read_pairs},
-                                 &role->program.labels) < 0 ||
+                  gang_element_read(&selector, (struct gang_field){.read = gang_read_pairs},
+                                    &role->program.labels) < 0 ||
                   gang_kubeflow_read_template(&template, kind->container, role) < 0;
     return failed ? -1 : read_restart_policy(replica, kind, is_alpha, role);
 }
 
-static int read_replicas(const struct gang_spot *spec, const struct kind *kind)
+static int read_replicas(const struct gang_element *spec, const struct kind *kind)
 {
     bool is_alpha = !gang_node_get(spec->node, kind->replicas_key);
-    struct gang_spot all = gang_spot_get(spec, is_alpha ? "replicaSpecs" : kind->replicas_key);
-    if (gang_spot_expect(&all, is_alpha ? GANG_NODE_LIST : GANG_NODE_MAP) < 0)
+    struct gang_element all =
+        gang_element_get(spec, is_alpha ? "replicaSpecs" : kind->replicas_key);
+    if (gang_element_expect(&all, is_alpha ? GANG_NODE_LIST : GANG_NODE_MAP) < 0)
         return -1;
-    if (gang_spot_count(&all) == 0)
-        return gang_spot_fail(spec, "has no replicas; add %s: {Worker: {template: ...}}",
-                              kind->replicas_key);
+    if (gang_element_count(&all) == 0)
+        return gang_element_fail(spec, "has no replicas; add %s: {Worker: {template: ...}}",
+                                 kind->replicas_key);
     if (!is_alpha && gang_node_get(spec->node, "replicaSpecs"))
-        return gang_spot_fail(&all, "stands beside replicaSpecs; remove one");
+        return gang_element_fail(&all, "stands beside replicaSpecs; remove one");
     if (is_alpha && spec->cursor.job->kubeflow == GANG_TFJOB)
         spec->cursor.job->kubeflow = GANG_EARLY_TFJOB;
-    gang_spot_stand_for(&all, NULL, "roles");
-    for (size_t i = 0; i < gang_spot_count(&all); i++) {
-        struct gang_spot replica =
-            is_alpha ? gang_spot_item(&all, i) : gang_spot_get(&all, gang_spot_key(&all, i));
-        struct gang_spot type = is_alpha
-                                    ? gang_spot_get(&replica, kind->type_key)
-                                    : (struct gang_spot){replica.cursor, all.node->items[2 * i]};
+    gang_element_stand_for(&all, NULL, "roles");
+    for (size_t i = 0; i < gang_element_count(&all); i++) {
+        struct gang_element replica = is_alpha ? gang_element_item(&all, i)
+                                               : gang_element_get(&all, gang_element_key(&all, i));
+        struct gang_element type =
+            is_alpha ? gang_element_get(&replica, kind->type_key)
+                     : (struct gang_element){replica.cursor, all.node->items[2 * i]};
         if (read_replica(&replica, &type, kind, is_alpha) < 0)
             return -1;
     }
@@ -169,20 +173,20 @@ static int read_replicas(const struct gang_spot *spec, const struct kind *kind)
 }
 
 /* Later versions moved these keys from the spec to its runPolicy. */
-static struct gang_spot get_policy(const struct gang_spot *spec, const char *key)
+static struct gang_element get_policy(const struct gang_element *spec, const char *key)
 {
-    struct gang_spot policy = gang_spot_get(spec, "runPolicy");
-    struct gang_spot inner = gang_spot_get(&policy, key), outer = gang_spot_get(spec, key);
+    struct gang_element policy = gang_element_get(spec, "runPolicy");
+    struct gang_element inner = gang_element_get(&policy, key), outer = gang_element_get(spec, key);
     if (inner.node)
-        gang_spot_warn(&outer, "ignored: runPolicy sets it too");
+        gang_element_warn(&outer, "ignored: runPolicy sets it too");
     return inner.node ? inner : outer;
 }
 
-static int read_limits(const struct gang_spot *spec)
+static int read_limits(const struct gang_element *spec)
 {
     struct gang_job *job = spec->cursor.job;
-    struct gang_spot limit = get_policy(spec, "backoffLimit"),
-                     deadline = get_policy(spec, "activeDeadlineSeconds");
+    struct gang_element limit = get_policy(spec, "backoffLimit"),
+                        deadline = get_policy(spec, "activeDeadlineSeconds");
     int seconds = 0;
     if (read_integer(&limit, 0, GANG_MAX_RESTARTS, &job->restarts) < 0 ||
         read_integer(&deadline, 1, INT_MAX, &seconds) < 0)
@@ -192,89 +196,89 @@ static int read_limits(const struct gang_spot *spec)
     for (int i = 0; i < job->role_count; i++)
         any_retries = any_retries || job->roles[i].retry != GANG_RETRY_NONE;
     if (!any_retries && job->restarts)
-        gang_spot_warn(&limit, "restarts no task that fails, since each restartPolicy is Never");
+        gang_element_warn(&limit, "restarts no task that fails, since each restartPolicy is Never");
     if (any_retries && !limit.node) {
         job->restarts = DEFAULT_RESTARTS;
-        gang_spot_warn(spec,
-                       "has no backoffLimit, so the operator would restart for ever; here it is "
-                       "%d, or --restarts",
-                       DEFAULT_RESTARTS);
+        gang_element_warn(spec,
+                          "has no backoffLimit, so the operator would restart for ever; here it is "
+                          "%d, or --restarts",
+                          DEFAULT_RESTARTS);
     }
     for (size_t i = 0; i < GANG_COUNT(unused); i++) {
-        struct gang_spot spot = get_policy(spec, unused[i].key);
-        if (!gang_text_is(gang_spot_text(&spot), "false"))
-            gang_spot_warn(&spot, "ignored: %s", unused[i].why);
+        struct gang_element element = get_policy(spec, unused[i].key);
+        if (!gang_text_is(gang_element_text(&element), "false"))
+            gang_element_warn(&element, "ignored: %s", unused[i].why);
     }
     return 0;
 }
 
-static int read_success(const struct gang_spot *spec)
+static int read_success(const struct gang_element *spec)
 {
     struct gang_job *job = spec->cursor.job;
-    struct gang_spot policy = gang_spot_get(spec, "successPolicy"),
-                     old = gang_spot_get(spec, "terminationPolicy");
+    struct gang_element policy = gang_element_get(spec, "successPolicy"),
+                        old = gang_element_get(spec, "terminationPolicy");
     bool has_chief =
         gang_job_find_role(job, "chief") >= 0 || gang_job_find_role(job, "master") >= 0;
     int is_all = job->kubeflow == GANG_PYTORCHJOB;
-    if (*gang_spot_text(&policy) &&
+    if (*gang_element_text(&policy) &&
         read_choice(&policy, GANG_WORDS("Default", "AllWorkers"), &is_all) < 0)
         return -1;
     if (has_chief && is_all)
-        gang_spot_warn(&policy, "ignored, as by the operator: the chief or master decides");
-    gang_spot_warn(&old, "ignored: the master decides, or else worker 0");
+        gang_element_warn(&policy, "ignored, as by the operator: the chief or master decides");
+    gang_element_warn(&old, "ignored: the master decides, or else worker 0");
     job->success = is_all && !has_chief ? GANG_SUCCESS_ALL : GANG_SUCCESS_CHIEF;
     return 0;
 }
 
-static int read_spec(const struct gang_spot *spec, const struct kind *kind)
+static int read_spec(const struct gang_element *spec, const struct kind *kind)
 {
-    struct gang_spot policy = gang_spot_get(spec, "runPolicy"),
-                     processes = gang_spot_get(spec, "nprocPerNode");
-    if (gang_spot_check_keys(spec,
-                             GANG_WORDS(kind->replicas_key, "runPolicy", "successPolicy",
-                                        RUN_POLICY_KEYS, "nprocPerNode", "elasticPolicy",
-                                        "enableDynamicWorker", "replicaSpecs", "terminationPolicy",
-                                        "tfImage", "RuntimeId", "schedulerName", "tensorboard",
-                                        "backend", "masterPort", "ttlSecondsAfterFinishing")) < 0 ||
-        gang_spot_check_keys(&policy, GANG_WORDS(RUN_POLICY_KEYS)) < 0 ||
-        gang_spot_expect(&processes, GANG_NODE_TEXT) < 0)
+    struct gang_element policy = gang_element_get(spec, "runPolicy"),
+                        processes = gang_element_get(spec, "nprocPerNode");
+    if (gang_element_check_keys(
+            spec, GANG_WORDS(kind->replicas_key, "runPolicy", "successPolicy", RUN_POLICY_KEYS,
+                             "nprocPerNode", "elasticPolicy", "enableDynamicWorker", "replicaSpecs",
+                             "terminationPolicy", "tfImage", "RuntimeId", "schedulerName",
+                             "tensorboard", "backend", "masterPort", "ttlSecondsAfterFinishing")) <
+            0 ||
+        gang_element_check_keys(&policy, GANG_WORDS(RUN_POLICY_KEYS)) < 0 ||
+        gang_element_expect(&processes, GANG_NODE_TEXT) < 0)
         return -1;
     if (spec->cursor.job->kubeflow == GANG_PYTORCHJOB)
         json_object_set_new(spec->cursor.job->program.env, "PET_NPROC_PER_NODE",
-                            json_string(processes.node ? gang_spot_text(&processes) : "auto"));
+                            json_string(processes.node ? gang_element_text(&processes) : "auto"));
     else
-        gang_spot_warn(&processes, "ignored: it is PyTorchJob's");
+        gang_element_warn(&processes, "ignored: it is PyTorchJob's");
     return read_replicas(spec, kind) < 0 || read_limits(spec) < 0 ? -1 : read_success(spec);
 }
 
 /* The job's labels and annotations go on each role's pods, where the template has none such. */
-static int read_metadata(const struct gang_spot *metadata)
+static int read_metadata(const struct gang_element *metadata)
 {
     struct gang_job *job = metadata->cursor.job;
-    struct gang_spot name =
-        gang_spot_get(metadata, gang_node_get(metadata->node, "name") ? "name" : "generateName");
-    struct gang_spot space = gang_spot_get(metadata, "namespace");
-    if (gang_spot_expect(metadata, GANG_NODE_MAP) < 0 || gang_spot_check_filled(&name, true) < 0 ||
-        gang_spot_check_filled(&space, true) < 0)
+    struct gang_element name =
+        gang_element_get(metadata, gang_node_get(metadata->node, "name") ? "name" : "generateName");
+    struct gang_element space = gang_element_get(metadata, "namespace");
+    if (gang_element_expect(metadata, GANG_NODE_MAP) < 0 ||
+        gang_element_check_filled(&name, true) < 0 || gang_element_check_filled(&space, true) < 0)
         return -1;
-    const char *text = gang_spot_text(&name);
+    const char *text = gang_element_text(&name);
     size_t length = strlen(text);
     if (length > GANG_MAX_NAME || text[strspn(text, GANG_PLAIN_LETTERS)])
-        return gang_spot_fail(&name, "a name has at most %d letters, digits, dots and dashes",
-                              GANG_MAX_NAME);
+        return gang_element_fail(&name, "a name has at most %d letters, digits, dots and dashes",
+                                 GANG_MAX_NAME);
     while (length && text[length - 1] == '-')
         length--;
     job->name = length ? gang_format("%.*s", (int)length, text) : NULL;
-    if (*gang_spot_text(&space))
-        gang_job_set_in_section(job, gang_spot_place(&space), "kubernetes", "namespace",
-                                gang_spot_text(&space));
+    if (*gang_element_text(&space))
+        gang_job_set_in_section(job, gang_element_place(&space), "kubernetes", "namespace",
+                                gang_element_text(&space));
 
     for (const char *const *key = GANG_WORDS("labels", "annotations"); *key; key++) {
-        struct gang_spot given = gang_spot_get(metadata, *key);
+        struct gang_element given = gang_element_get(metadata, *key);
         json_auto_t *pairs = json_object();
-        if (gang_spot_read(&given, (struct gang_field){.read = gang_read_pairs}, &pairs) < 0)
+        if (gang_element_read(&given, (struct gang_field){.read = gang_read_pairs}, &pairs) < 0)
             return -1;
-        gang_spot_is_pod_only(&given);
+        gang_element_is_pod_only(&given);
         json_object_del(pairs, "kubectl.kubernetes.io/last-applied-configuration");
         for (int i = 0; i < job->role_count; i++)
             json_object_update_missing(
@@ -284,19 +288,19 @@ static int read_metadata(const struct gang_spot *metadata)
     return 0;
 }
 
-static int read_object(const struct gang_spot *object, const struct kind *kind)
+static int read_object(const struct gang_element *object, const struct kind *kind)
 {
     struct gang_job *job = object->cursor.job;
-    struct gang_spot version = gang_spot_get(object, "apiVersion"),
-                     spec = gang_spot_get(object, "spec");
-    struct gang_spot metadata = gang_spot_get(object, "metadata");
+    struct gang_element version = gang_element_get(object, "apiVersion"),
+                        spec = gang_element_get(object, "spec");
+    struct gang_element metadata = gang_element_get(object, "metadata");
     bool is_early =
-        strstr(gang_spot_text(&version), "alpha") || strstr(gang_spot_text(&version), "beta");
+        strstr(gang_element_text(&version), "alpha") || strstr(gang_element_text(&version), "beta");
     job->kubeflow = is_early ? GANG_EARLY_TFJOB : GANG_TFJOB;
     if (kind->types == pytorch_types)
         job->kubeflow = GANG_PYTORCHJOB;
-    bool failed = gang_spot_check_filled(object, false) < 0 ||
-                  gang_spot_check_keys(
+    bool failed = gang_element_check_filled(object, false) < 0 ||
+                  gang_element_check_keys(
                       object, GANG_WORDS("apiVersion", "kind", "metadata", "spec", "status")) < 0 ||
                   read_spec(&spec, kind) < 0;
     return failed ? -1 : read_metadata(&metadata);
@@ -350,5 +354,5 @@ int gang_kubeflow_read(struct gang_cursor *cursor, const struct gang_node *docum
         return gang_cursor_fail(cursor, documents->items[0],
                                 "Gangline reads a TFJob or a PyTorchJob, and this file has: %s",
                                 gang_list_text(&others));
-    return read_object(&(struct gang_spot){*cursor, found}, find_kind(found));
+    return read_object(&(struct gang_element){*cursor, found}, find_kind(found));
 }
