@@ -90,7 +90,7 @@ static void start_task(struct agent *agent, json_t *order)
                                         &agent->setup->secret, agent->guard, &agent->warm);
 }
 
-static void on_message(void *owner, const struct gang_message *message)
+static void on_message(void *owner, const struct gang_frame *message)
 {
     struct agent *agent = owner;
     if (gang_json_is(message->head, "start"))

@@ -76,7 +76,7 @@ static void on_ready(void *owner, struct gang_channel *channel)
     gang_channel_send(channel, json_pack("{ss}", "type", "probe"), NULL, 0);
 }
 
-static void on_answer(void *owner, struct gang_channel *channel, const struct gang_message *message)
+static void on_answer(void *owner, struct gang_channel *channel, const struct gang_frame *message)
 {
     struct dial *dial = owner;
     bool right = gang_json_int_or(message->head, "slot", -1) == dial->slot;
@@ -122,7 +122,7 @@ void gang_prober_start(struct gang_prober *prober, json_t *order)
     gang_timer_start(prober->deadline, ROUND_MS);
 }
 
-static void on_probed(void *owner, struct gang_channel *channel, const struct gang_message *message)
+static void on_probed(void *owner, struct gang_channel *channel, const struct gang_frame *message)
 {
     const struct gang_prober *prober = owner;
     gang_channel_send(channel, json_pack("{ss si}", "type", "here", "slot", prober->slot), NULL, 0);

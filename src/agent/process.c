@@ -334,7 +334,7 @@ void gang_process_resume(struct gang_process *process)
     }
 }
 
-void gang_process_deliver(struct gang_process *process, const struct gang_message *message)
+void gang_process_deliver(struct gang_process *process, const struct gang_frame *message)
 {
     if (process && process->task_server)
         gang_task_server_deliver(process->task_server, message);

@@ -23,4 +23,4 @@ bool gang_process_is_gone(const struct gang_process *process);
 void gang_process_reap(struct gang_process *process);
 void gang_process_show_stacks(struct gang_process *process, bool at_any_cost);
 void gang_process_resume(struct gang_process *process);
-void gang_process_deliver(struct gang_process *process, const struct gang_message *message);
+void gang_process_deliver(struct gang_process *process, const struct gang_frame *message);

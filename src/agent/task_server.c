@@ -64,7 +64,7 @@ static bool admit_member(struct gang_task_server *task_server, struct gang_chann
     return true;
 }
 
-static void on_message(void *owner, struct gang_channel *caller, const struct gang_message *message)
+static void on_message(void *owner, struct gang_channel *caller, const struct gang_frame *message)
 {
     static const char *const relayed[] = {"metrics",   "result",  "fetch", "join",
                                           "waiting",   "who",     "blame", "leave",
@@ -161,7 +161,7 @@ static struct gang_channel *addressee(const struct gang_task_server *task_server
 }
 
 void gang_task_server_deliver(struct gang_task_server *task_server,
-                              const struct gang_message *message)
+                              const struct gang_frame *message)
 {
     for (size_t i = 0; gang_json_is(message->head, "left") && i < task_server->listener_count; i++)
         gang_channel_send(task_server->listeners[i], json_incref(message->head), NULL, 0);

@@ -23,6 +23,6 @@ uint64_t gang_task_server_messages(const struct gang_task_server *task_server);
 
 /* Passes on an answer from the coordinator to the caller that it is for. */
 void gang_task_server_deliver(struct gang_task_server *task_server,
-                              const struct gang_message *message);
+                              const struct gang_frame *message);
 
 void gang_task_server_resume(struct gang_task_server *task_server);

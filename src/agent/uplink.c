@@ -97,7 +97,7 @@ static void on_detached(void *owner)
     gang_timer_start(((struct gang_uplink *)owner)->redial, REDIAL_PAUSE_MS);
 }
 
-static void on_message(void *owner, const struct gang_message *message)
+static void on_message(void *owner, const struct gang_frame *message)
 {
     const struct gang_uplink *uplink = owner;
     uplink->handler->message(uplink->owner, message);

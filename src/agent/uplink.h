@@ -7,7 +7,7 @@
 struct gang_uplink_handler {
     /* Once, when the first connection is made from `address`. */
     void (*connected)(void *owner, const char *address);
-    void (*message)(void *owner, const struct gang_message *message);
+    void (*message)(void *owner, const struct gang_frame *message);
     void (*room)(void *owner);
     void (*lost)(void *owner, const char *reason);
 };

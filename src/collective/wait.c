@@ -97,7 +97,7 @@ static int listen_for(struct gang_waiter *waiter, const char *type, int64_t time
 {
     int64_t deadline = gang_now_ms() + timeout_ms;
     for (;;) {
-        struct gang_message message = {0};
+        struct gang_frame message = {0};
         int result = gang_agent_channel_receive(waiter->agent, &message,
                                                 GANG_MAX(deadline - gang_now_ms(), 0), error);
         json_auto_t *head = message.head;

@@ -33,7 +33,7 @@ int gang_agent_channel_open(struct gang_agent_channel *agent, struct gang_error 
                                    error) < 0)
         return blame_agent(error);
 
-    struct gang_message message = {0};
+    struct gang_frame message = {0};
     int result = gang_blocking_channel_receive(&agent->channel, &message, WELCOME_MS, error);
     json_auto_t *welcome = message.head;
     if (result <= 0 || !gang_key_parse(&agent->key, gang_json_text(welcome, "key"))) {
@@ -68,7 +68,7 @@ int gang_agent_channel_send(struct gang_agent_channel *agent, json_t *head, cons
                : 0;
 }
 
-int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_message *message,
+int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *message,
                                int64_t timeout_ms, struct gang_error *error)
 {
     int result = gang_blocking_channel_receive(&agent->channel, message,

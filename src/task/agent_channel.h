@@ -25,5 +25,5 @@ void gang_agent_channel_close(struct gang_agent_channel *agent);
  */
 int gang_agent_channel_send(struct gang_agent_channel *agent, json_t *head, const void *data,
                             size_t size, struct gang_error *error);
-int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_message *message,
+int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *message,
                                int64_t timeout_ms, struct gang_error *error);

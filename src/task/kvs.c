@@ -16,7 +16,7 @@ bool gang_kvs_is_available(void)
 json_t *gang_kvs_offer(const char *key, json_t *offer, struct gang_error *error)
 {
     struct gang_agent_channel agent;
-    struct gang_message answer = {0};
+    struct gang_frame answer = {0};
     if (gang_agent_channel_open(&agent, error) < 0)
         return NULL;
     json_t *question = json_pack("{ss ss sO*}", "type", "agree", "key", key, "value", offer);

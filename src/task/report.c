@@ -71,7 +71,7 @@ int gang_task_conclude(const char *values, struct gang_error *error)
 static int store_chunk(int fd, size_t size, struct gang_error *error)
 {
     int64_t timeout = GANG_MAX(shared.stall_ms, LEAST_TIMEOUT_MS);
-    struct gang_message chunk = {0};
+    struct gang_frame chunk = {0};
     int result = gang_agent_channel_receive(&shared, &chunk, timeout, error);
     json_decref(chunk.head);
     if (result == 0)

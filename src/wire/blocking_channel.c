@@ -57,7 +57,7 @@ static int shake_hands(struct gang_blocking_channel *channel, int64_t deadline,
             return gang_fail_as(error, GANG_ERROR_TIMEOUT, "it does not answer");
         /* A listener speaks only when spoken to, so no message can come yet. */
         if (result < 0 || gang_session_read(&channel->session, &channel->in, &channel->out,
-                                            &(struct gang_message){0}, error) < 0)
+                                            &(struct gang_frame){0}, error) < 0)
             return -1;
     }
     return 0;
@@ -84,19 +84,18 @@ int gang_blocking_channel_send(struct gang_blocking_channel *channel, json_t *he
 {
     if (!head)
         return gang_fail(error, "out of memory");
-    gang_session_write(&channel->session, &(struct gang_message){head, data, size}, &channel->out);
+    gang_session_write(&channel->session, &(struct gang_frame){head, data, size}, &channel->out);
     json_decref(head);
     return flush(channel, gang_now_ms() + timeout_ms, error);
 }
 
-int gang_blocking_channel_receive(struct gang_blocking_channel *channel,
-                                  struct gang_message *message, int timeout_ms,
-                                  struct gang_error *error)
+int gang_blocking_channel_receive(struct gang_blocking_channel *channel, struct gang_frame *frame,
+                                  int timeout_ms, struct gang_error *error)
 {
     int64_t deadline = gang_now_ms() + timeout_ms;
     for (;;) {
         int result =
-            gang_session_read(&channel->session, &channel->in, &channel->out, message, error);
+            gang_session_read(&channel->session, &channel->in, &channel->out, frame, error);
         if (result != 0)
             return result;
         result = fill(channel, deadline, error);

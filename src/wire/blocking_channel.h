@@ -21,8 +21,7 @@ int gang_blocking_channel_send(struct gang_blocking_channel *channel, json_t *he
                                struct gang_error *error);
 
 /* Returns 1 with a message (owned and borrowed as from gang_session_read), or 0 at the time-out. */
-int gang_blocking_channel_receive(struct gang_blocking_channel *channel,
-                                  struct gang_message *message, int timeout_ms,
-                                  struct gang_error *error);
+int gang_blocking_channel_receive(struct gang_blocking_channel *channel, struct gang_frame *frame,
+                                  int timeout_ms, struct gang_error *error);
 
 void gang_blocking_channel_close(struct gang_blocking_channel *channel);

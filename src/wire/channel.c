@@ -102,8 +102,8 @@ static int receive(struct gang_channel *channel)
 
     for (int result = 1; result > 0 && !channel->closed;) {
         bool was_ready = channel->session.ready;
-        struct gang_message message = {0};
-        result = gang_session_read(&channel->session, &channel->in, &channel->out, &message,
+        struct gang_frame frame = {0};
+        result = gang_session_read(&channel->session, &channel->in, &channel->out, &frame,
                                    &channel->failure);
         if (result < 0)
             return -1;
@@ -113,8 +113,8 @@ static int receive(struct gang_channel *channel)
                 channel->handler->ready(channel->owner, channel);
         }
         if (result > 0 && !channel->closed)
-            channel->handler->message(channel->owner, channel, &message);
-        json_decref(message.head);
+            channel->handler->message(channel->owner, channel, &frame);
+        json_decref(frame.head);
     }
     return 0;
 }
@@ -179,7 +179,7 @@ void gang_channel_claim(struct gang_channel *channel, const struct gang_channel_
 
 void gang_channel_send(struct gang_channel *channel, json_t *head, const void *data, size_t size)
 {
-    gang_session_write(&channel->session, &(struct gang_message){head, data, size}, &channel->out);
+    gang_session_write(&channel->session, &(struct gang_frame){head, data, size}, &channel->out);
     json_decref(head);
     flush(channel);
 }

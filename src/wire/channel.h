@@ -11,7 +11,7 @@ struct gang_channel_handler {
     /* The handshake is done. May be NULL. */
     void (*ready)(void *owner, struct gang_channel *channel);
     /* The message is borrowed for the call. */
-    void (*message)(void *owner, struct gang_channel *channel, const struct gang_message *message);
+    void (*message)(void *owner, struct gang_channel *channel, const struct gang_frame *frame);
     /* The connection has failed or ended, and the channel is freed on return. May be NULL. */
     void (*closed)(void *owner, struct gang_channel *channel, const char *reason);
 };

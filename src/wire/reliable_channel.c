@@ -59,28 +59,27 @@ static void forget_up_to(struct gang_reliable_channel *reliable, int64_t number)
     }
 }
 
-static void on_message(void *owner, struct gang_channel *channel,
-                       const struct gang_message *message)
+static void on_message(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     struct gang_reliable_channel *reliable = owner;
     reliable->silent_beats = 0;
-    if (json_object_get(message->head, "ack")) {
+    if (json_object_get(frame->head, "ack")) {
         bool was_full = gang_reliable_channel_is_full(reliable);
-        forget_up_to(reliable, gang_json_integer(message->head, "ack"));
+        forget_up_to(reliable, gang_json_integer(frame->head, "ack"));
         if (was_full && !gang_reliable_channel_is_full(reliable) && reliable->handler->room)
             reliable->handler->room(reliable->owner);
         return;
     }
     /* A message with no number is the peer's last word, sent outside any reliable channel. */
-    int64_t number = gang_json_integer(message->head, "seq");
+    int64_t number = gang_json_integer(frame->head, "seq");
     if (number && number <= reliable->received)
         return;
     reliable->received = GANG_MAX(number, reliable->received);
-    json_object_del(message->head, "seq");
-    reliable->weight_received += HEAD_WEIGHT + message->size;
+    json_object_del(frame->head, "seq");
+    reliable->weight_received += HEAD_WEIGHT + frame->size;
     if (reliable->weight_received >= ACKNOWLEDGE_AFTER)
         acknowledge(reliable);
-    reliable->handler->message(reliable->owner, message);
+    reliable->handler->message(reliable->owner, frame);
 }
 
 static void on_closed(void *owner, struct gang_channel *channel, const char *reason)

@@ -11,7 +11,7 @@ struct gang_reliable_channel;
 
 /* A callback may destroy the reliable channel. */
 struct gang_reliable_channel_handler {
-    void (*message)(void *owner, const struct gang_message *message);
+    void (*message)(void *owner, const struct gang_frame *frame);
     /* The connection broke, and there is time to attach another. May be NULL. */
     void (*detached)(void *owner);
     /* The peer is given up for good. */

@@ -145,23 +145,23 @@ static size_t get_length(const unsigned char *place)
     return le32toh(little);
 }
 
-void gang_session_write(struct gang_session *session, const struct gang_message *message,
+void gang_session_write(struct gang_session *session, const struct gang_frame *frame,
                         struct gang_buffer *out)
 {
     static const char blank[TAG_SIZE];
     size_t tag_size = session->side == GANG_UNSEALED ? 0 : TAG_SIZE;
     size_t start = out->size;
     gang_buffer_append(out, blank, LENGTH_SIZE + LENGTH_SIZE);
-    gang_json_append(out, message->head);
+    gang_json_append(out, frame->head);
     size_t head_size = out->size - start - LENGTH_SIZE - LENGTH_SIZE;
-    gang_buffer_append(out, message->data, message->size);
+    gang_buffer_append(out, frame->data, frame->size);
     gang_buffer_append(out, blank, tag_size);
     if (out->failed)
         return;
 
     unsigned char *frame = (unsigned char *)out->data + start;
     unsigned char *body = frame + LENGTH_SIZE;
-    size_t body_size = LENGTH_SIZE + head_size + message->size;
+    size_t body_size = LENGTH_SIZE + head_size + frame->size;
     put_length(frame, body_size + tag_size);
     put_length(body, head_size);
     if (tag_size)
@@ -171,7 +171,7 @@ void gang_session_write(struct gang_session *session, const struct gang_message 
 }
 
 int gang_session_read(struct gang_session *session, struct gang_buffer *in, struct gang_buffer *out,
-                      struct gang_message *message, struct gang_error *error)
+                      struct gang_frame *frame, struct gang_error *error)
 {
     if (!session->ready && read_greeting(session, in, out, error) < 0)
         return -1;
@@ -196,10 +196,10 @@ int gang_session_read(struct gang_session *session, struct gang_buffer *in, stru
     size_t head_size = get_length(body);
     size_t rest = size - tag_size - LENGTH_SIZE;
     const char *head = (const char *)body + LENGTH_SIZE;
-    message->head = head_size <= rest ? json_loadb(head, head_size, 0, NULL) : NULL;
-    if (!message->head)
+    frame->head = head_size <= rest ? json_loadb(head, head_size, 0, NULL) : NULL;
+    if (!frame->head)
         return gang_fail(error, "a frame's head is not JSON");
-    message->data = head + head_size;
-    message->size = rest - head_size;
+    frame->data = head + head_size;
+    frame->size = rest - head_size;
     return 1;
 }

@@ -33,7 +33,8 @@ struct gang_key gang_key_derive(const struct gang_key *key, const void *purpose,
 struct gang_key_text gang_key_format(const struct gang_key *key);
 bool gang_key_parse(struct gang_key *key, const char *hex);
 
-struct gang_message {
+/* One message on its way: its fields, and any bulk data. */
+struct gang_frame {
     json_t *head; /* an object with a "type" */
     const void *data;
     size_t size;
@@ -55,10 +56,10 @@ struct gang_session {
 /* These append to `out` whatever must go to the peer. */
 void gang_session_open(struct gang_session *session, enum gang_side side,
                        const struct gang_key *secret, struct gang_buffer *out);
-void gang_session_write(struct gang_session *session, const struct gang_message *message,
+void gang_session_write(struct gang_session *session, const struct gang_frame *frame,
                         struct gang_buffer *out);
 
 /* Consumes from `in`. Returns 1 with a message, whose head the caller then owns and whose data is
  * borrowed until `in` next grows; 0 if it needs more bytes; or -1 if the peer must be dropped. */
 int gang_session_read(struct gang_session *session, struct gang_buffer *in, struct gang_buffer *out,
-                      struct gang_message *message, struct gang_error *error);
+                      struct gang_frame *frame, struct gang_error *error);

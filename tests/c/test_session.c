@@ -13,15 +13,15 @@ struct pair {
     struct gang_error error;
 };
 
-static int listener_reads(struct pair *pair, struct gang_message *message)
+static int listener_reads(struct pair *pair, struct gang_frame *message)
 {
-    *message = (struct gang_message){0};
+    *message = (struct gang_frame){0};
     return gang_session_read(&pair->listener, &pair->up, &pair->down, message, &pair->error);
 }
 
 static int shake(struct pair *pair, const struct gang_key *dialers_secret)
 {
-    struct gang_message none;
+    struct gang_frame none;
     gang_session_open(&pair->dialer, GANG_DIALER, dialers_secret, &pair->up);
     gang_session_open(&pair->listener, GANG_LISTENER, &pair->secret, &pair->down);
     if (listener_reads(pair, &none) < 0)
@@ -32,7 +32,7 @@ static int shake(struct pair *pair, const struct gang_key *dialers_secret)
 static void dialer_sends(struct pair *pair, const char *data)
 {
     json_auto_t *head = json_pack("{ss}", "type", "greeting");
-    gang_session_write(&pair->dialer, &(struct gang_message){head, data, strlen(data)}, &pair->up);
+    gang_session_write(&pair->dialer, &(struct gang_frame){head, data, strlen(data)}, &pair->up);
 }
 
 static int set_up(void **state)
@@ -54,7 +54,7 @@ static int tear_down(void **state)
 static void a_message_is_unreadable_on_its_way_and_whole_at_its_end(void **state)
 {
     struct pair *pair = *state;
-    struct gang_message message;
+    struct gang_frame message;
     assert_int_equal(shake(pair, &pair->secret), 0);
     dialer_sends(pair, "the password");
     assert_null(memmem(pair->up.data, pair->up.size, "password", 8));
@@ -81,7 +81,7 @@ static void another_secret_gets_no_answer(void **state)
 static void no_flipped_bit_gets_through(void **state)
 {
     struct pair *pair = *state;
-    struct gang_message message;
+    struct gang_frame message;
     for (size_t at = 0, size = 1; at < size; at++) {
         gang_buffer_clear(&pair->up);
         assert_int_equal(shake(pair, &pair->secret), 0);
@@ -95,7 +95,7 @@ static void no_flipped_bit_gets_through(void **state)
 static void a_frame_cannot_be_repeated(void **state)
 {
     struct pair *pair = *state;
-    struct gang_message message;
+    struct gang_frame message;
     GANG_AUTO_BUFFER struct gang_buffer recording = {0};
     assert_int_equal(shake(pair, &pair->secret), 0);
     dialer_sends(pair, "kill");
@@ -109,7 +109,7 @@ static void a_frame_cannot_be_repeated(void **state)
 static void a_conversation_cannot_be_replayed(void **state)
 {
     struct pair *pair = *state;
-    struct gang_message message;
+    struct gang_frame message;
     GANG_AUTO_BUFFER struct gang_buffer recording = {0};
     gang_session_open(&pair->dialer, GANG_DIALER, &pair->secret, &pair->up);
     gang_buffer_append(&recording, pair->up.data, pair->up.size);

@@ -52,7 +52,7 @@ static void read_wire(const char *bytes, size_t size)
         GANG_AUTO_BUFFER struct gang_buffer in = {0};
         GANG_AUTO_BUFFER struct gang_buffer out = {0};
         struct gang_session session;
-        struct gang_message message;
+        struct gang_frame message;
         gang_session_open(&session, side, side == GANG_UNSEALED ? NULL : &(struct gang_key){0},
                           &out);
         gang_buffer_append(&in, bytes, size);

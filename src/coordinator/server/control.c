@@ -45,7 +45,7 @@ int gang_control_kill(const char *folder, bool at_once, struct gang_error *error
         return gang_fail(error, "%s/" GANG_CONTROL_FILE " is damaged", folder);
 
     struct gang_blocking_channel channel;
-    struct gang_message answer = {0};
+    struct gang_frame answer = {0};
     int result = gang_blocking_channel_open(&channel, endpoint, &secret, ANSWER_MS, error);
     if (result == 0)
         result = gang_blocking_channel_send(

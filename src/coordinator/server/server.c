@@ -183,7 +183,7 @@ static void on_client(void *owner, int events)
         kill_run(server, SIGKILL, true, "the `gangline run` that it belonged to was killed");
 }
 
-static void on_caller(void *owner, struct gang_channel *channel, const struct gang_message *message)
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *message)
 {
     struct server *server = owner;
     if (gang_json_is(message->head, "agent")) {

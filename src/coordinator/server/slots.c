@@ -39,8 +39,7 @@ static void aim_file(struct task_file *file, char *path)
     file->path = path;
 }
 
-static void store(const struct slot *slot, struct task_file *file,
-                  const struct gang_message *message)
+static void store(const struct slot *slot, struct task_file *file, const struct gang_frame *message)
 {
     struct gang_error error;
     if (!file->path ||
@@ -61,7 +60,7 @@ static void send_payload(const struct slot *slot, const json_t *request)
                                (size_t)GANG_MAX(size, 0));
 }
 
-static void on_message(void *owner, const struct gang_message *message)
+static void on_message(void *owner, const struct gang_frame *message)
 {
     struct slot *slot = owner;
     const struct gang_slots_setup *setup = &slot->slots->setup;

@@ -55,7 +55,7 @@ static pid_t start_agent(const struct pod_init *pod_init, const json_t *slot,
     return gang_child_start(arguments, gang_json_text(slot, "secret"), NULL, error);
 }
 
-static void on_order(void *owner, const struct gang_message *message)
+static void on_order(void *owner, const struct gang_frame *message)
 {
     struct pod_init *pod_init = owner;
     struct gang_error error;

@@ -160,7 +160,7 @@ static void look(void *owner)
     gang_timer_start(provider->looker, LOOK_MS);
 }
 
-static void on_pod_init(void *owner, const struct gang_message *message)
+static void on_pod_init(void *owner, const struct gang_frame *message)
 {
     struct replica *replica = owner;
     const char *reason = gang_json_text(message->head, "reason");
@@ -263,7 +263,7 @@ static void on_closed(void *owner, struct gang_channel *channel, const char *rea
     swap_watcher(owner, channel, NULL);
 }
 
-static void on_caller(void *owner, struct gang_channel *channel, const struct gang_message *message)
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *message)
 {
     static const struct gang_channel_handler staying = {.message = on_caller, .closed = on_closed};
     struct provider *provider = owner;

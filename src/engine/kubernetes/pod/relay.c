@@ -50,7 +50,7 @@ static void visit_provider(struct relay *relay)
         gang_blocking_channel_send(&relay->provider, json_pack("{ss}", "type", "watch"), NULL, 0,
                                    PROVIDER_MS, &ignored) == 0)
         timeout_ms = PROVIDER_MS; /* for its answer, which a client that does not wait needs too */
-    for (struct gang_message message;
+    for (struct gang_frame message;
          relay->provider.fd >= 0 && (result = gang_blocking_channel_receive(
                                          &relay->provider, &message, timeout_ms, &ignored)) > 0;
          timeout_ms = 0)

@@ -25,10 +25,10 @@ struct download {
     int64_t offset;
 };
 
-static int ask(struct gang_blocking_channel *channel, json_t *request, struct gang_message *answer,
+static int ask(struct gang_blocking_channel *channel, json_t *request, struct gang_frame *answer,
                struct gang_error *error)
 {
-    *answer = (struct gang_message){0};
+    *answer = (struct gang_frame){0};
     int result = gang_blocking_channel_send(channel, request, NULL, 0, ANSWER_MS, error) < 0
                      ? -1
                      : gang_blocking_channel_receive(channel, answer, ANSWER_MS, error);
@@ -41,7 +41,7 @@ static int ask(struct gang_blocking_channel *channel, json_t *request, struct ga
 static ssize_t fetch(void *owner, const void **bytes, struct gang_error *error)
 {
     struct download *download = owner;
-    struct gang_message chunk;
+    struct gang_frame chunk;
     if (ask(download->channel,
             json_pack("{ss sI sI}", "type", "fetch", "artifact", (json_int_t)download->artifact,
                       "offset", (json_int_t)download->offset),
@@ -104,7 +104,7 @@ int64_t gang_pod_stage_in(const struct gang_pod_init_setup *setup, const struct 
                           struct gang_error *error)
 {
     __attribute__((cleanup(gang_blocking_channel_close))) struct gang_blocking_channel channel;
-    struct gang_message answer;
+    struct gang_frame answer;
     if (dial(&channel, setup, secret, error) < 0 ||
         ask(&channel, json_pack("{ss ss?}", "type", "list", "pod", getenv(GANG_POD_NAME_VARIABLE)),
             &answer, error) < 0)
