@@ -159,13 +159,13 @@ void gang_session_write(struct gang_session *session, const struct gang_frame *f
     if (out->failed)
         return;
 
-    unsigned char *frame = (unsigned char *)out->data + start;
-    unsigned char *body = frame + LENGTH_SIZE;
+    unsigned char *bytes = (unsigned char *)out->data + start;
+    unsigned char *body = bytes + LENGTH_SIZE;
     size_t body_size = LENGTH_SIZE + head_size + frame->size;
-    put_length(frame, body_size + tag_size);
+    put_length(bytes, body_size + tag_size);
     put_length(body, head_size);
     if (tag_size)
-        crypto_aead_chacha20poly1305_ietf_encrypt(body, NULL, body, body_size, frame, LENGTH_SIZE,
+        crypto_aead_chacha20poly1305_ietf_encrypt(body, NULL, body, body_size, bytes, LENGTH_SIZE,
                                                   NULL, next_nonce(&session->sent).bytes,
                                                   session->sending.bytes);
 }
@@ -178,9 +178,9 @@ int gang_session_read(struct gang_session *session, struct gang_buffer *in, stru
     if (!session->ready || in->size < LENGTH_SIZE)
         return 0;
 
-    unsigned char *frame = (unsigned char *)in->data;
-    unsigned char *body = frame + LENGTH_SIZE;
-    size_t size = get_length(frame);
+    unsigned char *bytes = (unsigned char *)in->data;
+    unsigned char *body = bytes + LENGTH_SIZE;
+    size_t size = get_length(bytes);
     size_t tag_size = session->side == GANG_UNSEALED ? 0 : TAG_SIZE;
     bool unproved = session->side == GANG_LISTENER && session->received == 0;
     if (size < LENGTH_SIZE + tag_size || size > (unproved ? MAX_FIRST_FRAME : GANG_MAX_FRAME))
@@ -188,7 +188,7 @@ int gang_session_read(struct gang_session *session, struct gang_buffer *in, stru
     if (in->size < LENGTH_SIZE + size)
         return 0;
     if (tag_size && crypto_aead_chacha20poly1305_ietf_decrypt(
-                        body, NULL, NULL, body, size, frame, LENGTH_SIZE,
+                        body, NULL, NULL, body, size, bytes, LENGTH_SIZE,
                         next_nonce(&session->received).bytes, session->receiving.bytes) != 0)
         return gang_fail(error, "a frame was altered on its way");
     gang_buffer_consume(in, LENGTH_SIZE + size);
