@@ -72,7 +72,8 @@ endfunction()
 
 # What both the executable and the library need. Nothing in it ends the process.
 gang_sources(common_sources base/buffer.c base/crc32c.c base/error.c base/folder.c base/hadoop_xml.c
-             base/json.c base/proto.c base/socket.c base/text.c base/units.c wire/blocking_channel.c wire/session.c)
+             base/json.c base/proto.c base/socket.c base/text.c base/units.c
+             wire/blocking_channel.c wire/messages.c wire/protocol.c wire/session.c)
 add_library(gang_common STATIC ${common_sources})
 target_link_libraries(gang_common PUBLIC ${expat_ARCHIVE} ${jansson_ARCHIVE} ${sodium_ARCHIVE}
                       Threads::Threads m)
