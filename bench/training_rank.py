@@ -108,7 +108,7 @@ def by_horovod(work: Work) -> tuple[Any, Train]:
 
 def with_no_overlap(work: Work) -> tuple[Any, Train]:
     """All gradients are sent together, after the backward pass."""
-    from gangline import _overlap
+    from gangline.tensorflow import _overlap
 
     _overlap.buckets = lambda variables: [list(range(len(variables)))]
     return WAYS["gangline"](work)

@@ -11,7 +11,7 @@ if sys.version_info < (3, 9):  # noqa: UP036
         f"Python {sys.version.split()[0]}"
     )
 
-from gangline._errors import (
+from gangline._core.errors import (
     DataError,
     DataWarning,
     Error,
@@ -21,10 +21,14 @@ from gangline._errors import (
     StallError,
     StorageError,
 )
-from gangline._task import local_rank, local_size, log, rank, size
+from gangline._core.task import local_rank, local_size, log, rank, size
 
 if TYPE_CHECKING:
-    from gangline._collectives import (
+    from gangline._client.results import Trial, Trials, results
+    from gangline._client.run import doctor, logs, run, show, status
+    from gangline._client.search_space import Range, grid, random_search
+    from gangline._client.sweep import Halving, sweep
+    from gangline._core.collectives import (
         Pending,
         allgather,
         allgather_async,
@@ -36,10 +40,6 @@ if TYPE_CHECKING:
         init,
         transport,
     )
-    from gangline._launch import doctor, logs, run, show, status
-    from gangline._space import Range, grid, random_search
-    from gangline._sweep import Halving, sweep
-    from gangline._trials import Trial, Trials, results
 
 __version__ = "0.1.0"  # the build reads it here
 
@@ -86,10 +86,10 @@ _SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")
 
 # The rest of __all__ are the collectives.
 _HOMES = {
-    **dict.fromkeys(("doctor", "logs", "run", "show", "status"), "_launch"),
-    **dict.fromkeys(("Range", "grid", "random_search"), "_space"),
-    **dict.fromkeys(("Halving", "sweep"), "_sweep"),
-    **dict.fromkeys(("Trial", "Trials", "results"), "_trials"),
+    **dict.fromkeys(("doctor", "logs", "run", "show", "status"), "_client.run"),
+    **dict.fromkeys(("Range", "grid", "random_search"), "_client.search_space"),
+    **dict.fromkeys(("Halving", "sweep"), "_client.sweep"),
+    **dict.fromkeys(("Trial", "Trials", "results"), "_client.results"),
 }
 
 
@@ -99,7 +99,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"gangline.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'gangline' has no attribute {name!r}")
-    module = importlib.import_module(f"gangline.{_HOMES.get(name, '_collectives')}")
+    module = importlib.import_module(f"gangline.{_HOMES.get(name, '_core.collectives')}")
     return globals().setdefault(name, getattr(module, name))
 
 

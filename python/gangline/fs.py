@@ -16,7 +16,7 @@ import sys
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import IO, Any, NamedTuple, Union
 
-from gangline import _native
+from gangline._core import native
 
 __all__ = [
     "Entry",
@@ -92,7 +92,7 @@ class _Input(io.RawIOBase):
 
     def __init__(self, path: _Path) -> None:
         self.name = os.fspath(path)
-        self._handle = _native.call("gang_fs_open", _encode(path))
+        self._handle = native.call("gang_fs_open", _encode(path))
         self._size: int = _Opened.from_address(self._handle).status.size
         self._position = 0
 
@@ -113,7 +113,7 @@ class _Input(io.RawIOBase):
         if self.closed:
             raise ValueError("the file is closed")
         view = memoryview(buffer)
-        got = _native.call(
+        got = native.call(
             "gang_fs_read", self._handle, self._position, _pointer(view), view.nbytes, 0
         )
         self._position += got
@@ -126,7 +126,7 @@ class _Input(io.RawIOBase):
 
     def close(self) -> None:
         handle, self._handle = self._handle, None
-        _native.library().gang_fs_close(handle)
+        native.library().gang_fs_close(handle)
         super().close()
 
 
@@ -137,7 +137,7 @@ class _Output(io.RawIOBase):
         self.name = os.fspath(path)
         self.appends = mode == "a"
         self._process = os.getpid()
-        self._handle = _native.call("gang_fs_create", _encode(path), _WRITING_MODES.index(mode))
+        self._handle = native.call("gang_fs_create", _encode(path), _WRITING_MODES.index(mode))
         self._position = stat(path).size if self.appends else 0
 
     def writable(self) -> bool:
@@ -153,7 +153,7 @@ class _Output(io.RawIOBase):
         if self._process != os.getpid():
             raise ValueError("a child of fork cannot write its parent's file; open it there")
         try:
-            _native.call(function, self._handle, *arguments)
+            native.call(function, self._handle, *arguments)
         except BaseException:
             self.discard()
             raise
@@ -170,7 +170,7 @@ class _Output(io.RawIOBase):
     def discard(self) -> None:
         handle, self._handle = self._handle, None
         if handle and self._process == os.getpid():
-            _native.library().gang_fs_release(handle)
+            native.library().gang_fs_release(handle)
         super().close()
 
     def close(self) -> None:
@@ -253,14 +253,14 @@ def open(
 def stat(path: _Path) -> Entry:
     """A file's or a folder's size and time."""
     status = _Status()
-    _native.call("gang_fs_measure", _encode(path), byref(status))
+    native.call("gang_fs_measure", _encode(path), byref(status))
     return Entry(os.fspath(path), status.size, status.modified_ns / 1e9, status.is_folder)
 
 
 def exists(path: _Path) -> bool:
     """Whether there is such a file or folder. It raises if it cannot find out."""
     try:
-        _native.call("gang_fs_stat", _encode(path), byref(_Status()))
+        native.call("gang_fs_stat", _encode(path), byref(_Status()))
     except (FileNotFoundError, NotADirectoryError):
         return False
     return True
@@ -269,10 +269,10 @@ def exists(path: _Path) -> bool:
 def _gather(function: str, path: _Path, field: str) -> list[str]:
     listing = _Listing()
     try:
-        _native.call(function, _encode(path), byref(listing))
+        native.call(function, _encode(path), byref(listing))
         return [os.fsdecode(getattr(found, field)) for found in listing.entries[: listing.count]]
     finally:
-        _native.library().gang_fs_listing_free(byref(listing))
+        native.library().gang_fs_listing_free(byref(listing))
 
 
 def listdir(path: _Path) -> list[str]:
@@ -290,17 +290,17 @@ def glob(pattern: _Path) -> list[str]:
 
 def makedirs(path: _Path) -> None:
     """Make a folder, and any that are missing above it. It may exist already."""
-    _native.call("gang_fs_make_folder", _encode(path))
+    native.call("gang_fs_make_folder", _encode(path))
 
 
 def remove(path: _Path, *, recursive: bool = False) -> None:
     """Remove a file or an empty folder for good; or with `recursive`, a folder and all in it."""
-    _native.call("gang_fs_remove", _encode(path), recursive)
+    native.call("gang_fs_remove", _encode(path), recursive)
 
 
 def rename(source: _Path, target: _Path) -> None:
     """Move within a file system, in one step, in place of any file at `target`."""
-    _native.call("gang_fs_rename", _encode(source), _encode(target))
+    native.call("gang_fs_rename", _encode(source), _encode(target))
 
 
 def register_with_tensorflow() -> None:
@@ -310,7 +310,7 @@ def register_with_tensorflow() -> None:
     """
     import tensorflow as tf
 
-    hook = runpy.run_path(str(_native.PACKAGE / "libexec/gangline/sitecustomize.py"))
+    hook = runpy.run_path(str(native.PACKAGE / "libexec/gangline/sitecustomize.py"))
     hook["register"](tf)
     with contextlib.suppress(ImportError):
         import keras  # noqa: F401

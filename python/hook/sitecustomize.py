@@ -28,7 +28,7 @@ def register_keras(keras):
     # type: (object) -> None
     from runpy import run_path
 
-    run_path(os.path.join(_HERE, "gangline_keras.py"))["patch"](keras)
+    run_path(os.path.join(_HERE, "gangline_keras_hdfs.py"))["patch"](keras)
 
 
 def watch_strategies(tensorflow):
@@ -74,22 +74,22 @@ def _offer_stack():
 
 def _count_steps(module):
     # type: (object) -> None
-    if "gangline_steps" not in sys.modules:
+    if "gangline_step_counter" not in sys.modules:
         sys.path.append(_HERE)
-        __import__("gangline_steps")
+        __import__("gangline_step_counter")
         sys.path.remove(_HERE)
-    sys.modules["gangline_steps"].watch(vars(module)["__name__"], _find_gauges())
+    sys.modules["gangline_step_counter"].watch(vars(module)["__name__"], _find_gauges())
 
 
 # What is done when a module has been imported, and what is lost if that fails.
-_SEQUELS = {
+_AFTER_IMPORT = {
     "tensorflow": [(register, "no hdfs:// here"), (watch_strategies, "no `fit` in a strategy")],
     "keras": [(register_keras, "no .h5 files on hdfs:// here")],
     "tf_keras": [(register_keras, "no .h5 files on hdfs:// here")],
 }  # type: dict[str, list[tuple[object, str]]]
 if os.environ.get("GANGLINE_TUNE"):
     for _name in ("keras", "tf_keras", "torch"):
-        _SEQUELS.setdefault(_name, []).append((_count_steps, "no steps are counted"))
+        _AFTER_IMPORT.setdefault(_name, []).append((_count_steps, "no steps are counted"))
 
 
 class _Watcher:
@@ -99,7 +99,7 @@ class _Watcher:
         # type: (str, object, object) -> object
         if name == "horovod":
             return _find_horovod()
-        if name not in _SEQUELS:
+        if name not in _AFTER_IMPORT:
             return None
         from importlib.machinery import PathFinder, SourceFileLoader
 
@@ -107,9 +107,9 @@ class _Watcher:
             def exec_module(self, module):
                 # type: (object) -> None
                 SourceFileLoader.exec_module(self, module)  # type: ignore[arg-type]
-                for sequel, loss in _SEQUELS[name]:
+                for action, loss in _AFTER_IMPORT[name]:
                     try:
-                        sequel(module)  # type: ignore[operator]
+                        action(module)  # type: ignore[operator]
                     except Exception as error:
                         sys.stderr.write("gangline: warning: " + loss + ": " + str(error) + "\n")
 

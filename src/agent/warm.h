@@ -3,7 +3,7 @@
  * It starts as an ordinary task, with a socket on descriptor 3, and writes a byte there when it is
  * ready. From then on it is no task's. For each trial the agent sends a line of JSON with the two
  * output pipes, and gets back the pid of an orphan. The agent has adopted that, so a trial is its
- * child like any other task. The other end is python/gangline/_warm.py. */
+ * child like any other task. The other end is python/gangline/_worker/warm_parent.py. */
 #pragma once
 
 #include "base/error.h"

@@ -11,7 +11,7 @@
 #include <sodium.h>
 
 enum {
-    DIGEST_BYTES = 16, /* of BLAKE2b, as in python/gangline/_user_modules.py */
+    DIGEST_BYTES = 16, /* of BLAKE2b, as in python/gangline/_core/user_modules.py */
     READ_SIZE = 64 << 10,
     STRETCH_PASSES = 2,
     STRETCH_BYTES = 4 << 20,

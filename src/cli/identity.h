@@ -2,7 +2,8 @@
  *
  * It is kept in *parts*: a JSON object from a name for people, such as "the variable LR", to a
  * digest, or to null for what cannot be fingerprinted. A sweep has parts that all of its trials
- * share, and a trial may have some of its own. python/gangline/_identity.py gives a function's. */
+ * share, and a trial may have some of its own. python/gangline/_client/resume/identity.py gives a
+ * function's. */
 #pragma once
 
 #include "spec/job.h"

@@ -1,4 +1,5 @@
-/* gangline pack. What it packs is Python's, and so is the work; see python/gangline/_pack.py. */
+/* gangline pack. What it packs is Python's, and so is the work; see
+ * python/gangline/_client/pack.py. */
 #include "base/memory.h"
 #include "cli/command.h"
 #include "host/install.h"
@@ -12,7 +13,7 @@ static int pack(const struct gang_arguments *arguments, struct gang_error *error
     GANG_AUTO_FREE char *python = gang_install_python(error);
     if (!python)
         return gang_fail(error, "pack needs Python with Gangline: %s", error->text);
-    execl(python, python, "-c", GANG_PYTHON_RUNNING("gangline._pack"),
+    execl(python, python, "-c", GANG_PYTHON_RUNNING("gangline._client.pack"),
           is_alone ? "gangline" : "environment",
           arguments->operand_count ? arguments->operands[0] : "",
           output     ? output

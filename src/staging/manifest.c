@@ -201,11 +201,12 @@ static char *find_package(const char *bin)
     static const char *const patterns[] = {"", "lib*/python3*/*-packages/gangline/"};
     char *package = NULL;
     for (size_t i = 0; i < GANG_COUNT(patterns) && !package; i++) {
-        GANG_AUTO_FREE char *pattern = gang_format("%s/../%s_native.py", bin, patterns[i]);
+        GANG_AUTO_FREE char *pattern = gang_format("%s/../%s_core/native.py", bin, patterns[i]);
         glob_t found;
         if (glob(pattern, 0, NULL, &found) == 0)
-            package = gang_format("%.*s", (int)(strlen(found.gl_pathv[0]) - strlen("_native.py")),
-                                  found.gl_pathv[0]);
+            package =
+                gang_format("%.*s", (int)(strlen(found.gl_pathv[0]) - strlen("_core/native.py")),
+                            found.gl_pathv[0]);
         globfree(&found);
     }
     return package;

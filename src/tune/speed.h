@@ -7,7 +7,7 @@
 /* From the most telling down. */
 enum gang_yardstick {
     GANG_BY_METRIC, /* a rate that the script logs */
-    GANG_BY_STEPS,  /* which python/hook/gangline_steps.py counts */
+    GANG_BY_STEPS,  /* which python/hook/gangline_step_counter.py counts */
     GANG_BY_FINISHING,
     GANG_BY_ANY, /* the most telling that there is */
 };

@@ -217,7 +217,7 @@ def test_appending_stores_at_each_flush_and_despite_a_failure(tmp_path):
 
 
 def test_an_interruption_while_closing_publishes_nothing(save, monkeypatch):
-    def interrupt_after(*arguments, call=fs._native.call):
+    def interrupt_after(*arguments, call=fs.native.call):
         monkeypatch.undo()
         call(*arguments)
         raise KeyboardInterrupt
@@ -225,7 +225,7 @@ def test_an_interruption_while_closing_publishes_nothing(save, monkeypatch):
     path = save("old")
     with pytest.raises(KeyboardInterrupt), fs.open(path, "w") as file:
         file.write("new")
-        monkeypatch.setattr(fs._native, "call", interrupt_after)
+        monkeypatch.setattr(fs.native, "call", interrupt_after)
     assert (path.read_text(), fs.listdir(path.parent)) == ("old", [path.name])
 
 

@@ -34,7 +34,7 @@ def test_under_mpirun_each_copy_says_so(gl):
 
 
 def test_a_script_that_mpirun_starts_outside_a_job_is_warned():
-    script = [sys.executable, "-c", "from gangline import _task; _task.warn_if_alone()"]
+    script = [sys.executable, "-c", "from gangline._core import task; task.warn_if_alone()"]
 
     def said(*before):
         return subprocess.check_output([*before, *script], stderr=subprocess.STDOUT, text=True)

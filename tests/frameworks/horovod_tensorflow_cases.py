@@ -9,7 +9,7 @@ import horovod.tensorflow as hvd
 import numpy as np
 import pytest
 import tensorflow as tf
-from gangline import _ops
+from gangline.tensorflow import _ops
 from numpy.testing import assert_allclose, assert_array_equal
 
 hvd.init()

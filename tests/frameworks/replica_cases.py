@@ -1,4 +1,4 @@
-"""A script's own strategy after mend_keras, on two workers of two replicas each."""
+"""A script's own strategy after patch_keras, on two workers of two replicas each."""
 
 from unittest import mock
 
@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gangline._datasets import untuned
-from gangline.keras._strategy import mend_keras
+from gangline.keras._strategy import patch_keras
 from models import assert_alike, assert_same_history, classifier, data, layers
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 
@@ -16,7 +16,7 @@ def two_cpus(self, resolver, worker):
     return (f"{worker}/device:CPU:0", f"{worker}/device:CPU:1"), "CPU"
 
 
-mend_keras()  # what follows would fail if this had run an op
+patch_keras()  # what follows would fail if this had run an op
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from gangline import _overlap
 from gangline.keras import _step
+from gangline.tensorflow import _overlap
 from models import (
     TwoOptimizers,
     assert_alike,

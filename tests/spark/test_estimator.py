@@ -286,12 +286,15 @@ def test_a_store_on_hdfs_takes_a_bare_path(hvd):
 def test_ranks_share_the_rows_and_take_the_same_steps(hvd, tmp_path, monkeypatch, count):
     import pyarrow as pa
     import pyarrow.parquet as pq
-    from gangline.horovod.spark.keras import _rows
+    from gangline.horovod.spark.keras import _parquet_batches
 
-    monkeypatch.setattr(_rows, "_WINDOW_BYTES", 40)  # as if they did not fit in memory
+    monkeypatch.setattr(_parquet_batches, "_WINDOW_BYTES", 40)  # as if they did not fit in memory
     table = pa.table({"c0": [[number] for number in range(count)]})
     pq.write_table(table, tmp_path / "rows.parquet", row_group_size=3)
-    shares = [_rows.Rows(_rows.list_groups(str(tmp_path)), rank, 3, 4, False) for rank in range(3)]
+    shares = [
+        _parquet_batches.Rows(_parquet_batches.list_groups(str(tmp_path)), rank, 3, 4, False)
+        for rank in range(3)
+    ]
     [steps] = {share.steps for share in shares}
     streams = [share.batches(seed=0) for share in shares]
     for _ in range(2):

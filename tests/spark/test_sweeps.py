@@ -74,7 +74,7 @@ def test_the_jobs_search_paths_add_to_what_was_shipped(spark, tmp_path, monkeypa
 
 
 def test_the_words_of_a_failure_decide_nothing(spark, monkeypatch):
-    from gangline.spark import _cluster
+    from gangline._engines.spark import cluster
 
     def make_holder(plan):
         def hold(arguments):
@@ -82,7 +82,7 @@ def test_the_words_of_a_failure_decide_nothing(spark, monkeypatch):
 
         return hold
 
-    monkeypatch.setattr(_cluster, "make_holder", make_holder)
+    monkeypatch.setattr(cluster, "make_holder", make_holder)
     with pytest.raises(gangline.JobError, match="node-preemptible-1"):
         gangline.run(print, on=spark, restarts=1)
     assert (gangline.status()["state"], gangline.status()["attempts"]) == ("failed", 2)

@@ -21,7 +21,7 @@ import typing
 from pathlib import Path
 
 import numpy as np
-from gangline._fingerprint import Walker
+from gangline._client.resume.fingerprint import Walker
 
 IS_SECOND = sys.argv[2] == "2"
 

@@ -7,7 +7,7 @@ import gangline
 import numpy as np
 import pandas as pd
 import pytest
-from gangline._metrics import choose_mode
+from gangline._client.metric_direction import choose_mode
 
 
 def mode_of(name):

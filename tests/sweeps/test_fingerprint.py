@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from gangline._fingerprint import Walker
+from gangline._client.resume.fingerprint import Walker
 
 CASES = Path(__file__).with_name("fingerprint_cases.py")
 

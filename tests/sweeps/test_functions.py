@@ -92,7 +92,11 @@ def test_a_trials_children_end_with_it_and_a_dead_parent_is_replaced(sweep, gl):
             return subprocess.Popen(["sleep", "99"], start_new_session=True).pid
         running = {pid: words for pid, words in processes_of(gl.home).items() if pid != os.getpid()}
         for pid, words in running.items():
-            if step == "kill" and "gangline._warm" in words and parent_of(pid) == os.getppid():
+            if (
+                step == "kill"
+                and "gangline._worker.warm_parent" in words
+                and parent_of(pid) == os.getppid()
+            ):
                 os.kill(pid, 9)
         return ["sleep", "99"] in running.values()
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gangline import _native
+from gangline._core import native
 
 FORMATS = ("detect", "lines", "csv", "tfrecord")
 TYPES = (
@@ -77,7 +77,7 @@ def encode(request: Request) -> bytes:
 def _make_pass(request: Request) -> Any:
     """A struct gang_pass, which starts with a struct gang_shard."""
     room = (c_uint64 * 16)()
-    _native.call("gang_reader_spec_pass", encode(request), room)
+    native.call("gang_reader_spec_pass", encode(request), room)
     return room
 
 
@@ -91,7 +91,7 @@ def _to_array(column: Column, values: _Values, rows: int) -> Any:
     if column.type in _MAKERS:
         array = np.empty(values.count, object)
         make = getattr(ctypes.pythonapi, _MAKERS[column.type])
-        _native.holding_gil().gang_values_to_objects(
+        native.holding_gil().gang_values_to_objects(
             byref(values), c_void_p(array.ctypes.data), make
         )
     else:
@@ -105,8 +105,8 @@ class Dataset:
     """struct gang_dataset."""
 
     def __init__(self, request: Request) -> None:
-        library = _native.library()
-        self._handle = _native.call("gang_reader_spec_open", encode(request))
+        library = native.library()
+        self._handle = native.call("gang_reader_spec_open", encode(request))
         weakref.finalize(self, library.gang_dataset_close, self._handle).atexit = False
         count = c_size_t()
         first = ctypes.cast(
@@ -120,23 +120,23 @@ class Dataset:
 
     def findings(self) -> Request:
         """What to add to the request, so that opening it again need not read through the files."""
-        text = _native.call("gang_reader_spec_findings", self._handle)
+        text = native.call("gang_reader_spec_findings", self._handle)
         try:
             return dict(json.loads(ctypes.string_at(text)))
         finally:
-            _native.library().gang_reader_spec_free(text)
+            native.library().gang_reader_spec_free(text)
 
     def check_shared(self, rank: int) -> None:
         """Raise an error if another rank has named other files in this one's place."""
-        _native.call("gang_dataset_check_shared", self._handle, rank)
+        native.call("gang_dataset_check_shared", self._handle, rank)
 
     def read(self, request: Request, tally: Tally) -> Iterator[list[Any]]:
         """Yield each batch's columns, and keep `tally` up to date."""
-        library = _native.library()
-        reader = _native.call("gang_reader_open", self._handle, _make_pass(request))
+        library = native.library()
+        reader = native.call("gang_reader_open", self._handle, _make_pass(request))
         batch = _Batch()
         try:
-            while _native.call("gang_reader_next", reader, byref(batch)):
+            while native.call("gang_reader_next", reader, byref(batch)):
                 library.gang_reader_tally(reader, byref(tally))
                 yield [
                     _to_array(column, batch.columns[i], batch.rows)
@@ -148,11 +148,11 @@ class Dataset:
 
     def count(self, request: Request) -> Iterator[Tally]:
         """Yield the tally ten times a second, and when it has finished."""
-        count = _native.call("gang_count_start", self._handle, _make_pass(request))
+        count = native.call("gang_count_start", self._handle, _make_pass(request))
         tally = Tally()
         try:
-            while not _native.call("gang_count_wait", count, _WAIT_MS, byref(tally)):
+            while not native.call("gang_count_wait", count, _WAIT_MS, byref(tally)):
                 yield tally
             yield tally
         finally:
-            _native.library().gang_count_close(count)
+            native.library().gang_count_close(count)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gangline import _task
+from gangline._core import task
 from gangline.data._binding import TYPES, Request
 
 NO_CHARACTER = -1
@@ -73,9 +73,9 @@ def paths(given: Any) -> list[str]:
 
 def shard(given: Any) -> Request:
     if given is None:
-        is_ranked = not _task.is_service()
+        is_ranked = not task.is_service()
         return (
-            {"index": _task.rank(), "count": _task.size(), "by_rank": True}
+            {"index": task.rank(), "count": task.size(), "by_rank": True}
             if is_ranked
             else shard((0, 1))
         )

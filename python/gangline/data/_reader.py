@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gangline._errors import DataWarning
+from gangline._core.errors import DataWarning
 from gangline.data import _options
 from gangline.data._binding import Dataset, Request, Tally
 
@@ -102,9 +102,9 @@ class Reader:
     def _count_all_shards(self) -> list[int]:
         own = self._request["shard"]
         if self._is_divided_by_rank():
-            from gangline import _collectives
+            from gangline._core import collectives
 
-            return [int(count) for count in _collectives.allgather(self.count())]
+            return [int(count) for count in collectives.allgather(self.count())]
         shards = ({**own, "index": index} for index in range(own["count"]))
         return [_count_quietly(self._dataset, {"shard": shard}) for shard in shards]
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gangline import _ops
 from gangline._datasets import READER_REQUEST, untuned
 from gangline.data._binding import Column, Request, encode
 from gangline.data._options import Steps
+from gangline.tensorflow import _ops
 
 _as_written = tf.autograph.experimental.do_not_convert
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import gangline
-from gangline.horovod import _alias
+from gangline.horovod import _import_alias
 
 __all__ = ["install", "run"]
 __version__ = "0.28.1"  # whose interface this is
@@ -20,8 +20,8 @@ def install() -> None:
     theirs = sys.modules.get("horovod")
     if theirs is not None and theirs is not sys.modules[__name__]:
         raise gangline.Error("Horovod itself has been imported; call install() before that")
-    if not any(isinstance(finder, _alias.Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _alias.Finder())
+    if not any(isinstance(finder, _import_alias.Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _import_alias.Finder())
 
 
 def _job_keys(

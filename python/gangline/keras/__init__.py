@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 import keras
 import tensorflow as tf
 
-from gangline import _task, _versions
-from gangline._errors import Error
+from gangline._core import task, versions
+from gangline._core.errors import Error
 
 # The modules below would fail on some name that an old release lacks.
 # ruff: noqa: E402
-_versions.check(tf)
-_versions.check(keras)
+versions.check(tf)
+versions.check(keras)
 
 from gangline.keras import _saving
-from gangline.keras._division import MODES
-from gangline.keras._hooks import patched
+from gangline.keras._step_hooks import patched
 from gangline.keras._strategy import strategy
 from gangline.keras._trainer import Trainer
+from gangline.keras._whole_or_own import MODES
 
 __all__ = ["distribute", "strategy"]
 
@@ -84,8 +84,8 @@ def distribute(model: _Model, data: str = "auto") -> _Model:
     if data not in MODES:
         raise ValueError(f"data is {data!r}; it takes one of: {', '.join(MODES)}")
     _check(model)
-    _task.warn_if_alone()
-    if _task.is_service() or _task.size() == 1 or "train_on_batch" in vars(model):
+    task.warn_if_alone()
+    if task.is_service() or task.size() == 1 or "train_on_batch" in vars(model):
         return model
 
     trainer = Trainer(model, data)

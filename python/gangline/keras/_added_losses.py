@@ -15,9 +15,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline import _task
-from gangline.keras import _batches, _hooks, _joining
-from gangline.keras._notice import notice
+from gangline._core import task
+from gangline.keras import _batches, _joining, _step_hooks
+from gangline.keras._rank0_warning import notice
 
 Key = tuple[int, int]  # a layer's place in the model, and how many losses it has added before
 _TOLERANCE = 0.25  # in the power, for dropout and other random draws
@@ -72,8 +72,10 @@ class AddedLosses:
 
         self.begin()
         hooks: list[Any] = [(keras.Layer, "add_loss", add_loss)]
-        hooks += [(kind, "__call__", call_loss) for kind in _hooks.definers(keras.Loss, "__call__")]
-        with _hooks.intercepting(hooks), keras.StatelessScope():
+        hooks += [
+            (kind, "__call__", call_loss) for kind in _step_hooks.definers(keras.Loss, "__call__")
+        ]
+        with _step_hooks.intercepting(hooks), keras.StatelessScope():
             _joining.forward(self._model, x, training)
         return values
 
@@ -92,7 +94,7 @@ class AddedLosses:
         mean."""
         x = keras.utils.unpack_x_y_sample_weight(batch)[0]
         self.begin()
-        measured = _batches.send(self._measure(x, training) if _task.rank() == 0 else None, 0)
+        measured = _batches.send(self._measure(x, training) if task.rank() == 0 else None, 0)
         new = {key: power for key, power in measured.items() if key not in self._powers}
         self.are_in_doubt = any(map(math.isnan, new.values()))
         for key, power in new.items():

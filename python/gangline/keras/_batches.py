@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 from keras.src.trainers.data_adapters import array_slicing
 
-from gangline import _collectives, _task
-from gangline.keras._state import checksum
+from gangline._core import collectives, task
+from gangline.keras._sync_state import checksum
 
 
 def leaves(data: Any) -> list[Any]:
@@ -95,12 +95,12 @@ def _pickle(value: Any) -> Any:
 
 def send(value: Any, sender: int) -> Any:
     """Return the sender's value on every rank."""
-    is_sender = _task.rank() == sender
-    received = _collectives.allgather(_pickle(value) if is_sender else np.zeros(0, np.uint8))
+    is_sender = task.rank() == sender
+    received = collectives.allgather(_pickle(value) if is_sender else np.zeros(0, np.uint8))
     return value if is_sender else pickle.loads(received)
 
 
 def gather_objects(value: Any) -> list[Any]:
     """Return every rank's value."""
-    stream = io.BytesIO(_collectives.allgather(_pickle(value)))
-    return [pickle.load(stream) for _ in range(_task.size())]
+    stream = io.BytesIO(collectives.allgather(_pickle(value)))
+    return [pickle.load(stream) for _ in range(task.size())]

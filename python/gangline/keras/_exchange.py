@@ -14,9 +14,10 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
-from gangline import _native, _ops, _task
+from gangline._core import native, task
+from gangline.tensorflow import _ops
 
-_SUM, _MEAN = _native.op_number("sum"), _native.op_number("mean")
+_SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
 
 
 def if_active(value: Any, share: Any) -> Any:
@@ -27,13 +28,13 @@ def if_active(value: Any, share: Any) -> Any:
 def add_up(value: Any, share: Any) -> Any:
     """The sum of a tensor over the ranks that have rows. It has no gradient."""
     own = tf.stop_gradient(if_active(value, share))
-    return _ops.submit_fused(_native.ALLREDUCE, [own], "step/sum", op=_SUM)()[0]
+    return _ops.submit_fused(native.ALLREDUCE, [own], "step/sum", op=_SUM)()[0]
 
 
 def average(value: Any, share: Any) -> Any:
     """The mean of a tensor over the ranks, weighted by their shares. It has no gradient."""
     own = [tf.stop_gradient(value)]
-    return _ops.submit_fused(_native.ALLREDUCE, own, "step/mean", op=_MEAN, weight=share)()[0]
+    return _ops.submit_fused(native.ALLREDUCE, own, "step/mean", op=_MEAN, weight=share)()[0]
 
 
 def add_up_for_own_rows(value: Any, share: Any) -> Any:
@@ -141,7 +142,7 @@ class Gathered:
     def _join(self, number: int) -> Any:
         own, everyones, are_alike = self._own[number], self._values[number], self._are_alike
         sizes = tf.reduce_prod(self._shapes[number], 1)
-        start, size = tf.reduce_sum(sizes[: _task.rank()]), sizes[_task.rank()]
+        start, size = tf.reduce_sum(sizes[: task.rank()]), sizes[task.rank()]
         shape = tf.where(are_alike, self._whole_shape(number), tf.shape(own, tf.int64))
         own = tf.reshape(own, [-1])
         if own.dtype.is_floating:

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
-from gangline import _collectives, _task
-from gangline._errors import MismatchError
+from gangline._core import collectives, task
+from gangline._core.errors import MismatchError
 from gangline.keras import _batches
 
 
@@ -28,11 +28,11 @@ class Phase(enum.IntEnum):
 
 def vote(phase: Phase, samples: int = 0, stop: bool = False) -> tuple[Any, bool]:
     """Return every rank's number of samples, and whether any wants to stop."""
-    votes = _collectives.allgather(np.array([[phase, samples, stop]], np.int64)).tolist()
+    votes = collectives.allgather(np.array([[phase, samples, stop]], np.int64)).tolist()
     for rank, (theirs, _, _) in enumerate(votes):
         if theirs != phase:
             raise MismatchError(
-                f"rank {_task.rank()} is {phase.name.lower().replace('_', ' ')} while rank {rank} "
+                f"rank {task.rank()} is {phase.name.lower().replace('_', ' ')} while rank {rank} "
                 f"is {Phase(theirs).name.lower().replace('_', ' ')}; every rank must make the same "
                 "calls to fit and evaluate, with the same numbers of epochs and steps"
             )
@@ -50,13 +50,13 @@ class Feed(DataAdapter):
     """What Keras's `fit` and `evaluate` are given in place of the data. Keras begins and ends the
     passes over it, on all ranks alike, since a pass lasts until every rank's batches have run out.
 
-    `source` is one of those of _sources.py.
+    `source` is one of those of _batch_sources.py.
     """
 
     def __init__(self, phase: Phase, source: Any) -> None:
         self.phase, self.source = phase, source
         self.spare: Any = None
-        lengths = _collectives.allgather(-1 if source.length is None else int(source.length))
+        lengths = collectives.allgather(-1 if source.length is None else int(source.length))
         self._length = int(lengths.max()) if lengths.min() >= 0 else None
 
     @property
@@ -92,7 +92,7 @@ class Pass:
         if self._batches is None:
             self._batches = iter(feed.source)
         batch = next(self._batches, None) if self._next is None else self._next.batch
-        _task.count(_task.INPUT_TIME, time.monotonic_ns() - began)
+        task.count(task.INPUT_TIME, time.monotonic_ns() - began)
         rows = 0 if batch is None else _batches.count_samples(batch)
         counts, stops = vote(feed.phase, rows, wants_stop)
         self._next = Turn(batch, counts)
@@ -116,5 +116,5 @@ class Pass:
             lender = next(rank for rank, count in enumerate(counts) if count)
             # A made-up batch might not be valid input.
             lent = _batches.send(batch, lender) if 0 in counts else None
-            feed.spare = batch if counts[_task.rank()] else lent
-        return Turn(batch if counts[_task.rank()] else feed.spare, counts)
+            feed.spare = batch if counts[task.rank()] else lent
+        return Turn(batch if counts[task.rank()] else feed.spare, counts)

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gangline import _collectives
+from gangline._core import collectives as _collectives
 
 
 class Obstacle(enum.IntEnum):

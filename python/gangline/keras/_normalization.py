@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from gangline import _collectives
+from gangline._core import collectives
 
 
 def _read(layer: Any) -> Any:
@@ -41,7 +41,7 @@ class Normalizations:
         """Every rank must have the same layers, built."""
         for layer in self._model._flatten_layers():
             if isinstance(layer, keras.layers.Normalization) and hasattr(layer, "adapt_mean"):
-                statistics = _collectives.allgather(_read(layer)[None])
+                statistics = collectives.allgather(_read(layer)[None])
                 if (statistics != statistics[0]).any():
                     _pool(layer, statistics, np.ones(len(statistics)))
                     self._pooled.append((layer, statistics, _read(layer)))
@@ -49,7 +49,7 @@ class Normalizations:
     def weigh(self, own_weight: Callable[[], int]) -> bool:
         """Pool them anew, but for any that were loaded since. Returns whether there are any."""
         pooled, self._pooled = self._pooled, []
-        weights = _collectives.allgather(own_weight()) if pooled else None
+        weights = collectives.allgather(own_weight()) if pooled else None
         for layer, statistics, before in pooled:
             if np.array_equal(_read(layer), before):
                 _pool(layer, statistics, weights)

@@ -12,9 +12,9 @@ from typing import Any
 
 import keras
 
-from gangline import _task
 from gangline._atomic_save import atomically as atomically
 from gangline._atomic_save import is_url
+from gangline._core import task
 
 _WRITERS = (
     keras.callbacks.BackupAndRestore,
@@ -32,7 +32,7 @@ def callbacks_for_this_rank(callbacks: Any) -> list[Any]:
     if isinstance(callbacks, keras.callbacks.CallbackList):
         callbacks = callbacks.callbacks
     listed = keras.tree.flatten(callbacks) if callbacks else []
-    return [one for one in listed if _task.rank() == 0 or not isinstance(one, _WRITERS)]
+    return [one for one in listed if task.rank() == 0 or not isinstance(one, _WRITERS)]
 
 
 def in_turn(export: Callable[..., Any]) -> Callable[..., Any]:

@@ -17,13 +17,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline import _collectives, _native, _ops, _overlap, _task
-from gangline.keras import _batches, _hooks, _joining, _state
+from gangline._core import collectives, native, task
+from gangline.keras import _batches, _joining, _step_hooks, _sync_state
 from gangline.keras._feed import Turn
-from gangline.keras._notice import notice
+from gangline.keras._rank0_warning import notice
 from gangline.keras._whole_batch import WholeBatch
+from gangline.tensorflow import _ops, _overlap
 
-_SUM, _MEAN = _native.op_number("sum"), _native.op_number("mean")
+_SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
 _MOST_STEPS_IN_DOUBT = 128
 
 
@@ -54,7 +55,7 @@ def flatten_logs(logs: Any) -> dict[str, Any]:
 
 
 def _submit_mean(tensors: list[Any], share: Any, name: str) -> _ops.Waiter:
-    return _ops.submit_fused(_native.ALLREDUCE, tensors, name, op=_MEAN, weight=share)
+    return _ops.submit_fused(native.ALLREDUCE, tensors, name, op=_MEAN, weight=share)
 
 
 def _average(gradients: list[Any], variables: list[Any], share: Any, name: str) -> list[Any]:
@@ -65,7 +66,7 @@ def _average(gradients: list[Any], variables: list[Any], share: Any, name: str) 
 
     def submit(number: int) -> _ops.Waiter:
         key = f"{name}+{number}" if number else name
-        kind = _native.ALLREDUCE
+        kind = native.ALLREDUCE
         return _ops.submit_mixed(kind, grouped[number], key, share, op=_MEAN, weight=share)
 
     waiters = _overlap.submit_in_turn(grouped, submit)
@@ -103,7 +104,7 @@ def _find_varying_axes(batch: Any) -> Axes:
     shapes = [leaf.shape for leaf in _batches.leaves(batch)]
     axes = [(at, axis) for at, shape in enumerate(shapes) for axis in range(1, len(shape))]
     own = np.array([[shapes[at][axis] or 0 for at, axis in axes] + [0]], np.int64)
-    lengths = _collectives.allgather(own)
+    lengths = collectives.allgather(own)
     return tuple(one for one, varies in zip(axes, (lengths != lengths[0]).any(0)) if varies)
 
 
@@ -134,7 +135,7 @@ class Step:
         # XLA cannot compile our op. The stock step ends with its one update, so it can be cut in
         # two there and each half compiled. Of a custom step we cannot know that.
         # By default only a rank with a GPU asks for XLA, and all must run the same exchanges.
-        is_asked = bool(_collectives.allreduce(bool(model.jit_compile), "min"))
+        is_asked = bool(collectives.allreduce(bool(model.jit_compile), "min"))
         self._compiled = is_asked and (self._is_stock or not training)
         if is_asked and not self._compiled:
             notice(
@@ -172,7 +173,7 @@ class Step:
         updates = 0
 
         def on_apply(
-            optimizer: Any, gradients: list[Any], variables: list[Any], apply: _hooks.Apply
+            optimizer: Any, gradients: list[Any], variables: list[Any], apply: _step_hooks.Apply
         ) -> None:
             nonlocal updates
             self.optimizers[id(optimizer)] = optimizer
@@ -187,7 +188,7 @@ class Step:
 
         graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
         if graph is not None and graph.seed is not None:
-            graph.seed += _task.rank()  # so that TensorFlow's own random ops differ between ranks
+            graph.seed += task.rank()  # so that TensorFlow's own random ops differ between ranks
         step = _undecorated(self._model, self._name)
         # XLA cannot read a variable of another device.
         read_share = (lambda: share) if self._compiled else self._share.read
@@ -195,7 +196,7 @@ class Step:
         static_rows = rows.shape[0] if is_traced_alone and not fewer else None
         sizes = _batches.leaves(batch)[0].shape[:1].num_elements(), fewer or rows.shape[0]
         hooks = self._whole_batch.hooked(read_share, static_rows, sizes)
-        with _hooks.watching(on_apply, self._assigned), hooks:
+        with _step_hooks.watching(on_apply, self._assigned), hooks:
             return self._model.distribute_strategy.run(step, args=(batch,)), put_off
 
     def _run_together(self, batch: Any, rows: Any, fewer: int | None, varying_axes: Axes) -> Any:
@@ -228,7 +229,7 @@ class Step:
         replicated = self._whole_batch.replicated
         metrics = [v for v in self._metric_variables() if id(v) not in replicated]
         totals = [v for v in metrics if v.aggregation == "sum" and v.dtype != "bool"]
-        kept_apart = replicated | set(map(id, totals + _state.per_rank_variables(self._model)))
+        kept_apart = replicated | set(map(id, totals + _sync_state.per_rank_variables(self._model)))
         statistics = [
             variable
             for variable in self._assigned.values()
@@ -243,7 +244,7 @@ class Step:
         for at, variable in enumerate(totals):
             if id(variable) in self._whole_batch.shared_totals:
                 changes[at] *= tf.cast(share, variable.dtype)
-        summed = _ops.submit_fused(_native.ALLREDUCE, changes, "metrics", op=_SUM)
+        summed = _ops.submit_fused(native.ALLREDUCE, changes, "metrics", op=_SUM)
         averaged = _submit_mean([_read(variable) for variable in statistics], share, "statistics")
         for variable, start, change in zip(totals, starts, summed()):
             variable.value.assign(start + change)
@@ -270,7 +271,7 @@ class Step:
         if not model.built and type(model).call is not keras.Model.call:
             model(keras.utils.unpack_x_y_sample_weight(batch)[0])
         # One that is built on any rank has state to share, perhaps from a checkpoint.
-        if self._training and _collectives.allreduce(bool(optimizer and optimizer.built), "max"):
+        if self._training and collectives.allreduce(bool(optimizer and optimizer.built), "max"):
             if not optimizer.built:
                 optimizer.build(model.trainable_variables)
             self.optimizers[id(optimizer)] = optimizer
@@ -335,7 +336,7 @@ class Step:
 
     def __call__(self, turn: Turn) -> Any:
         rows = sum(turn.counts)
-        self._share.set(turn.counts[_task.rank()] / rows)
+        self._share.set(turn.counts[task.rank()] / rows)
         self._recheck_added_losses(turn.batch)
         self.taken += 1
         fewer = None

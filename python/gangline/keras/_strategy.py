@@ -10,35 +10,35 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gangline import _task
-from gangline._errors import Error
+from gangline._core import task
+from gangline._core.errors import Error
 from gangline._strategies import install
-from gangline.keras import _sources
-from gangline.keras._division import MODES, Divider
+from gangline.keras import _batch_sources
+from gangline.keras._whole_or_own import MODES, Divider
 
 _made: list[Any] = []
 _dividers: weakref.WeakKeyDictionary[Any, Divider] = weakref.WeakKeyDictionary()
 
 
-def mend_keras() -> bool:
+def patch_keras() -> bool:
     """Patch Keras for every MultiWorkerMirroredStrategy, and say whether this Keras allows it."""
     return install.patch_keras("mirrored")
 
 
 def _is_own(mode: str, model: Any, given: dict[str, Any], adapter: Any) -> bool:
     """Whether the data is each worker's own part, by the evidence that `distribute` goes by."""
-    if mode != "auto" or _task.size() != model.distribute_strategy.extended._num_workers:
+    if mode != "auto" or task.size() != model.distribute_strategy.extended._num_workers:
         return mode == "own"
     divider = _dividers.setdefault(model, Divider(mode, "gangline.keras.strategy("))
     what = "training" if "class_weight" in given else "evaluation"
     data = given["x"], given.get("y"), given.get("sample_weight")
-    if _sources.is_arrays(data):
+    if _batch_sources.is_arrays(data):
         return not divider.for_arrays(what, data).is_whole
 
     def peek() -> list[Any]:
         if hasattr(adapter, "_first_batches"):  # a generator can be read only once
             return list(adapter._first_batches)
-        return _sources.Own(data).peek()
+        return _batch_sources.Own(data).peek()
 
     return not divider.for_source(what, given["x"], peek)[0].is_whole
 
@@ -57,7 +57,7 @@ def strategy(data: str | None = None, **options: Any) -> Any:
         if options or data:
             warnings.warn("gangline: the strategy exists, and keeps its options", stacklevel=2)
         return _made[0]
-    if not mend_keras():
+    if not patch_keras():
         raise Error(
             f"gangline.keras.strategy needs a recent Keras 3 on TensorFlow, such as 3.16, not "
             f"Keras {keras.__version__} on {keras.backend.backend()}"

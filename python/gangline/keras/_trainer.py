@@ -18,15 +18,15 @@ import tensorflow as tf
 from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
 from keras.src.utils.python_utils import pythonify_logs
 
-from gangline import _collectives, _task
-from gangline._errors import MismatchError, PeerError
-from gangline.keras import _batches, _saving, _sources
-from gangline.keras._copies import Likeness
-from gangline.keras._division import Decision, Divider
+from gangline._core import collectives, task
+from gangline._core.errors import MismatchError, PeerError
+from gangline.keras import _batch_sources, _batches, _saving
+from gangline.keras._compare_tables import Likeness
 from gangline.keras._feed import Feed, Pass, Phase, Turn, vote
 from gangline.keras._normalization import Normalizations
-from gangline.keras._state import SharedState, all_agree
 from gangline.keras._step import Share, Step
+from gangline.keras._sync_state import SharedState, all_agree
+from gangline.keras._whole_or_own import Decision, Divider
 
 # Taken now, since a subclass's own method is run with these replaced.
 _KERAS_FIT, _KERAS_EVALUATE = keras.Model.fit, keras.Model.evaluate
@@ -46,7 +46,7 @@ def _steps(given: int | None) -> int | None:
 
 
 def _split_off_validation(data: tuple[Any, ...], fraction: float) -> tuple[Any, Any]:
-    if _sources.is_arrays(data) and _batches.count_samples(data) == 0:
+    if _batch_sources.is_arrays(data) and _batches.count_samples(data) == 0:
         return data, data
     training, validation = array_slicing.train_validation_split(data, validation_split=fraction)
     return training, validation
@@ -86,9 +86,9 @@ class _Lockstep(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._check_weights()
-        if _task.rank() == 0:
+        if task.rank() == 0:
             numbers = {key: value for key, value in logs.items() if isinstance(value, float)}
-            _task.log(**{"epoch": epoch + 1, **numbers})
+            task.log(**{"epoch": epoch + 1, **numbers})
         _, self.model.stop_training = vote(
             Phase.ENDING_AN_EPOCH, stop=bool(self.model.stop_training)
         )
@@ -167,14 +167,14 @@ class Trainer:
 
     def _array_source(self, data: Any, decision: Decision, options: dict[str, Any]) -> Any:
         if not decision.is_whole:
-            return _sources.Own(data, **options)
+            return _batch_sources.Own(data, **options)
         if decision.likeness is not Likeness.IDENTICAL:
             data = _batches.send(data, 0)
-        return _sources.Sliced(data, **options)
+        return _batch_sources.Sliced(data, **options)
 
     def _feed(self, phase: Phase, what: str, data: Any, **options: Any) -> tuple[Feed, Decision]:
         """`data` is (x, y, sample_weight), and `options` are those of Keras's data adapters."""
-        arrays = _sources.is_arrays(data)
+        arrays = _batch_sources.is_arrays(data)
         if not all_agree(arrays):
             raise MismatchError(
                 f"the {what} data is arrays on some ranks, and not on others; give every rank the "
@@ -184,10 +184,10 @@ class Trainer:
             decision = self._divider.for_arrays(what, data)
             return Feed(phase, self._array_source(data, decision, options)), decision
         # Keras takes batches from a generator as it makes an adapter, so that is put off.
-        open_own = functools.cache(lambda: _sources.Own(data, **options))
+        open_own = functools.cache(lambda: _batch_sources.Own(data, **options))
         decision, x = self._divider.for_source(what, data[0], lambda: open_own().peek())
-        own = open_own() if x is data[0] else _sources.Own((x, *data[1:]), **options)
-        return Feed(phase, _sources.Dealt(own) if decision.is_whole else own), decision
+        own = open_own() if x is data[0] else _batch_sources.Own((x, *data[1:]), **options)
+        return Feed(phase, _batch_sources.Dealt(own) if decision.is_whole else own), decision
 
     def _refuse_to_divide_state(self, decision: Decision) -> None:
         for layer in self._model._flatten_layers() if decision.is_whole else ():
@@ -203,8 +203,8 @@ class Trainer:
 
         def own_weight() -> int:
             if decision.is_whole:
-                return int(decision.likeness is Likeness.IDENTICAL or _task.rank() == 0)
-            if _sources.is_arrays(data):
+                return int(decision.likeness is Likeness.IDENTICAL or task.rank() == 0)
+            if _batch_sources.is_arrays(data):
                 return _batches.count_samples(data)
             if isinstance(data[0], keras.utils.PyDataset) and data[0].num_batches is not None:
                 return int(data[0].num_batches)
@@ -243,9 +243,9 @@ class Trainer:
             )
         self._weigh_normalizations(all_data, decision, steps)
 
-        given["initial_epoch"] = int(_collectives.broadcast(given["initial_epoch"]))
+        given["initial_epoch"] = int(collectives.broadcast(given["initial_epoch"]))
         given["callbacks"] = self._callbacks(given["callbacks"])
-        given["verbose"] = given["verbose"] if _task.rank() == 0 else 0
+        given["verbose"] = given["verbose"] if task.rank() == 0 else 0
         try:
             history = _KERAS_FIT(model, feed, validation_data=validation, **given)
         finally:
@@ -271,7 +271,7 @@ class Trainer:
         self._refuse_to_divide_state(decision)
         self.start_afresh()
         given["callbacks"] = self._callbacks(given["callbacks"])
-        given["verbose"] = given["verbose"] if _task.rank() == 0 else 0
+        given["verbose"] = given["verbose"] if task.rank() == 0 else 0
         try:
             return _KERAS_EVALUATE(model, feed, **given)
         finally:

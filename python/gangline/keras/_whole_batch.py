@@ -27,10 +27,10 @@ from keras.src.losses import loss as loss_module
 from keras.src.losses import losses as built_in_losses
 from keras.src.trainers import compile_utils
 
-from gangline.keras import _exchange, _hooks, _separable
+from gangline.keras import _exchange, _rowwise_losses, _step_hooks
 from gangline.keras._added_losses import AddedLosses
 from gangline.keras._joining import Obstacle
-from gangline.keras._notice import notice
+from gangline.keras._rank0_warning import notice
 
 Method = Callable[..., Any]
 _CONTAINERS = (compile_utils.CompileLoss, compile_utils.CompileMetrics, compile_utils.MetricsList)
@@ -95,11 +95,11 @@ class WholeBatch:
             (keras.losses.Loss, "__call__", self._loss),
             (keras.metrics.Metric, "update_state", self._update),
         ):
-            kinds = _hooks.definers(base, name)
+            kinds = _step_hooks.definers(base, name)
             hooks += [(kind, name, ours) for kind in kinds if kind not in _CONTAINERS]
         if type(self._model).compute_loss is not keras.Model.compute_loss:
             hooks.append((type(self._model), "compute_loss", self._compute_loss))
-        with _hooks.intercepting(hooks):
+        with _step_hooks.intercepting(hooks):
             yield
 
     def _call_with(self, rows: _Rows, function: Method, *args: Any, **kwargs: Any) -> Any:
@@ -152,7 +152,7 @@ class WholeBatch:
         # A custom step does as it likes with a loss that is not reduced, and expects its own rows.
         if self._rows != _Rows.OWN or not (is_reduced or self._is_compiled_loss(loss)):
             return own(*args, **kwargs)
-        if is_reduced and _separable.is_separable_loss(loss, _second(args, kwargs, "y_pred")):
+        if is_reduced and _rowwise_losses.is_separable_loss(loss, _second(args, kwargs, "y_pred")):
             self._has_reduced = False
             value = self._call_with(_Rows.OWN_IN_LOSS, own, *args, **kwargs)
             if self._has_reduced:  # else it has a way of its own, which we cannot weigh
@@ -197,7 +197,7 @@ class WholeBatch:
         own = functools.partial(original, metric)
         if self._rows in (_Rows.OWN_IN_METRIC, _Rows.OWN_IN_LOSS):
             return own(*args, **kwargs)
-        is_separable = _separable.is_separable_metric(metric, _second(args, kwargs, "y_pred"))
+        is_separable = _rowwise_losses.is_separable_metric(metric, _second(args, kwargs, "y_pred"))
         if self._rows == _Rows.ALL_IN_METRIC or (self._rows == _Rows.ALL and not is_separable):
             result = self._call_with(_Rows.ALL_IN_METRIC, own, *args, **kwargs)
             self.replicated.update(map(id, metric.variables))

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import gangline
-from gangline import _job, _pickling
-from gangline.spark import _absent, _context, _feed
+from gangline._client import job
+from gangline._core import pickling
+from gangline.spark import _context, _feed, _unsupported
 
 __all__ = ["InputMode", "TFCluster", "run"]
 
@@ -36,11 +37,11 @@ class TFCluster:
             raise ValueError("train needs input_mode=TFCluster.InputMode.SPARK in TFCluster.run")
         start, self._start = self._start, None  # so that after an error, `shutdown` runs nothing
         if start is None:
-            raise NotImplementedError(_absent.explain("a second cluster.train"))
+            raise NotImplementedError(_unsupported.explain("a second cluster.train"))
         if qname != "input":
-            raise NotImplementedError(_absent.explain("a second queue"))
+            raise NotImplementedError(_unsupported.explain("a second queue"))
         if hasattr(dataRDD, "foreachRDD"):
-            raise NotImplementedError(_absent.explain("training on a stream"))
+            raise NotImplementedError(_unsupported.explain("training on a stream"))
         if not hasattr(dataRDD, "toLocalIterator"):
             raise TypeError(f"train takes an RDD, not {type(dataRDD).__name__}")
         if num_epochs < 0:
@@ -49,7 +50,7 @@ class TFCluster:
 
     def inference(self, dataRDD: Any, feed_timeout: float = 600, qname: str = "input") -> NoReturn:
         self._start = None
-        raise NotImplementedError(_absent.explain("cluster.inference"))
+        raise NotImplementedError(_unsupported.explain("cluster.inference"))
 
     def shutdown(self, ssc: Any = None, grace_secs: float = 0, timeout: float = 0) -> None:
         """There is nothing to stop. A job that still waits for `train` runs now, with no rows."""
@@ -72,7 +73,7 @@ def _node(
     if feed and context.job_name not in ("ps", "evaluator"):
         first = context.num_workers - counts["worker"] if context.job_name == "worker" else 0
         context.mgr = feed.rows_for(first + context.task_index)  # the chief is worker 0
-    _context.mend_keras()
+    _context.patch_keras()
     context._call(deferred)
 
 
@@ -99,7 +100,7 @@ def run(
     if input_mode not in (InputMode.TENSORFLOW, InputMode.SPARK):
         raise ValueError(f"input_mode is {input_mode!r}; it takes InputMode.TENSORFLOW or SPARK")
     if driver_ps_nodes:
-        raise ValueError(_absent.explain("driver_ps_nodes"))
+        raise ValueError(_unsupported.explain("driver_ps_nodes"))
     if tensorboard:
         warnings.warn(
             f"gangline starts no TensorBoard; run `tensorboard --logdir {log_dir or 'DIR'}`",
@@ -119,9 +120,9 @@ def run(
     def start(feed: _feed.Feed | None) -> None:
         gangline.run(
             _node,
-            (_pickling.Deferred((map_fun, tf_args)), context, counts, feed),
+            (pickling.Deferred((map_fun, tf_args)), context, counts, feed),
             on=sc,
-            name=_job.default_name(map_fun),
+            name=job.default_name(map_fun),
             roles={role: {"replicas": count} for role, count in counts.items() if count},
             timeouts={"start": reservation_timeout},
         )

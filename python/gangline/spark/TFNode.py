@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-from gangline.spark import _absent
+from gangline.spark import _unsupported
 
 __all__ = ["DataFeed", "export_saved_model", "hdfs_path", "release_port", "start_cluster_server"]
 
@@ -26,7 +26,7 @@ def release_port(ctx: Any) -> None:
 
 
 def export_saved_model(sess: Any, export_dir: str, tag_set: str, signatures: Any) -> NoReturn:
-    raise NotImplementedError(_absent.explain("TFNode.export_saved_model"))
+    raise NotImplementedError(_unsupported.explain("TFNode.export_saved_model"))
 
 
 class DataFeed:
@@ -46,7 +46,7 @@ class DataFeed:
                 "TFCluster.run(..., input_mode=TFCluster.InputMode.SPARK).train(rdd)"
             )
         if qname_in != "input":
-            raise NotImplementedError(_absent.explain("a second queue"))
+            raise NotImplementedError(_unsupported.explain("a second queue"))
         self._rows, self._mapping = mgr, input_mapping
         self.done_feeding = False
 
@@ -75,4 +75,4 @@ class DataFeed:
         self.done_feeding = True
 
     def batch_results(self, results: Any) -> NoReturn:
-        raise NotImplementedError(_absent.explain("DataFeed.batch_results"))
+        raise NotImplementedError(_unsupported.explain("DataFeed.batch_results"))

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 import gangline
-from gangline import _job, _pickling
+from gangline._client import job
+from gangline._core import pickling
 from gangline.spark import _context
 
 __all__ = ["run"]
@@ -30,9 +31,9 @@ def run(
     Each starts when there is a slot for it, whatever `use_barrier` says.
     """
     context = dataclasses.replace(_context.on_driver(sc), num_workers=num_executors)
-    data = (context, _pickling.Deferred((map_fn, tf_args)))
+    data = (context, pickling.Deferred((map_fn, tf_args)))
     trials = gangline.sweep(
-        _copy, range(num_executors), sc, data=data, name=_job.default_name(map_fn)
+        _copy, range(num_executors), sc, data=data, name=job.default_name(map_fn)
     )
     for trial in trials:
         if trial.error:

@@ -13,20 +13,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from gangline._errors import Error
+from gangline._core.errors import Error
 from gangline.spark import TFNode
 
-_MENDS = "gangline.keras._strategy"
+_PATCHES = "gangline.keras._strategy"
 
 
-def mend_keras() -> None:
+def patch_keras() -> None:
     """Make `fit` work under the strategy that the function may make, if its Keras needs that."""
     if not importlib.util.find_spec("tensorflow"):
         return
     version = importlib.import_module("keras").__version__
     problem = f"gangline: Keras {version} cannot `fit` on several workers"
     try:
-        if version.startswith("3.") and not importlib.import_module(_MENDS).mend_keras():
+        if version.startswith("3.") and not importlib.import_module(_PATCHES).patch_keras():
             warnings.warn(problem, stacklevel=2)
     except Error as too_old:  # the function may have no use for `fit`
         warnings.warn(f"{problem}: {too_old}", stacklevel=2)

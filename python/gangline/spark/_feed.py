@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from gangline import _pickling
+from gangline._core import pickling
 
 _BLOCK_ROWS = 64
 
@@ -42,7 +42,7 @@ def deal(rows: Iterable[Any], workers: int, epochs: int) -> Feed:
             feed.count += len(some)
             for worker, share in enumerate(feed.shares):
                 start = file.tell()
-                file.write(_pickling.dumps(some[worker::workers]))
+                file.write(pickling.dumps(some[worker::workers]))
                 share.append(slice(start, file.tell()))
         file.flush()
         if feed.count:

@@ -1,5 +1,5 @@
 """It exists so that `from gangline.spark.pipeline import ...` says what to use instead."""
 
-from gangline.spark import _absent
+from gangline.spark import _unsupported
 
-raise ImportError(_absent.explain("pipeline"), name=__name__)
+raise ImportError(_unsupported.explain("pipeline"), name=__name__)

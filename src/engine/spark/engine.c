@@ -1,4 +1,5 @@
-/* The Spark engine for the command line: python/gangline/spark, in a process of its own. */
+/* The Spark engine for the command line: python/gangline/_engines/spark, in a process of its own.
+ */
 #include "engine/engine.h"
 
 #include "base/memory.h"
@@ -24,7 +25,7 @@ struct gang_engine *gang_spark_engine_create(struct gang_error *error)
     GANG_AUTO_CLOSE int far = ends[1];
     /* It ends when the socket closes, so it outlives a client that detaches. */
     json_auto_t *words =
-        json_pack("[sss]", python, "-c", GANG_PYTHON_RUNNING("gangline.spark._main"));
+        json_pack("[sss]", python, "-c", GANG_PYTHON_RUNNING("gangline._engines.spark.main"));
     const struct gang_spawn spawn = {python, words, environ, {-1, -1, STDERR_FILENO, far}};
     return gang_spawn(&spawn, error) < 0 ? NULL
                                          : gang_bridge_engine_create(gang_take_fd(&near), -1);

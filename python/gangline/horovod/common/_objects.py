@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gangline import _collectives, _native
+from gangline._core import collectives, native
 
 try:
     from cloudpickle import dumps
@@ -16,7 +16,7 @@ except ImportError:  # a command is shipped without it; only lambdas and local c
 
 
 def _gather_bytes(data: bytes, communicator: int, name: str | None) -> Any:
-    return _collectives._Call(_native.ALLGATHER, np.frombuffer(data, np.uint8), None, name).perform(
+    return collectives._Call(native.ALLGATHER, np.frombuffer(data, np.uint8), None, name).perform(
         communicator
     )
 

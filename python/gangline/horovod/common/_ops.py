@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gangline import _native
+from gangline._core.native import op_number
 
 Average, Sum, Adasum, Min, Max, Product = range(6)
 _NAMES = {Average: "mean", Sum: "sum", Min: "min", Max: "max", Product: "product"}
@@ -24,7 +24,7 @@ def choose(op: int | None, average: bool | None = None) -> int:
 
 def native(op: int, is_float: bool) -> int:
     """Horovod's average of integers is their sum, which the caller then divides towards zero."""
-    return _native.op_number(_NAMES[Sum if op == Average and not is_float else op])
+    return op_number(_NAMES[Sum if op == Average and not is_float else op])
 
 
 def check_predivide(op: int, factor: float) -> None:

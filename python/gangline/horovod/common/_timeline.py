@@ -8,8 +8,9 @@ import os
 import shutil
 import tempfile
 
-from gangline import _native, fs
-from gangline.horovod.common import _disks, _world
+from gangline import fs
+from gangline._core import native
+from gangline.horovod.common import _transient_disk, _world
 
 _cleanup = contextlib.ExitStack()
 atexit.register(_cleanup.close)
@@ -28,9 +29,9 @@ def start_timeline(file_path: str, mark_cycles: bool = False) -> None:
         path = _cleanup.enter_context(tempfile.NamedTemporaryFile()).name  # noqa: SIM115
         _cleanup.callback(_upload, path, file_path)
     elif path:
-        _disks.warn_if_transient("timeline", path)
-    _native.call("gang_timeline_start", path and os.fsencode(path), mark_cycles)
-    _cleanup.callback(_native.library().gang_timeline_stop)
+        _transient_disk.warn_if_transient("timeline", path)
+    native.call("gang_timeline_start", path and os.fsencode(path), mark_cycles)
+    _cleanup.callback(native.library().gang_timeline_stop)
 
 
 def stop_timeline() -> None:

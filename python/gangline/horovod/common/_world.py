@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gangline import _collectives, _native, _task
+from gangline._core import collectives, native, task
 
 
 class Place(NamedTuple):
@@ -48,14 +48,14 @@ def _milliseconds(name: str) -> int:
 
 def enter() -> None:
     """A task with its own GPUs counts as a host, so that `local_rank` numbers one that it sees."""
-    library, world = _native.library(), _collectives._communicator()
+    library, world = native.library(), collectives._communicator()
     limits = (_milliseconds(f"HOROVOD_STALL_{kind}_TIME_SECONDS") for kind in ("CHECK", "SHUTDOWN"))
     library.gang_set_timeouts(world, *limits)
     rank, size = library.gang_rank(world), library.gang_size(world)
-    hosts = _collectives.allgather(
+    hosts = collectives.allgather(
         int(os.environ.get("GROUP_RANK", 0)), name="horovod.hosts"
     ).tolist()
-    _task.count(_task.OPERATIONS, -1)  # that was not the script's doing
+    task.count(task.OPERATIONS, -1)  # that was not the script's doing
     sizes = {host: hosts.count(host) for host in dict.fromkeys(hosts)}
     local_rank = hosts[:rank].count(hosts[rank])
     across = [host for host, count in sizes.items() if count > local_rank]
@@ -68,7 +68,7 @@ def enter() -> None:
         len(across),
         len(set(sizes.values())) == 1,
     )
-    if _task._in_job():  # in an elastic job, what the launcher has set may be out of date
+    if task._in_job():  # in an elastic job, what the launcher has set may be out of date
         os.environ.update(
             GANGLINE_RANK=str(rank), GANGLINE_SIZE=str(size), HOROVOD_HOSTNAME=os.uname().nodename
         )
@@ -80,6 +80,6 @@ def enter() -> None:
 
 def leave() -> None:
     World.place = None
-    _collectives.leave()
+    collectives.leave()
     for callback in on_leaving:
         callback()

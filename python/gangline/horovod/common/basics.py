@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gangline import _task
+from gangline._core import task
 from gangline.horovod.common import _timeline, _world
 from gangline.horovod.common import process_sets as _sets
 from gangline.horovod.common._ops import Adasum, Average, Max, Min, Product, Sum
@@ -70,7 +70,7 @@ def _enter(process_sets: Sequence[Any]) -> None:
 
 def init(comm: Any = None, process_sets: Any = None) -> None:
     """Join the job's other ranks. Outside a job, this process is rank 0 of 1."""
-    if comm and not (isinstance(comm, Sequence) and list(comm) == list(range(_task.size()))):
+    if comm and not (isinstance(comm, Sequence) and list(comm) == list(range(task.size()))):
         raise NotImplementedError("init takes no comm of MPI, or of some ranks; use process_sets=")
     if not is_initialized():
         _enter([] if process_sets in (None, "dynamic") else process_sets)

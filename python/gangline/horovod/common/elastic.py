@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gangline import _native
-from gangline._errors import PeerError
+from gangline._core import native
+from gangline._core.errors import PeerError
 from gangline.horovod.common import basics, functions, process_sets
 from gangline.horovod.common.exceptions import HostsUpdatedInterrupt
 
@@ -106,7 +106,7 @@ def run(func: Callable[..., Any]) -> Callable[..., Any]:
             except HostsUpdatedInterrupt as interrupt:
                 must_sync = not interrupt.skip_sync
             except Exception:  # which a framework may have wrapped in any of its own
-                if not _native.library().gang_sets_have_lost_a_rank() or (
+                if not native.library().gang_sets_have_lost_a_rank() or (
                     limit and resets >= int(limit)
                 ):
                     raise

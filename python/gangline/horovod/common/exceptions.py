@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gangline._errors import Error
+from gangline._core.errors import Error
 
 HorovodInternalError = Error  # the base of what a failed collective raises, outside TensorFlow
 

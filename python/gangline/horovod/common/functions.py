@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gangline import _native
+from gangline._core import native
 from gangline.horovod.common import _objects, _world
 from gangline.horovod.common.process_sets import (
     ProcessSet,
@@ -34,8 +34,8 @@ def allgather_object(
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Return when every rank of the set has called it."""
-    operation = _native.Operation(_native.BARRIER, name=b"horovod.barrier")
-    _native.call("gang_perform", communicator(process_set), operation)
+    operation = native.Operation(native.BARRIER, name=b"horovod.barrier")
+    native.call("gang_perform", communicator(process_set), operation)
 
 
 def join(device: int = -1) -> int:
@@ -43,6 +43,6 @@ def join(device: int = -1) -> int:
 
     Meanwhile it adds zeroes to the others' all-reduces.
     """
-    last = _native.call("gang_join", communicator(global_process_set))
+    last = native.call("gang_join", communicator(global_process_set))
     _world.realign()
     return last

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-from gangline import _collectives, _native
+from gangline._core import collectives, native
 from gangline.horovod.common import _objects, _world
 
 
@@ -57,7 +57,7 @@ def id_of(process_set: ProcessSet) -> int:
 
 
 def communicator(process_set: ProcessSet) -> int:
-    return _native.call("gang_set_find", id_of(process_set))
+    return native.call("gang_set_find", id_of(process_set))
 
 
 def root_within(process_set: ProcessSet, root_rank: int) -> int:
@@ -71,14 +71,14 @@ def add_process_set(process_set: ProcessSet | Iterable[int]) -> ProcessSet:
     """Every rank must call it, with the same ranks."""
     _world.place()
     fresh = process_set if isinstance(process_set, ProcessSet) else ProcessSet(process_set)
-    asked = _objects.gather(fresh.ranks, _collectives._communicator(), "horovod.sets")
+    asked = _objects.gather(fresh.ranks, collectives._communicator(), "horovod.sets")
     if any(ranks != fresh.ranks for ranks in asked):
         raise ValueError(f"the ranks add different process sets: {asked}")
     if any(known.ranks == fresh.ranks for known in added.values()):
         raise ValueError(f"there is already a process set of the ranks {fresh.ranks}")
     number = next(number for number in itertools.count() if number not in added)
     ranks: Any = (ctypes.c_int * len(fresh.ranks))(*fresh.ranks)
-    _native.call("gang_set_add", number, ranks, len(ranks))
+    native.call("gang_set_add", number, ranks, len(ranks))
     fresh.process_set_id, added[number] = number, fresh
     return fresh
 
@@ -87,8 +87,8 @@ def remove_process_set(process_set: ProcessSet) -> bool:
     """Every rank must call it. Returns whether there was such a set; the global one stays."""
     if not process_set.process_set_id:
         return False
-    _collectives.barrier()
-    _native.library().gang_set_remove(process_set.process_set_id)
+    collectives.barrier()
+    native.library().gang_set_remove(process_set.process_set_id)
     kept = added.pop(process_set.process_set_id)
     kept.process_set_id = process_set.process_set_id = None
     return True

@@ -11,8 +11,8 @@ from typing import Any
 
 import gangline
 from gangline import horovod
+from gangline._engines.spark import settings
 from gangline.horovod.spark import common
-from gangline.spark import _settings
 
 _NO_EFFECT = ("nics", "extra_mpi_args", "executable", "max_num_proc", "max_np", "elastic_timeout")
 
@@ -29,7 +29,7 @@ def _session() -> Any:
 
 def _default_count() -> int:
     session = _session()
-    if _settings.is_connect(session):
+    if settings.is_connect(session):
         raise ValueError("under Spark Connect the number of slots is not known; pass num_proc=")
     context = session.sparkContext
     return max(

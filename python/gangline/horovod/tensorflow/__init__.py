@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from gangline import _ops  # it refuses an old TensorFlow, so it comes first
 from gangline.horovod.common.basics import *
-from gangline.horovod.tensorflow import _bridge, elastic, mpi_ops, util
-from gangline.horovod.tensorflow._sessions import BroadcastGlobalVariablesHook
+from gangline.horovod.tensorflow import _keras_patches, elastic, mpi_ops, util
+from gangline.horovod.tensorflow._tf1_sessions import BroadcastGlobalVariablesHook
 from gangline.horovod.tensorflow._training import (
     DistributedGradientTape,
     DistributedOptimizer,
@@ -16,5 +15,6 @@ from gangline.horovod.tensorflow.functions import *
 from gangline.horovod.tensorflow.mpi_ops import *
 from gangline.horovod.tensorflow.sync_batch_norm import SyncBatchNormalization
 from gangline.horovod.tensorflow.util import _executing_eagerly
+from gangline.tensorflow import _ops  # it refuses an old TensorFlow, so it comes first
 
-_bridge.build()
+_keras_patches.build()

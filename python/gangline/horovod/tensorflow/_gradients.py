@@ -11,11 +11,12 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
-from gangline import _overlap, _task
-from gangline.horovod.common import _drift, _ops, _world
+from gangline._core import task
+from gangline.horovod.common import _ops, _weight_drift, _world
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set, id_of
 from gangline.horovod.tensorflow import mpi_ops
 from gangline.horovod.tensorflow.compression import Compression
+from gangline.tensorflow import _overlap
 
 _FIX = "hvd.callbacks.BroadcastGlobalVariablesCallback(0) or hvd.broadcast_variables"
 _counters: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -50,31 +51,34 @@ def _checksum(variable: Any) -> Any:
     bits = tf.bitcast(
         variable.read_value(), {2: tf.int16, 4: tf.int32}.get(variable.dtype.size, tf.int64)
     )
-    return tf.cast(tf.reduce_sum(bits), tf.int64) % _drift.MODULUS
+    return tf.cast(tf.reduce_sum(bits), tf.int64) % _weight_drift.MODULUS
 
 
 def _check_drift(variables: list[Any], process_set: ProcessSet) -> None:
     """The steps are counted beside the first variable, since a tape lasts for only one. Each
     process set has its own count, which only its members can keep alike."""
-    counters, ranks = vars(variables[0]).setdefault("_gangline_steps", {}), id_of(process_set)
+    counters, ranks = (
+        vars(variables[0]).setdefault("_gangline_step_counter", {}),
+        id_of(process_set),
+    )
     if ranks not in counters:
         with tf.init_scope(), tf.device("/CPU:0"):
             counters[ranks] = _make_variable([], tf.int64)
     counter = _counters[id(counters[ranks])] = counters[ranks]
 
     def tell() -> None:
-        counter.assign(_drift.TOLD)
-        tf.print(_drift.WARNING.format(_FIX), output_stream=sys.stderr)
+        counter.assign(_weight_drift.TOLD)
+        tf.print(_weight_drift.WARNING.format(_FIX), output_stream=sys.stderr)
 
     def check() -> None:
-        moments = tf.stack(_drift.moments(tf.add_n(list(map(_checksum, variables)))))
+        moments = tf.stack(_weight_drift.moments(tf.add_n(list(map(_checksum, variables)))))
         tf.cond(
-            _drift.differ(mpi_ops.allreduce(moments, op=_ops.Sum, process_set=process_set)),
+            _weight_drift.differ(mpi_ops.allreduce(moments, op=_ops.Sum, process_set=process_set)),
             tell,
             lambda: None,
         )
 
-    tf.cond(_drift.is_due(tf.maximum(counter.assign_add(1), 1)), check, lambda: None)
+    tf.cond(_weight_drift.is_due(tf.maximum(counter.assign_add(1), 1)), check, lambda: None)
 
 
 def _divide(gradient: Any, divisor: Any) -> Any:
@@ -152,7 +156,7 @@ class Reducer:
         """Those that are reduced already, as by a tape before an optimizer, stay as they are."""
         results, sources = list(gradients), list(sources)
         ranks = id_of(self._set)
-        _task.warn_if_alone()
+        task.warn_if_alone()
         if not self._set.included():
             return results
         fresh = [

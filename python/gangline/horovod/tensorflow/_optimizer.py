@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gangline.horovod.tensorflow import _compute
+from gangline.horovod.tensorflow import _gradient_methods
 from gangline.horovod.tensorflow._gradients import Accumulator, Reducer, backing
 
 
@@ -157,7 +157,7 @@ def _subclass(kind: Any, make_exchange: Callable[[], Exchange]) -> type:
         "register_local_var": lambda self, var: self._gangline_exchange.reducer.keep_local(var),
         "_agg_helper": property(lambda self: self._gangline_exchange.accumulator),
     }
-    return type(kind.__name__, (kind,), {**members, **_compute.methods(kind)})
+    return type(kind.__name__, (kind,), {**members, **_gradient_methods.methods(kind)})
 
 
 def _has_state(optimizer: Any) -> bool:

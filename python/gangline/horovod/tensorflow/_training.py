@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from gangline.horovod.common import _ops
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set
-from gangline.horovod.tensorflow import _bridge, _optimizer, _sessions
+from gangline.horovod.tensorflow import _keras_patches, _optimizer, _tf1_sessions
 from gangline.horovod.tensorflow._gradients import Accumulator, Reducer
 from gangline.horovod.tensorflow.compression import Compression
 
@@ -109,7 +109,7 @@ def DistributedOptimizer(
     scale_local_gradients: bool = True,
 ) -> Any:
     """An optimizer like this one, of Keras or TensorFlow 1, that averages the ranks' gradients."""
-    _bridge.build()  # tf_keras may have been imported since
+    _keras_patches.build()  # tf_keras may have been imported since
     reducer = Reducer(
         compression,
         sparse_as_dense,
@@ -119,7 +119,7 @@ def DistributedOptimizer(
         scale_local_gradients,
     )
     if isinstance(optimizer, tf.compat.v1.train.Optimizer):
-        return _sessions.Optimizer(
+        return _tf1_sessions.Optimizer(
             optimizer,
             name,
             reducer,

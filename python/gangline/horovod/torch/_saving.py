@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gangline.horovod.common import _disks
+from gangline.horovod.common import _transient_disk
 
 
 def watch() -> None:
@@ -15,8 +15,8 @@ def watch() -> None:
 
     @functools.wraps(save)
     def watched(obj: Any, f: Any, *args: Any, **kwargs: Any) -> None:
-        _disks.warn_if_transient("model", f)
+        _transient_disk.warn_if_transient("model", f)
         save(obj, f, *args, **kwargs)
 
-    if _disks.is_on_a_cluster():
+    if _transient_disk.is_on_a_cluster():
         torch.save = watched

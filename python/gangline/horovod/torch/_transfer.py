@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from gangline import _collectives, _native
-from gangline._errors import Error
+from gangline._core import collectives, native
+from gangline._core.errors import Error
 from gangline.horovod.common import _ops, _world
 from gangline.horovod.common.process_sets import ProcessSet, communicator
 
-_TYPES = {getattr(torch, name, None): number for number, name in enumerate(_native.TYPES)}
+_TYPES = {getattr(torch, name, None): number for number, name in enumerate(native.TYPES)}
 
 # The library writes to a pending operation's tensors, so they outlive a handle that is dropped.
 _pending: set[Transfer] = set()
@@ -27,7 +27,7 @@ _numbers = itertools.count(1)
 def _drop_unfinished() -> None:
     _handles.clear()
     for transfer in list(_pending):
-        if _native.library().gang_is_orphan(transfer._request):
+        if native.library().gang_is_orphan(transfer._request):
             with contextlib.suppress(Error):
                 transfer.wait()
 
@@ -43,10 +43,10 @@ def on_host(tensor: Any) -> Any:
 def _describe(tensors: Sequence[Any], kind: int) -> tuple[int, int, bytes]:
     """The C type, how many of it make an element, and the text that all ranks must agree on."""
     dtype = tensors[0].dtype
-    text = ", ".join(str(list(one.shape[kind == _native.ALLGATHER :])) for one in tensors)
+    text = ", ".join(str(list(one.shape[kind == native.ALLGATHER :])) for one in tensors)
     if dtype in _TYPES:
         return _TYPES[dtype], 1, text.encode()
-    if kind == _native.ALLREDUCE:
+    if kind == native.ALLREDUCE:
         raise ValueError(f"an allreduce takes integers and floats, not {dtype}")
     return _TYPES[torch.uint8], tensors[0].element_size(), f"{text} of {dtype}".encode()
 
@@ -65,14 +65,14 @@ class Transfer:
     ) -> None:
         c_type, width, text = _describe(sources, kind)
         self._tensors = sources, targets
-        self._gathered = _native.Gathered()
-        listed = (_native.Tensor * len(sources))(
+        self._gathered = native.Gathered()
+        listed = (native.Tensor * len(sources))(
             *(
-                _native.Tensor(source.data_ptr(), target.data_ptr(), source.numel() * width)
+                native.Tensor(source.data_ptr(), target.data_ptr(), source.numel() * width)
                 for source, target in zip(sources, targets)
             )
         )
-        operation = _native.Operation(
+        operation = native.Operation(
             kind,
             c_type,
             name=name and name.encode(),
@@ -83,15 +83,15 @@ class Transfer:
             **fields,
         )
         self._width = width
-        self._request = _native.call("gang_submit", communicator(process_set), operation)
+        self._request = native.call("gang_submit", communicator(process_set), operation)
         _pending.add(self)
 
     def is_done(self) -> bool:
-        return bool(_native.library().gang_poll(self._request))
+        return bool(native.library().gang_poll(self._request))
 
     def wait(self) -> None:
         try:
-            _native.call("gang_wait", self._request)
+            native.call("gang_wait", self._request)
         finally:
             _pending.discard(self)
 
@@ -99,7 +99,7 @@ class Transfer:
         [like], _ = self._tensors
         count = self._gathered.count // self._width
         memory = (ctypes.c_char * (count * like.element_size())).from_address(self._gathered.data)
-        weakref.finalize(memory, _collectives._free, self._gathered.data).atexit = False
+        weakref.finalize(memory, collectives._free, self._gathered.data).atexit = False
         flat = torch.frombuffer(memory, dtype=like.dtype) if count else like.new_empty(0)
         return flat.view(count // max(like.shape[1:].numel(), 1), *like.shape[1:])
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
-from gangline import _task
-from gangline.horovod.common import _drift, _ops, _world
+from gangline._core import task
+from gangline.horovod.common import _ops, _weight_drift, _world
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set
 from gangline.horovod.torch import _async, mpi_ops
 from gangline.horovod.torch.compression import Compression
@@ -78,7 +78,7 @@ class _Exchange:
 
     def _check_drift(self, parameters: list[Any]) -> None:
         self._count += 1
-        if _drift.is_due(self._count):
+        if _weight_drift.is_due(self._count):
             own = sum(
                 int(
                     one.detach()
@@ -89,12 +89,15 @@ class _Exchange:
                 for one in parameters
             )
             sums = mpi_ops.allreduce(
-                torch.tensor(_drift.moments(own)), name="drift", op=_ops.Sum, process_set=self._set
+                torch.tensor(_weight_drift.moments(own)),
+                name="drift",
+                op=_ops.Sum,
+                process_set=self._set,
             )
-            if _drift.differ(sums):
-                self._count = _drift.TOLD
+            if _weight_drift.differ(sums):
+                self._count = _weight_drift.TOLD
                 warnings.warn(
-                    _drift.WARNING.format("hvd.broadcast_parameters(model.state_dict(), 0)"),
+                    _weight_drift.WARNING.format("hvd.broadcast_parameters(model.state_dict(), 0)"),
                     stacklevel=5,
                 )
 
@@ -236,7 +239,7 @@ def DistributedOptimizer(
 ) -> Any:
     """An optimizer like this one, and with its state, whose `step` first reduces the gradients."""
     _ops.check_predivide(op, gradient_predivide_factor)
-    _task.warn_if_alone()
+    task.warn_if_alone()
     kind = type(optimizer)
     if isinstance(optimizer, _Distributed):
         raise ValueError("this optimizer is distributed already")

@@ -17,13 +17,14 @@ from pyspark.sql import functions as sql
 from pyspark.sql import types
 
 import gangline
-from gangline import _pickling, fs
+from gangline import fs
+from gangline._core import pickling
+from gangline._engines.spark import settings
 from gangline.horovod.spark.common.backend import SparkBackend
 from gangline.horovod.spark.common.store import Store
-from gangline.horovod.spark.keras import _columns, _packing, _rows, _training
+from gangline.horovod.spark.keras import _columns, _parquet_batches, _serialization, _training
 from gangline.horovod.spark.keras._model import KerasModel
 from gangline.horovod.spark.keras._stage import Stage
-from gangline.spark import _settings
 
 _ROW_GROUP_BYTES = 16 << 20
 _HELD_OUT = "held_out"
@@ -62,7 +63,7 @@ def _for_spark(path: str) -> str:
 
 def _check_is_shared(session: Any, folder: str) -> None:
     """Or each executor would write its rows to a disk of its own."""
-    if "://" in folder or _settings.is_connect(session):
+    if "://" in folder or settings.is_connect(session):
         return
 
     def look(_: Any) -> list[str]:
@@ -159,7 +160,7 @@ class KerasEstimator(Estimator, Stage):
         optimizer = values["optimizer"] or getattr(model, "optimizer", None)
         if optimizer is not None:
             optimizer = (
-                _packing.library_of(model).optimizers.get(optimizer)
+                _serialization.library_of(model).optimizers.get(optimizer)
                 if isinstance(optimizer, str)
                 else optimizer
             )
@@ -171,17 +172,21 @@ class KerasEstimator(Estimator, Stage):
         compiled = getattr(model, "_compile_metrics", None) or getattr(
             model, "compiled_metrics", None
         )
-        values["metrics"] = _packing.freeze_metrics(
+        values["metrics"] = _serialization.freeze_metrics(
             values["metrics"] or getattr(compiled, "_user_metrics", None)
         )
-        values["loss"] = values["loss"] or _packing._map(
+        values["loss"] = values["loss"] or _serialization._map(
             lambda one: one, getattr(model, "loss", None)
         )
         return values
 
     def _thaw(self, values: dict[str, Any]) -> None:
-        with _packing.scope_of(values["model"]) if values["model"] else contextlib.nullcontext():
-            metrics = _packing.thaw_metrics(values["metrics"])
+        with (
+            _serialization.scope_of(values["model"])
+            if values["model"]
+            else contextlib.nullcontext()
+        ):
+            metrics = _serialization.thaw_metrics(values["metrics"])
             kind, config = values["optimizer"] or (None, None)
             optimizer = kind and kind.from_config(config)
         super()._thaw({**values, "optimizer": optimizer, "metrics": metrics})
@@ -252,7 +257,9 @@ class KerasEstimator(Estimator, Stage):
         }
         count, widths = _columns.measure(self._write(frame, uses, folder), list(uses))
         parts = [f"{folder}/rows/{_HELD_OUT}={value}" for value in ("false", "true")]
-        train, validation = (_rows.list_groups(part) if fs.exists(part) else [] for part in parts)
+        train, validation = (
+            _parquet_batches.list_groups(part) if fs.exists(part) else [] for part in parts
+        )
         if sum(group.end for group in train + validation) != count:
             raise ValueError(
                 f"{socket.gethostname()} cannot see the rows that Spark wrote to the store's "
@@ -264,8 +271,8 @@ class KerasEstimator(Estimator, Stage):
             raise ValueError(f"validation={self.getValidation()!r} leaves no rows to validate on")
         inputs = _columns.plan_inputs(model, features, widths)
         _columns.check_kinds(frame, inputs, "feature_cols")
-        outputs = _packing.measure_outputs(model, inputs)
-        losses = _packing.look_up(self.getLoss() or model.loss, self.getCustomObjects())
+        outputs = _serialization.measure_outputs(model, inputs)
+        losses = _serialization.look_up(self.getLoss() or model.loss, self.getCustomObjects())
         targets = _columns.plan_labels(
             model, outputs, labels, widths, losses, self.getLabelShapes()
         )
@@ -297,11 +304,13 @@ class KerasEstimator(Estimator, Stage):
                 "backend": None,
                 "checkpoint": store.get_checkpoint_path(run_id),
             }
-            model = _packing.unpack(order["model"])  # if it cannot be loaded, before any training
+            model = _serialization.unpack(
+                order["model"]
+            )  # if it cannot be loaded, before any training
             if store.saving_runs():
                 fs.makedirs(store.get_run_path(run_id))
             weights, history = backend.run(
-                _training.train, (_pickling.Deferred(order),), env=self.getBackendEnv()
+                _training.train, (pickling.Deferred(order),), env=self.getBackendEnv()
             )[0]
         model.set_weights(weights)
         labels = self.getLabelCols()

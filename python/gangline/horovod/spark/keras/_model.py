@@ -15,10 +15,10 @@ from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.sql import functions as sql
 
-from gangline import _shipping
-from gangline.horovod.spark.keras import _columns, _packing
+from gangline._client import staging
+from gangline._engines.spark import settings
+from gangline.horovod.spark.keras import _columns, _serialization
 from gangline.horovod.spark.keras._stage import Stage
-from gangline.spark import _settings
 
 _RESULT = "__gangline_prediction"
 
@@ -28,10 +28,10 @@ def _by_value(function: Any) -> Any:
     return types.FunctionType(function.__code__, {"__name__": "__main__"}, function.__name__)
 
 
-def _pickle_for_workers(packed: _packing.Packed) -> bytes:
+def _pickle_for_workers(packed: _serialization.Packed) -> bytes:
     """With Spark's own pickler, which they have, and with the code of the user's modules."""
     names = {getattr(part, "__module__", None) or "" for part in packed["parts"].values()}
-    files = _shipping.find_modules(names)
+    files = staging.find_modules(names)
     own = {file.partition("/")[0].removesuffix(".py") for file in files} & sys.modules.keys()
     modules = [sys.modules[name] for name in own - cloudpickle.list_registry_pickle_by_value()]
     for module in modules:
@@ -46,7 +46,7 @@ def _pickle_for_workers(packed: _packing.Packed) -> bytes:
 def _make_predictor(
     shipped: Any, key: str, inputs: list[Any], names: list[str], schema: str
 ) -> Any:
-    unpack, like = _by_value(_packing.unpack), _by_value(_packing.like)
+    unpack, like = _by_value(_serialization.unpack), _by_value(_serialization.like)
 
     def predict(tables: Any) -> Any:
         import contextlib
@@ -147,7 +147,9 @@ class KerasModel(Model, Stage):
             return plan
         sizes = frame.select([sql.size(column) for column in features]).first() or [1] * len(names)
         inputs = _columns.plan_inputs(self.getModel(), names, dict(zip(names, sizes)))
-        widths = [math.prod(shape) for shape in _packing.measure_outputs(self.getModel(), inputs)]
+        widths = [
+            math.prod(shape) for shape in _serialization.measure_outputs(self.getModel(), inputs)
+        ]
         return {**(plan or {"arrays": [], "sources": []}), "inputs": inputs, "widths": widths}
 
     def _transform(self, frame: Any) -> Any:
@@ -163,10 +165,10 @@ class KerasModel(Model, Stage):
                 f"and setOutputCols has {len(outputs)} names"
             )
 
-        pickled = _pickle_for_workers(_packing.pack(self.getModel(), self.getCustomObjects()))
+        pickled = _pickle_for_workers(_serialization.pack(self.getModel(), self.getCustomObjects()))
         session = frame.sparkSession
         shipped = (
-            pickled if _settings.is_connect(session) else session.sparkContext.broadcast(pickled)
+            pickled if settings.is_connect(session) else session.sparkContext.broadcast(pickled)
         )
         schema = ", ".join(f"o{number} array<double>" for number in range(len(widths)))
         predictor = _make_predictor(

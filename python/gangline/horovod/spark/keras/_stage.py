@@ -20,16 +20,16 @@ from pyspark.ml.util import (
 )
 
 import gangline
-from gangline import _pickling
-from gangline.horovod.spark.keras import _packing
-from gangline.spark import _settings
+from gangline._core import pickling
+from gangline._engines.spark import settings
+from gangline.horovod.spark.keras import _serialization
 
 _FORMAT, _ROW_BYTES = 1, 8 << 20
 
 
 def _handle(session: Any) -> Any:
     """Spark 3's helpers take a context."""
-    return session if _settings.is_connect(session) else session.sparkContext
+    return session if settings.is_connect(session) else session.sparkContext
 
 
 class _Writer(MLWriter):
@@ -38,7 +38,7 @@ class _Writer(MLWriter):
         self._stage = stage
 
     def saveImpl(self, path: str) -> None:
-        pickled = _pickling.dumps(self._stage._freeze())
+        pickled = pickling.dumps(self._stage._freeze())
         rows = [
             (at, bytearray(pickled[at : at + _ROW_BYTES]))
             for at in range(0, len(pickled), _ROW_BYTES)
@@ -69,7 +69,7 @@ class _Reader(MLReader):
             )
         rows = sorted(self.sparkSession.read.parquet(f"{path}/values").collect())
         stage = self._kind()._resetUid(metadata["uid"])
-        stage._thaw(_pickling.load_returned(io.BytesIO(b"".join(row.bytes for row in rows))))
+        stage._thaw(pickling.load_returned(io.BytesIO(b"".join(row.bytes for row in rows))))
         return stage
 
 
@@ -119,11 +119,13 @@ class Stage(Params, MLReadable, MLWritable):
     def _freeze(self) -> dict[str, Any]:
         values = self._values()
         if values["model"] is not None:
-            values["model"] = _packing.pack(values["model"], values["custom_objects"])
+            values["model"] = _serialization.pack(values["model"], values["custom_objects"])
         return values
 
     def _thaw(self, values: dict[str, Any]) -> None:
-        self.setParams(**{**values, "model": values["model"] and _packing.unpack(values["model"])})
+        self.setParams(
+            **{**values, "model": values["model"] and _serialization.unpack(values["model"])}
+        )
 
     def write(self) -> Any:
         return _Writer(self)

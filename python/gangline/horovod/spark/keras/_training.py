@@ -22,8 +22,8 @@ import tensorflow as tf
 
 import gangline
 from gangline import fs
-from gangline.horovod.spark.keras import _packing
-from gangline.horovod.spark.keras._rows import Rows
+from gangline.horovod.spark.keras import _serialization
+from gangline.horovod.spark.keras._parquet_batches import Rows
 from gangline.horovod.tensorflow import _optimizer
 from gangline.horovod.tensorflow import keras as hvd
 
@@ -115,8 +115,8 @@ def _make_dataset(order: dict[str, Any], rows: Rows, seed: Any, model: Any) -> A
 
     def arrange(inputs: Any, labels: Any, *weights: Any) -> Any:
         return (
-            _packing.like(model, "input", inputs),
-            _packing.like(model, "output", labels),
+            _serialization.like(model, "input", inputs),
+            _serialization.like(model, "output", labels),
             *weights,
         )
 
@@ -154,12 +154,12 @@ def _compile(model: Any, order: dict[str, Any]) -> None:
         backward_passes_per_step=order["backward_passes_per_step"],
         average_aggregated_gradients=True,
     )
-    loss = _packing.look_up(order["loss"], order["custom_objects"])
-    recipes = _packing.look_up(order["metrics"], order["custom_objects"])
+    loss = _serialization.look_up(order["loss"], order["custom_objects"])
+    recipes = _serialization.look_up(order["metrics"], order["custom_objects"])
     is_flat = isinstance(recipes, list) and not any(isinstance(one, list) for one in recipes)
     if recipes and is_flat and len(order["labels"]) > 1:  # Keras 3 wants them for each output
-        recipes = _packing.like(model, "output", [recipes] * len(order["labels"]))
-    metrics = _packing.thaw_metrics(recipes)
+        recipes = _serialization.like(model, "output", [recipes] * len(order["labels"]))
+    metrics = _serialization.thaw_metrics(recipes)
     model.compile(optimizer, loss, loss_weights=order["loss_weights"], metrics=metrics)
     _optimizer.build(model.optimizer, model.trainable_variables)
 
@@ -176,10 +176,10 @@ def _check_store(order: dict[str, Any]) -> None:
 
 def _fit(order: dict[str, Any], scratch: Path) -> Any:
     _check_store(order)
-    model = _packing.unpack(order["model"])
+    model = _serialization.unpack(order["model"])
     seed = order["random_seed"]
     if seed is not None:
-        _packing.library_of(model).utils.set_random_seed(seed + hvd.rank())
+        _serialization.library_of(model).utils.set_random_seed(seed + hvd.rank())
     _compile(model, order)
     recorder = _Recorder(order["checkpoint"], scratch / "checkpoint.keras")
     recorder.resume(model)
@@ -253,6 +253,6 @@ def train(deferred: bytes) -> Any:
     _choose_gpu(order["use_gpu"])
     with (
         tempfile.TemporaryDirectory(prefix="gangline-own-") as scratch,
-        _packing.scope_of(order["model"]),
+        _serialization.scope_of(order["model"]),
     ):
         return _fit(order, Path(scratch))

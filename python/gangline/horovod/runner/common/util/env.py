@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gangline import _task
+from gangline._core import task
 
 
 def get_env_rank_and_size() -> tuple[int, int]:
-    return _task.rank(), _task.size()
+    return task.rank(), task.size()

@@ -1,0 +1,171 @@
+"""Handing a function to the executable as a job, on whichever engine."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import shlex
+import site
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import cloudpickle
+
+from gangline._client import executable
+from gangline._client.progress_bar import Progress
+from gangline._core import native, payload
+from gangline._core.errors import Error
+
+_FLAGS = ("workers", "cpus", "memory", "gpus")
+_PROGRAMS = {"run": "gangline._worker.run_task", "sweep": "gangline._worker.warm_parent"}
+
+
+def _plain(value: Any) -> object:
+    """What JSON cannot hold by itself: paths, and NumPy's numbers."""
+    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
+
+
+def default_name(function: Callable[..., Any]) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", "")
+    return re.sub(r"[^\w-]", "", name, flags=re.ASCII)[:63] or "function"
+
+
+def _uninstalled_folders() -> list[str]:
+    """Where Gangline and cloudpickle lie, if a new Python would not look there by itself."""
+    installed = {*site.getsitepackages(), site.getusersitepackages()}
+    packages = (native.PACKAGE, Path(cloudpickle.__file__).parent)
+    folders = (str(package.parent) for package in packages)
+    return [folder for folder in dict.fromkeys(folders) if folder not in installed]
+
+
+class Job(contextlib.ExitStack):
+    """`subcommand` is "run" or "sweep", and `keys` are those of a job file and of `_FLAGS`."""
+
+    def __init__(self, subcommand: str, function: Any, on: Any, keys: Mapping[str, Any]) -> None:
+        super().__init__()
+        if not callable(function):
+            raise TypeError(
+                f"gangline.{subcommand} takes a function, not {type(function).__name__}"
+            )
+        if "command" in keys:
+            raise TypeError(
+                f"gangline.{subcommand} runs a function; only a role in `roles` takes a command"
+            )
+        self._keys = {"name": default_name(function), **keys}
+        self._session = None if on is None or isinstance(on, str) else on
+        if self._session is not None and not any(
+            kind.__module__.startswith("pyspark.") for kind in type(on).__mro__
+        ):
+            raise TypeError(
+                f"on= takes an engine's name or a SparkSession, not {type(on).__name__}"
+            )
+        engine = "spark" if self._session is not None else on or keys.get("engine", "local")
+        self._engine = str(engine).lower()
+        self._is_elsewhere = self._engine != "local" or "python" in keys  # in another Python
+        self._subcommand = subcommand
+        self._arguments = [subcommand, *([f"--on={engine}"] if on is not None else [])]
+        self._descriptors: list[int] = []
+        for key in _FLAGS:
+            self.set_flag(key, self._keys.pop(key, None))
+
+    def set_flag(self, name: str, value: object) -> None:
+        if value is not None and value is not False:
+            self._arguments.append(f"--{name}" if value is True else f"--{name}={value}")
+
+    def _pass(self, name: str, fd: int) -> None:
+        self.set_flag(f"{name}-fd", fd)
+        self._descriptors.append(fd)
+
+    def pass_file(self, name: str, content: bytes = b"") -> IO[bytes]:
+        file = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        file.write(content)
+        file.flush()
+        self._pass(name, file.fileno())
+        return file
+
+    def _job_text(self) -> bytes:
+        program = _PROGRAMS[self._subcommand]
+        command: str | Sequence[str] = [sys.executable, "-m", program]
+        if self._is_elsewhere:
+            likely = f"{shlex.quote(sys.executable)} python3.{sys.version_info.minor}"
+            command = (
+                f'for python in "$GANGLINE_PYTHON" {likely}; do command -v "$python" >/dev/null && '
+                f'exec "$python" -m {program}; done; exec python3 -m {program}'
+            )
+        # It is read as YAML, which has its own escape for what lies outside ASCII.
+        text = json.dumps({"command": command, **self._keys}, ensure_ascii=False, default=_plain)
+        return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", text).encode()
+
+    def _module_path(self) -> list[str]:
+        """A packed environment on this machine gets the user's folders, and not our libraries."""
+        if self._engine != "local":
+            return []
+        ours = (sys.prefix, sys.base_prefix) if self._is_elsewhere else ()
+        return [folder for folder in sys.path if not folder.startswith(ours)]
+
+    def _serve_spark(self, imports: set[str]) -> socket.socket:
+        from gangline._engines.spark import engine as spark_engine
+        from gangline._engines.spark import hdfs_record
+
+        session = spark_engine.find_session(self._session)
+        if hdfs_record.is_thrown_away(session):
+            os.environ.setdefault("GANGLINE_HOME", str(Path("gangline-home").absolute()))
+            self.enter_context(hdfs_record.keeping(session, self.pass_file("tape")))
+        line = self.enter_context(spark_engine.serving(session, imports))
+        self._pass("engine", line.fileno())
+        return line
+
+    def _ship_modules(self, imports: set[str]) -> None:
+        from gangline._client import staging
+
+        files = {
+            **{f"__modules__/{name}": path for name, path in staging.find_modules(imports).items()},
+            **staging.walk_package("cloudpickle", "__modules__"),
+        }
+        self.pass_file("extra-files", json.dumps(files, default=os.fspath).encode())
+
+    def execute(
+        self,
+        home: executable.Home,
+        call: Any,
+        what: str,
+        progress: Progress | None = None,
+        **contents: Any,
+    ) -> dict[str, Any]:
+        """Run it to its end, and return its status. Raises `Error` if it does not begin."""
+        self.pass_file("job", self._job_text())
+        report = self.pass_file("report")
+        writer = payload.Writer(self.pass_file("payload"))
+        writer.write(call, what, path=self._module_path(), **contents)
+        variables = {}
+        theirs = []  # which must close here once the executable has them
+        if self._engine == "spark":
+            theirs.append(self._serve_spark(writer.imports))
+        elif self._engine != "local":
+            self._ship_modules(writer.imports)
+        else:
+            variables["GANGLINE_PAYLOAD"] = f"/proc/{os.getpid()}/fd/{writer.file.fileno()}"
+            if not self._is_elsewhere and (folders := _uninstalled_folders()):
+                variables["GANGLINE_PYTHONPATH"] = os.pathsep.join(folders)
+        if progress:
+            theirs.append(progress.far_end)
+            self._pass("progress", progress.far_end.fileno())
+
+        exit_status = executable.attend(
+            self._arguments,
+            self._descriptors,
+            theirs,
+            executable.environment(home, variables),
+            progress,
+        )
+        report.seek(0)
+        final: dict[str, Any] = json.loads(report.read() or "{}")
+        if "state" not in final:
+            raise Error(final.get("error", f"the launcher ended with status {exit_status}"))
+        return final

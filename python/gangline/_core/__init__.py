@@ -1,0 +1,1 @@
+"""What the caller and the workers both need: the bindings of the C library, and pickling."""

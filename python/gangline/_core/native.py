@@ -1,0 +1,193 @@
+"""The C library, through ctypes, which releases the GIL for each call."""
+
+from __future__ import annotations
+
+import ctypes
+import errno
+import functools
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_ssize_t,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+
+from gangline._core.errors import (
+    DataError,
+    Error,
+    MismatchError,
+    PeerError,
+    StallError,
+    StorageError,
+)
+
+PACKAGE = Path(__file__).parents[1]
+
+# These mirror the enums of include/gangline/collective.h and error.h.
+ALLREDUCE, BROADCAST, ALLGATHER, BARRIER = range(4)
+_OPS = {"sum": 0, "mean": 1, "min": 2, "max": 3, "product": 4}
+TYPES = (
+    *("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
+    *("float16", "bfloat16", "float32", "float64"),
+)
+_EXCEPTIONS: dict[int, type[Exception]] = {
+    2: ValueError,
+    3: MismatchError,
+    4: PeerError,
+    5: StallError,
+    6: DataError,
+    7: StorageError,
+}
+_ERRNOS = dict(
+    enumerate(
+        (errno.ENOENT, errno.EACCES, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY), 8
+    )
+)
+
+
+class Failure(ctypes.Structure):
+    """struct gang_error."""
+
+    _fields_ = (("code", c_int), ("text", ctypes.c_char * 1020))
+
+    def exception(self) -> Exception:
+        text = self.text.decode(errors="replace")
+        if self.code in _ERRNOS:
+            return OSError(_ERRNOS[self.code], text)  # which picks its subclass by that
+        return _EXCEPTIONS.get(self.code, Error)(text)
+
+
+class Tensor(ctypes.Structure):
+    """struct gang_tensor."""
+
+    _fields_ = (("input", c_void_p), ("output", c_void_p), ("count", c_size_t))
+
+
+class Gathered(ctypes.Structure):
+    """struct gang_gathered."""
+
+    _fields_ = (("data", c_void_p), ("count", c_size_t))
+
+
+class Operation(ctypes.Structure):
+    """struct gang_operation."""
+
+    _fields_ = (
+        ("kind", c_int),
+        ("type", c_int),
+        ("op", c_int),
+        ("root", c_int),
+        ("name", c_char_p),
+        ("shape", c_char_p),
+        ("tensors", c_void_p),
+        ("tensor_count", c_size_t),
+        ("gathered", c_void_p),
+        ("weighted", c_bool),
+        ("weight", c_double),
+        ("reserved", c_uint64 * 4),
+    )
+
+
+def op_number(op: str) -> int:
+    try:
+        return _OPS[op.lower()]
+    except (KeyError, AttributeError):
+        raise ValueError(f"op is {op!r}; it takes one of: {', '.join(_OPS)}") from None
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    path = PACKAGE / "lib" / "libgangline.so"
+    if not path.exists():
+        raise Error(f"{path} is missing; install Gangline with pip, which builds it")
+    loaded = ctypes.CDLL(str(path))
+    failure = POINTER(Failure)
+    for name, result, *arguments in (
+        ("gang_init", c_void_p, failure),
+        ("gang_transport", c_char_p, c_void_p),
+        ("gang_perform", c_int, c_void_p, POINTER(Operation), failure),
+        ("gang_submit", c_void_p, c_void_p, POINTER(Operation), failure),
+        ("gang_wait", c_int, c_void_p, failure),
+        ("gang_finalize", None),
+        ("gang_rank", c_int, c_void_p),
+        ("gang_size", c_int, c_void_p),
+        ("gang_join", c_int, c_void_p, failure),
+        ("gang_is_orphan", c_bool, c_void_p),
+        ("gang_poll", c_bool, c_void_p),
+        ("gang_set_add", c_int, c_int, c_void_p, c_int, failure),
+        ("gang_set_remove", None, c_int),
+        ("gang_set_find", c_void_p, c_int, failure),
+        ("gang_set_timeouts", None, c_void_p, c_int, c_int),
+        ("gang_sets_have_lost_a_rank", c_bool),
+        ("gang_timeline_start", c_int, c_char_p, c_bool, failure),
+        ("gang_timeline_stop", None),
+        ("gang_launcher_name", c_char_p),
+        ("gang_task_count", None, c_int, c_int64),
+        ("gang_task_log", c_int, c_char_p, failure),
+        ("gang_task_conclude", c_int, c_char_p, failure),
+        ("gang_task_fetch", c_int, c_int, c_size_t, c_size_t, failure),
+        ("gang_task_return", c_int, c_char_p, c_size_t, failure),
+        ("gang_fs_stat", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_measure", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_list", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_match", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_listing_free", None, c_void_p),
+        ("gang_fs_make_folder", c_int, c_char_p, failure),
+        ("gang_fs_remove", c_int, c_char_p, c_bool, failure),
+        ("gang_fs_rename", c_int, c_char_p, c_char_p, failure),
+        ("gang_fs_open", c_void_p, c_char_p, failure),
+        ("gang_fs_read", c_ssize_t, c_void_p, c_uint64, c_void_p, c_size_t, c_uint64, failure),
+        ("gang_fs_close", None, c_void_p),
+        ("gang_fs_create", c_void_p, c_char_p, c_int, failure),
+        ("gang_fs_write", c_int, c_void_p, c_void_p, c_size_t, failure),
+        ("gang_fs_publish", c_int, c_void_p, failure),
+        ("gang_fs_release", None, c_void_p),
+        ("gang_reader_spec_open", c_void_p, c_char_p, failure),
+        ("gang_reader_spec_pass", c_int, c_char_p, c_void_p, failure),
+        ("gang_reader_spec_findings", c_void_p, c_void_p, failure),
+        ("gang_reader_spec_free", None, c_void_p),
+        ("gang_dataset_check_shared", c_int, c_void_p, c_size_t, failure),
+        ("gang_dataset_columns", c_void_p, c_void_p, c_void_p),
+        ("gang_dataset_warnings", c_char_p, c_void_p),
+        ("gang_dataset_close", None, c_void_p),
+        ("gang_reader_open", c_void_p, c_void_p, c_void_p, failure),
+        ("gang_reader_next", c_int, c_void_p, c_void_p, failure),
+        ("gang_reader_tally", None, c_void_p, c_void_p),
+        ("gang_reader_close", None, c_void_p),
+        ("gang_count_start", c_void_p, c_void_p, c_void_p, failure),
+        ("gang_count_wait", c_int, c_void_p, c_int, c_void_p, failure),
+        ("gang_count_close", None, c_void_p),
+    ):
+        function = getattr(loaded, str(name))
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+def call(name: str, *arguments: object) -> int:
+    """Call a function whose last parameter is its error, and raise if it fails."""
+    failure = Failure()
+    result: int | None = getattr(library(), name)(*arguments, failure)
+    if result is None or result < 0:
+        raise failure.exception()
+    return result
+
+
+@functools.cache
+def holding_gil() -> ctypes.PyDLL:
+    return ctypes.PyDLL(library()._name)
+
+
+def fork_for_agent() -> int:
+    """`gang_task_fork`, with what `os.fork` does round a fork."""
+    fork = holding_gil().gang_task_fork
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid: int = fork()
+    (ctypes.pythonapi.PyOS_AfterFork_Parent if pid else ctypes.pythonapi.PyOS_AfterFork_Child)()
+    return pid

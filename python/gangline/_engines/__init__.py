@@ -1,0 +1,1 @@
+"""The engines that are written in Python. src/engine/bridge.c is their other end."""

@@ -1,0 +1,79 @@
+"""Sending gradients while the backward pass goes on."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gangline._core import collectives
+
+_LEAST_BUCKET, _LARGEST_BUCKET = 1 << 20, 16 << 20
+
+
+def buckets(variables: Sequence[Any]) -> list[list[int]]:
+    """Their positions, in the groups in which to submit their gradients.
+
+    The last layers' go first, and cross the network while the backward pass goes on. Nothing hides
+    those of the first layers, so that group is small.
+    """
+    groups: list[list[int]] = []
+    room = 0
+    for position, variable in enumerate(variables):
+        size = math.prod(variable.shape) * tf.as_dtype(variable.dtype).size
+        if size > room or not groups:
+            room = min(_LEAST_BUCKET << len(groups), _LARGEST_BUCKET)
+            groups.append([])
+        groups[-1].append(position)
+        room -= size
+    return groups[::-1]
+
+
+def _hold_back(ops: list[Any], submission: Any) -> None:
+    """Put these after it. Only the first of each chain is told, since that hinders fusing."""
+    held = set()
+    for op in ops:
+        if any(tensor.op in held for tensor in op.inputs):
+            held.add(op)
+        elif op.inputs and not op._is_stateful and any(out.dtype.is_floating for out in op.outputs):
+            op._add_control_input(submission)
+            held.add(op)
+
+
+def _submit_early(graph: Any, gradients: list[list[Any]], ends: list[int]) -> None:
+    """TensorFlow would finish the backward pass before it ran any submission.
+
+    The graph's ops are in the order of their making. Each group's submission lies before its `end`,
+    and what was made after the group's last gradient need not precede it.
+    """
+    ops = graph.get_operations()
+    places = {op: place for place, op in enumerate(ops, 1)}
+    lasts = [
+        max((places.get(one.op, 0) for one in group if one is not None), default=0)
+        for group in gradients
+    ]
+    cuts = list(itertools.accumulate(lasts, max))
+    # Stateful ops keep their order, so one that was held back would make a circle.
+    is_harmless = ("ReadVariableOp", "GanglineSubmit")
+    if any(op._is_stateful and op.type not in is_harmless for op in ops[cuts[0] :]):
+        return
+    for cut, next_cut, begin, end in zip(cuts, cuts[1:], ends, ends[1:]):
+        submissions = [op for op in ops[begin:end] if op.type == "GanglineSubmit"]
+        if submissions:
+            _hold_back(ops[cut:next_cut], submissions[-1])
+
+
+def submit_in_turn(gradients: list[list[Any]], submit: Callable[[int], Any]) -> list[Any]:
+    """Call `submit` with the number of each group. Between hosts, each goes once it is ready."""
+    graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    if graph is None or len(gradients) < 2 or "tcp" not in collectives.transport():
+        return list(map(submit, range(len(gradients))))
+    results, ends = [], [len(graph.get_operations())]
+    for number in range(len(gradients)):
+        results.append(submit(number))
+        ends.append(len(graph.get_operations()))
+    _submit_early(graph, [tf.nest.flatten(group, True) for group in gradients], ends)
+    return results
