@@ -5,6 +5,14 @@
 
 #include <limits.h>
 
+bool gang_option_is_in(const struct gang_option *option, const struct gang_option *table)
+{
+    for (; table->name; table++)
+        if (option == table)
+            return true;
+    return false;
+}
+
 const char *gang_option_value(const struct gang_arguments *arguments, const char *name)
 {
     for (int i = arguments->given_count - 1; i >= 0; i--)

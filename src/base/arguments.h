@@ -29,6 +29,8 @@ struct gang_arguments {
     int command_count;
 };
 
+bool gang_option_is_in(const struct gang_option *option, const struct gang_option *table);
+
 /* The last value given for an option ("" if it takes none), or NULL. */
 const char *gang_option_value(const struct gang_arguments *arguments, const char *name);
 

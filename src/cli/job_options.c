@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "formats/distributed_shell/flags.h"
-#include "formats/tony/tony.h"
-#include "host/spawn.h"
+#include "formats/format.h"
+#include "formats/hadoop_values.h"
 #include "spec/job_file.h"
 #include "spec/override.h"
 
@@ -39,68 +39,10 @@ const struct gang_option gang_job_options[] = {
     {0},
 };
 
-static const char *find_default_file(void)
-{
-    static const char *const names[] = {"gangline.yaml", "gangline.yml"};
-    for (size_t i = 0; i < GANG_COUNT(names); i++)
-        if (access(names[i], F_OK) == 0)
-            return names[i];
-    return NULL;
-}
-
-/* Catches `gangline run train.py` and `gangline run hostname`. */
-static int check_not_a_command(const char *path, struct gang_error *error)
-{
-    const char *suffix = strrchr(path, '.');
-    const char *interpreter = NULL;
-    if (suffix && (gang_text_is(suffix, ".py") || gang_text_is(suffix, ".sh")))
-        interpreter = gang_text_is(suffix, ".py") ? "python " : "sh ";
-    GANG_AUTO_FREE char *program =
-        access(path, F_OK) < 0 ? gang_spawn_find(path, getenv("PATH"), error) : NULL;
-    if (!interpreter && !program)
-        return 0;
-    return gang_fail(error, "%s is not a job file; to run it, write: gangline run -- %s%s", path,
-                     interpreter ? interpreter : "", path);
-}
-
-static int read_tony(struct gang_job *job, const struct gang_arguments *arguments,
-                     const json_t *flags, struct gang_error *error)
-{
-    const char *path = gang_option_value(arguments, "--conf_file");
-    if (path && arguments->operand_count)
-        return gang_fail(error, "-conf_file: the job file is %s already", arguments->operands[0]);
-    path = arguments->operand_count ? arguments->operands[0] : path;
-    if (arguments->operand_count && !gang_tony_is_file(path))
-        return gang_fail(error, "-%s: is TonY's, and %s is not TonY's XML",
-                         gang_json_text_at(json_array_get(flags, 0), 0), path);
-    if (!path && find_default_file())
-        gang_job_warn(job, "%s is not read when TonY's flags are given", find_default_file());
-    if (arguments->command && gang_option_value(arguments, "--executes"))
-        return gang_fail(error, "give -executes or a command after --, and not both");
-    job->is_literal = !arguments->command && !job->sweep;
-    GANG_AUTO_FREE char *found = NULL;
-    if (!path && gang_tony_find(job, gang_option_value(arguments, "--src_dir"), &found, error) < 0)
-        return -1;
-    path = path ? path : found;
-    bool is_counted = gang_option_value(arguments, "--workers") ||
-                      gang_option_value(arguments, "--num_containers");
-    if (!path && !is_counted && !gang_option_value(arguments, "--conf"))
-        return gang_fail(error,
-                         "TonY's flags do not say what tasks the job has, and there is no tony.xml "
-                         "here, in tony/, beside -src_dir or on the class path; name the file with "
-                         "-conf_file, or for one worker give -conf tony.worker.instances=1");
-    if (gang_tony_read(job, path, flags, error) < 0)
-        return -1;
-    if (!is_counted && job->role_count == 1 && !json_object_get(job->places, "roles.worker") &&
-        gang_job_find_role(job, "worker") == 0)
-        gang_job_warn(job, "%s: no tony.ROLE.instances is set, so the job is one worker",
-                      gang_job_place(job, NULL, ""));
-    return 0;
-}
-
-static int read_source(struct gang_job *job, const struct gang_arguments *arguments,
+static int read_source(struct gang_job_source *source, struct gang_job *job,
                        struct gang_error *error)
 {
+    const struct gang_arguments *arguments = source->arguments;
     int fd;
     if (gang_option_number(arguments, "--job-fd", &fd, error) < 0)
         return -1;
@@ -110,23 +52,16 @@ static int read_source(struct gang_job *job, const struct gang_arguments *argume
         close(fd);
         return result;
     }
-    json_auto_t *tony_flags = gang_tony_flags(arguments);
-    if (json_array_size(tony_flags) ||
-        (arguments->operand_count && gang_tony_is_file(arguments->operands[0])))
-        return read_tony(job, arguments, tony_flags, error);
-    if (arguments->operand_count == 0 &&
-        (arguments->command || gang_shell_has_command(arguments))) {
-        if (find_default_file())
-            gang_job_warn(job, "%s is not read when a command is given; name it to use both",
-                          find_default_file());
-        return 0;
-    }
-    const char *path = arguments->operand_count ? arguments->operands[0] : find_default_file();
-    if (!path)
-        return gang_fail(error,
-                         "there is no gangline.yaml here; name a job file, or give a command "
-                         "as in: gangline run -n 2 -- python train.py");
-    return check_not_a_command(path, error) < 0 ? -1 : gang_job_read_file(job, path, error);
+    bool has_command = arguments->command || gang_shell_has_command(arguments);
+    return gang_job_source_read(source, job, has_command, error);
+}
+
+static int apply_flag(struct gang_job *job, const struct gang_given *given,
+                      struct gang_error *error)
+{
+    if (gang_text_is(given->option->key, GANG_HADOOP_ENV_KEY))
+        return gang_hadoop_set_variable(job, given->spelling, given->value, error);
+    return gang_job_override(job, given->spelling, given->option->key, given->value, error);
 }
 
 static int apply_flags(struct gang_job *job, const struct gang_arguments *arguments,
@@ -137,8 +72,8 @@ static int apply_flags(struct gang_job *job, const struct gang_arguments *argume
         for (int i = 0; i < arguments->given_count; i++) {
             const struct gang_given *given = &arguments->given[i];
             const char *key = given->option->key;
-            if (key && gang_text_is(key, "replicas") == (pass == 0) &&
-                gang_job_override(job, given->spelling, key, given->value, error) < 0)
+            bool is_due = key && gang_text_is(key, "replicas") == (pass == 0);
+            if (is_due && apply_flag(job, given, error) < 0)
                 return -1;
         }
     }
@@ -163,29 +98,24 @@ static int read_extra_files(struct gang_job *job, const struct gang_arguments *a
     return 0;
 }
 
-static void do_without_command(struct gang_job *job)
+static int fill_job(struct gang_job_source *source, struct gang_job *job, struct gang_error *error)
 {
-    for (int i = 0; i < job->role_count && job->tony_framework && !job->program.command; i++) {
-        if (job->roles[i].program.command || !job->roles[i].replicas)
-            continue;
-        job->program.command = json_array();
-        gang_job_warn(job, "%s: there is no command; to run it, give -executes",
-                      gang_job_place(job, NULL, ""));
-    }
+    if (read_source(source, job, error) < 0 || apply_flags(job, source->arguments, error) < 0)
+        return -1;
+    if (gang_shell_apply(job, source->arguments, error) < 0)
+        return -1;
+    if (read_extra_files(job, source->arguments, error) < 0)
+        return -1;
+    return gang_job_source_resolve(source, job, error);
 }
 
 static struct gang_job *make_job(const struct gang_arguments *arguments, struct gang_sweep *sweep,
                                  bool is_to_run, struct gang_error *error)
 {
+    GANG_AUTO_JOB_SOURCE struct gang_job_source source = {arguments, is_to_run};
     struct gang_job *job = gang_job_create();
     job->sweep = sweep;
-    bool is_read = read_source(job, arguments, error) == 0 &&
-                   apply_flags(job, arguments, error) == 0 &&
-                   gang_shell_apply(job, arguments, error) == 0 &&
-                   read_extra_files(job, arguments, error) == 0;
-    if (!is_to_run)
-        do_without_command(job);
-    if (is_read && gang_job_resolve(job, error) == 0)
+    if (fill_job(&source, job, error) == 0)
         return job;
     gang_job_destroy(job);
     return NULL;

@@ -7,6 +7,7 @@
 #include "cli/job_options.h"
 #include "engine/kubernetes/engine.h"
 #include "formats/distributed_shell/flags.h"
+#include "formats/tony/tony.h"
 #include "report/table.h"
 #include "spec/command.h"
 

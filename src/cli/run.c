@@ -2,6 +2,7 @@
 #include "cli/job_options.h"
 #include "cli/launch.h"
 #include "formats/distributed_shell/flags.h"
+#include "formats/tony/tony.h"
 
 static int run(const struct gang_arguments *arguments, struct gang_error *error)
 {

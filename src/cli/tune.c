@@ -127,7 +127,7 @@ static void print_advice(const struct gang_job *job, const json_t *settings)
     const char *aside = json_object_get(settings, "roles")
                             ? " (more workers also make a larger combined batch)"
                             : "";
-    if (job->kubeflow || job->tony_framework) {
+    if (job->is_imported) {
         printf("\nFor `gangline run`%s:\n\n", aside);
         gang_knobs_print_flags(settings);
     } else {

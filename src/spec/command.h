@@ -23,9 +23,9 @@ int gang_command_check(const struct gang_job *job, const struct gang_role *role,
 /* Whether the command has {key}, or names the variable of a trial's key. */
 bool gang_command_has_key(const json_t *command, const char *key);
 
-/* Whether a word is an inline script of a Kubeflow file, in which only a trial's keys are filled
- * in. It is one if it has white space, or punctuation that a flag or a path would not. But a script
- * with {hosts:ROLE} in it was written for Gangline, and is not kept. */
+/* Whether a word is an inline script of a role with `keeps_scripts`, in which only a trial's keys
+ * are filled in. It is one if it has white space, or punctuation that a flag or a path would not.
+ * But a script with {hosts:ROLE} in it was written for Gangline, and is not kept. */
 bool gang_command_keeps_word(const struct gang_job *job, const struct gang_role *role,
                              const char *word);
 

@@ -26,6 +26,13 @@ static const struct {
     {"ps", GANG_SERVES}, {"evaluator", GANG_SERVES}, {"tensorboard", GANG_SERVES | GANG_OBSERVES},
 };
 
+static const struct gang_wording own_wording = {
+    .restarts = "restarts",
+    .success_all = "\"success: all\"",
+    .add_worker = "add a worker, or set \"service: false\" on a role",
+    .add_command = "set \"command:\" in the job file, or put one after --",
+};
+
 static struct gang_program program_create(void)
 {
     return (struct gang_program){.env = json_object(), .labels = json_object()};
@@ -47,7 +54,8 @@ struct gang_job *gang_job_create(void)
     job->timeouts = (struct gang_timeouts){.start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS};
     job->files = json_array();
     job->extra_files = json_array();
-    job->pod_only = json_array();
+    job->env_templates = json_array();
+    job->wording = own_wording;
     job->setting = json_object();
     job->sections = json_object();
     job->warnings = json_array();
@@ -58,6 +66,9 @@ struct gang_job *gang_job_create(void)
 void gang_role_destroy(struct gang_role *role)
 {
     free(role->name);
+    free(role->memory_key);
+    free(role->job_name_label);
+    free(role->role_name_label);
     json_decref(role->template);
     program_destroy(&role->program);
 }
@@ -72,11 +83,10 @@ void gang_job_destroy(struct gang_job *job)
     free(job->name);
     free(job->engine);
     free(job->python);
-    free(job->tony_framework);
     free(job->engine_id);
     json_decref(job->cluster);
     json_decref(job->extra_files);
-    json_decref(job->pod_only);
+    json_decref(job->env_templates);
     gang_sweep_destroy(job->sweep);
     json_decref(job->files);
     json_decref(job->setting);
@@ -130,7 +140,9 @@ bool gang_role_retries(const struct gang_role *role, int exit_code)
     int number = exit_code - GANG_EXIT_SIGNAL;
     if (role->retry == GANG_RETRY_SOME_SIGNALS)
         return number == SIGINT || number == SIGKILL || number == SIGUSR1 || number == SIGTERM;
-    return role->retry == GANG_RETRY_SIGNALS ? number >= 0 : role->retry == GANG_RETRY_ANY;
+    if (role->retry == GANG_RETRY_SIGNALS)
+        return number >= 0;
+    return role->retry == GANG_RETRY_ANY;
 }
 
 const char *gang_role_guess(const char *name)
@@ -151,11 +163,9 @@ int64_t gang_role_memory_limit(const struct gang_role *role)
     return role->memory_is_request ? 0 : role->memory;
 }
 
-json_t *gang_role_memory_key(const struct gang_job *job, const struct gang_role *role)
+const char *gang_role_memory_key(const struct gang_role *role)
 {
-    if (job->tony_framework)
-        return json_sprintf("tony.%s.memory", role->name);
-    return json_string(job->kubeflow ? "resources.limits.memory" : "memory");
+    return role->memory_key ? role->memory_key : "memory";
 }
 
 const struct gang_role *gang_job_leader(const struct gang_job *job)

@@ -40,14 +40,6 @@ enum gang_retry {
     GANG_RETRY_SOME_SIGNALS, /* 130, 137, 138 and 143 */
 };
 
-/* The Kubeflow operator whose variables a job expects. */
-enum gang_operator {
-    GANG_NO_OPERATOR,
-    GANG_EARLY_TFJOB,
-    GANG_TFJOB,
-    GANG_PYTORCHJOB,
-};
-
 extern const char *const gang_on_failure_names[];
 extern const char *const gang_success_names[];
 extern const char *const gang_placement_names[];
@@ -78,13 +70,16 @@ struct gang_role {
     int on_failure;
     struct gang_program program; /* gang_job_resolve fills it in from the job's */
 
-    /* From a Kubeflow file. */
-    int retry;
-    bool expands;           /* its command has $(NAME) of variables that only the task will know */
-    bool keeps_scripts;     /* its command is the file's; see gang_command_keeps_word */
+    /* Gangline's own job file has no keys for the rest. Other formats set them. */
+    int retry;          /* an enum gang_retry */
+    bool expands;       /* its command has $(NAME) of variables that only the task will know */
+    bool keeps_scripts; /* its inline scripts have no placeholders; see gang_command_keeps_word */
     bool memory_is_request; /* so `memory` is what to make room for, and no limit */
+    char *memory_key;       /* the key that sets the memory limit, if that is not "memory" */
     json_t *template;       /* of its pods, with the task's container first; or NULL */
     int port;               /* in a pod; or 0 */
+    char *job_name_label;   /* a label under which its pods also carry the job's name, or NULL */
+    char *role_name_label;  /* the same for the role's name */
 };
 
 struct gang_timeouts {
@@ -102,6 +97,21 @@ static inline int64_t gang_suspicion_ms(int64_t stall_ms)
     return stall_ms && stall_ms / 2 < usual ? stall_ms / 2 : usual;
 }
 
+/* How a task's TF_CONFIG differs from the usual one. */
+struct gang_tf_config_rules {
+    bool lists_every_role; /* "cluster" has the evaluator and the other services too */
+    bool omitted_alone;    /* it is not set in a job of one task */
+};
+
+/* The parts of gang_job_resolve's messages that tell the user what to write. A format replaces
+ * those for which it has words of its own. All are string constants. */
+struct gang_wording {
+    const char *restarts;    /* the key for the number of restarts */
+    const char *success_all; /* the setting under which every task must succeed */
+    const char *add_worker;  /* how to give the job a task to wait for */
+    const char *add_command; /* how to give a role a command */
+};
+
 struct gang_job {
     char *name;
     char *engine;
@@ -116,9 +126,11 @@ struct gang_job {
     char *python;
     json_t *extra_files; /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
     bool is_literal;     /* its commands were written for another tool, and have no placeholders */
-    char *tony_framework;     /* NULL unless it was written for TonY */
-    int kubeflow;             /* an enum gang_operator */
-    json_t *pod_only;         /* the places of what has a meaning only on Kubernetes */
+    bool is_imported; /* it was read from another tool's file, with that tool's keys and defaults */
+    bool runs_from_image; /* the scripts that its commands name are in the image, and not shipped */
+    json_t *env_templates; /* see spec/env_template.h */
+    struct gang_tf_config_rules tf_config;
+    struct gang_wording wording;
     char *engine_id;          /* the engine's own name for the run, or NULL */
     json_t *cluster;          /* where the engine keeps the record, in its own terms; or NULL */
     json_t *setting;          /* what is known of the cluster and the client; see docs/runs.md */
@@ -150,8 +162,8 @@ int gang_role_gpus(const struct gang_role *role);
 /* The memory past which a task is killed, or 0. */
 int64_t gang_role_memory_limit(const struct gang_role *role);
 
-/* A new string: the key that sets that limit, in the format that the job was written in. */
-json_t *gang_role_memory_key(const struct gang_job *job, const struct gang_role *role);
+/* The key that sets that limit, in the format that the job was written in. */
+const char *gang_role_memory_key(const struct gang_role *role);
 
 /* The role whose first task is rank 0. */
 const struct gang_role *gang_job_leader(const struct gang_job *job);

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "formats/kubeflow/kubeflow.h"
 
 #include <ctype.h>
 #include <stddef.h>
@@ -150,46 +149,52 @@ static int check_top_level(const struct gang_cursor *cursor, const struct gang_n
     return 0;
 }
 
-static int read_job(struct gang_cursor *cursor, const char *path)
+const char *gang_job_file_find_default(void)
 {
-    GANG_AUTO_BUFFER struct gang_buffer text = {0};
-    if (gang_file_read(path, GANG_YAML_MAX_BYTES, &text) < 0) {
-        if (errno != EFBIG)
-            return gang_fail_errno(cursor->error, "cannot read the job file %s", cursor->source);
-        return gang_fail(cursor->error, "%s: a job file holds at most %s", cursor->source,
-                         gang_size_label(GANG_YAML_MAX_BYTES).text);
-    }
-    struct gang_yaml *yaml =
-        gang_yaml_parse(cursor->source, gang_buffer_text(&text), text.size, cursor->error);
-    if (!yaml) {
-        gang_kubeflow_explain_syntax(cursor, text.data);
-        return -1;
-    }
-
-    const struct gang_node *documents = gang_yaml_documents(yaml);
-    struct gang_cursor top = gang_cursor_enter(cursor, "", 1);
-    int result = -1;
-    if (documents->count == 0)
-        gang_fail(cursor->error, "%s: the file is empty; it needs at least \"command: ...\"",
-                  cursor->source);
-    else if (gang_kubeflow_is_manifest(documents))
-        result = gang_kubeflow_read(&top, documents);
-    else if (documents->count > 1)
-        gang_cursor_fail(&top, documents->items[1], "a second document; a file holds one job");
-    else if (check_top_level(&top, documents->items[0]) == 0)
-        result = gang_read_inner(&top, &(struct gang_field){.inner = gang_job_fields},
-                                 documents->items[0], cursor->job);
-    gang_yaml_destroy(yaml);
-    return result;
+    static const char *const names[] = {"gangline.yaml", "gangline.yml"};
+    for (size_t i = 0; i < GANG_COUNT(names); i++)
+        if (access(names[i], F_OK) == 0)
+            return names[i];
+    return NULL;
 }
 
-int gang_job_read_file(struct gang_job *job, const char *path, struct gang_error *error)
+int gang_job_file_load(const char *path, const char *name, struct gang_buffer *text,
+                       struct gang_error *error)
 {
-    return read_job(&(struct gang_cursor){job, path, GANG_FROM_FILE, .error = error}, path);
+    if (gang_file_read(path, GANG_YAML_MAX_BYTES, text) >= 0)
+        return 0;
+    if (errno != EFBIG)
+        return gang_fail_errno(error, "cannot read the job file %s", name);
+    return gang_fail(error, "%s: a job file holds at most %s", name,
+                     gang_size_label(GANG_YAML_MAX_BYTES).text);
+}
+
+int gang_job_read_documents(struct gang_cursor *top, const struct gang_node *documents)
+{
+    if (documents->count == 0)
+        return gang_fail(top->error, "%s: the file is empty; it needs at least \"command: ...\"",
+                         top->source);
+    if (documents->count > 1)
+        return gang_cursor_fail(top, documents->items[1],
+                                "a second document; a file holds one job");
+    if (check_top_level(top, documents->items[0]) < 0)
+        return -1;
+    return gang_read_inner(top, &(struct gang_field){.inner = gang_job_fields}, documents->items[0],
+                           top->job);
 }
 
 int gang_job_read_call(struct gang_job *job, const char *caller, int fd, struct gang_error *error)
 {
     GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", fd);
-    return read_job(&(struct gang_cursor){job, caller, GANG_FROM_CALL, .error = error}, path);
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    if (gang_job_file_load(path, caller, &text, error) < 0)
+        return -1;
+    struct gang_yaml *yaml = gang_yaml_parse(caller, gang_buffer_text(&text), text.size, error);
+    if (!yaml)
+        return -1;
+    struct gang_cursor call = {job, caller, GANG_FROM_CALL, .error = error};
+    struct gang_cursor top = gang_cursor_enter(&call, "", 1);
+    int result = gang_job_read_documents(&top, gang_yaml_documents(yaml));
+    gang_yaml_destroy(yaml);
+    return result;
 }

@@ -86,17 +86,6 @@ void gang_job_set_in_section(struct gang_job *job, const char *place, const char
     json_object_update_missing_new(job->places, json_pack("{so}", engine, gang_json_string(place)));
 }
 
-static int override_as_hadoop(struct gang_job *job, const char *flag, const char *value,
-                              struct gang_error *error)
-{
-    static const char image[] = "YARN_CONTAINER_RUNTIME_DOCKER_IMAGE=";
-    GANG_AUTO_FREE char *whole = gang_format("%s%s", value, strchr(value, '=') ? "" : "=");
-    GANG_AUTO_FREE char *place = gang_format("%s %.*s", flag, (int)strlen(image) - 1, image);
-    return gang_text_starts(whole, image)
-               ? gang_job_override(job, place, "image", whole + strlen(image), error)
-               : gang_job_override(job, flag, "env", whole, error);
-}
-
 int gang_job_override(struct gang_job *job, const char *flag, const char *key, const char *value,
                       struct gang_error *error)
 {
@@ -108,8 +97,6 @@ int gang_job_override(struct gang_job *job, const char *flag, const char *key, c
 
     if (gang_text_is(key, "env"))
         return override_variable(&cursor, &node);
-    if (gang_text_is(key, "shell_env"))
-        return override_as_hadoop(job, flag, value, error);
     if (gang_text_is(key, "queue")) {
         gang_job_set_in_section(job, flag, "yarn", key, value);
         return 0;

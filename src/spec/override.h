@@ -5,7 +5,7 @@
 
 /* Overrides a key from a flag. The keys are the job's ("restarts", "timeouts.start"), and
  * "replicas", "cpus", "memory", "gpus", "queue", "context" and "namespace"; "env" takes NAME=VALUE
- * or NAME, and so does "shell_env", to which a bare NAME is empty. */
+ * or NAME. */
 int gang_job_override(struct gang_job *job, const char *flag, const char *key, const char *value,
                       struct gang_error *error);
 

@@ -4,7 +4,6 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "formats/kubeflow/kubeflow.h"
 #include "spec/command.h"
 #include "spec/sweep.h"
 
@@ -66,8 +65,7 @@ static void warn_of_role(struct gang_job *job, const struct gang_role *role)
                       gang_job_place(job, role, "min_replicas"));
     if (role->on_failure == GANG_RESTART_TASK && job->restarts == 0 && !job->sweep)
         gang_job_warn(job, "%s: restarts nothing while \"%s\" is 0",
-                      gang_job_place(job, role, "on_failure"),
-                      job->kubeflow ? "backoffLimit" : "restarts");
+                      gang_job_place(job, role, "on_failure"), job->wording.restarts);
     if (role->gpus != gang_role_gpus(role))
         gang_job_warn(job, "%s: ignored: the job's env sets CUDA_VISIBLE_DEVICES",
                       gang_job_place(job, role, "gpus"));
@@ -81,17 +79,9 @@ static int resolve_role(struct gang_job *job, struct gang_role *role, struct gan
 {
     role->service = gang_role_is(role, GANG_SERVES);
     inherit(&role->program, &job->program);
-    if (job->kubeflow && gang_kubeflow_check_command(job, role, error) < 0)
-        return -1;
-    if (!role->program.command && job->tony_framework)
-        return gang_fail(
-            error, "%s: the %s has no command; give -executes, or set tony.containers.command",
-            gang_job_place(job, role, ""), role->name);
     if (!role->program.command)
-        return gang_fail(error,
-                         "%s: the %s has no command; set \"command:\" in the job file, or put "
-                         "one after --",
-                         gang_job_place(job, role, ""), role->name);
+        return gang_fail(error, "%s: the %s has no command; %s", gang_job_place(job, role, ""),
+                         role->name, job->wording.add_command);
     if (gang_command_check(job, role, error) < 0)
         return gang_fail(error, "%s: %s", gang_job_place(job, role, "command"), error->text);
 
@@ -109,9 +99,7 @@ static int resolve_role(struct gang_job *job, struct gang_role *role, struct gan
                          role->replicas);
     if (role->min_replicas && job->success == GANG_SUCCESS_CHIEF)
         return gang_fail(error, "%s: an elastic job may lose its chief, so it needs %s",
-                         gang_job_place(job, role, "min_replicas"),
-                         job->kubeflow ? "\"successPolicy: AllWorkers\", and no Chief or Master"
-                                       : "\"success: all\"");
+                         gang_job_place(job, role, "min_replicas"), job->wording.success_all);
     warn_of_role(job, role);
     return 0;
 }
@@ -149,9 +137,7 @@ int gang_job_resolve(struct gang_job *job, struct gang_error *error)
         return gang_fail(error,
                          "%s: there is no task to wait for, since services are stopped when the "
                          "others are done; %s",
-                         gang_job_place(job, NULL, "roles"),
-                         job->kubeflow ? "add a Worker with one replica or more"
-                                       : "add a worker, or set \"service: false\" on a role");
+                         gang_job_place(job, NULL, "roles"), job->wording.add_worker);
     if (gang_job_task_count(job) > GANG_MAX_TASKS)
         return gang_fail(error, "%s: %d tasks are more than the limit of %d",
                          gang_job_place(job, NULL, "roles"), gang_job_task_count(job),
@@ -167,7 +153,6 @@ int gang_job_resolve(struct gang_job *job, struct gang_error *error)
         gang_job_warn(job, "%s: ignored: every role has a command of its own",
                       gang_job_place(job, NULL, "command"));
 
-    gang_kubeflow_warn(job);
     const char *engine;
     const json_t *section;
     json_object_foreach(job->sections, engine, section)

@@ -37,15 +37,25 @@ static const struct member role_members[] = {
     ROLE(expands, FLAG),
     ROLE(keeps_scripts, FLAG),
     ROLE(memory_is_request, FLAG),
+    ROLE(memory_key, TEXT),
     {0},
 };
 
 #define JOB(name, kind) {#name, offsetof(struct gang_job, name), kind}
 static const struct member job_members[] = {
-    JOB(name, TEXT),           JOB(engine, TEXT),         JOB(success, INT),
-    JOB(restarts, INT),        JOB(timeouts.start, LONG), JOB(timeouts.run, LONG),
-    JOB(timeouts.stall, LONG), JOB(timeouts.lost, LONG),  JOB(is_literal, FLAG),
-    JOB(tony_framework, TEXT), JOB(kubeflow, INT),        {0},
+    JOB(name, TEXT),
+    JOB(engine, TEXT),
+    JOB(success, INT),
+    JOB(restarts, INT),
+    JOB(timeouts.start, LONG),
+    JOB(timeouts.run, LONG),
+    JOB(timeouts.stall, LONG),
+    JOB(timeouts.lost, LONG),
+    JOB(is_literal, FLAG),
+    JOB(env_templates, JSON),
+    JOB(tf_config.lists_every_role, FLAG),
+    JOB(tf_config.omitted_alone, FLAG),
+    {0},
 };
 
 #define SWEEP(name, kind) {#name, offsetof(struct gang_sweep, name), kind}

@@ -50,8 +50,8 @@ static void number_repeats(const json_t *trials)
     }
 }
 
-/* A file that was written for another tool has defaults of that tool's, which get only a warning.
- */
+/* Refuses the keys that mean something only to a gang. In an imported job they may be the other
+ * tool's defaults, which the user never wrote, so there they get only a warning. */
 static int check_gang_keys(struct gang_job *job, struct gang_error *error)
 {
     static const char reason[] = "has no effect in a sweep, where each trial stands alone";
@@ -68,7 +68,7 @@ static int check_gang_keys(struct gang_job *job, struct gang_error *error)
         if (!keys[i].is_given)
             continue;
         const char *place = gang_job_place(job, role, keys[i].key);
-        if (!job->kubeflow && !job->tony_framework)
+        if (!job->is_imported)
             return gang_fail(error, "%s: %s; leave it out", place, reason);
         gang_job_warn(job, "%s: %s", place, reason);
     }

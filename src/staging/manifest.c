@@ -112,7 +112,7 @@ static int add_artifact(json_t *artifacts, json_t *artifact, struct gang_error *
     return json_array_append(artifacts, owned);
 }
 
-/* An archive takes the place of what else has its name, as TonY's venv does of one in src_dir. */
+/* An archive replaces any other file of its name, such as a folder "venv" among the sources. */
 static void give_way_to_artifacts(const json_t *staging)
 {
     json_t *files = json_object_get(staging, "files"), *artifact, *source;
@@ -185,9 +185,7 @@ json_t *gang_staging_manifest(const struct gang_job *job, struct gang_error *err
         }
     }
     json_auto_t *scripts = json_object();
-    /* A Kubeflow file's command is its image's. */
-    bool is_in_image = job->kubeflow && gang_text_is(job->engine, "kubernetes");
-    for (int i = 0; i < job->role_count && !is_in_image; i++)
+    for (int i = 0; i < job->role_count && !job->runs_from_image; i++)
         if (gang_scripts_add(scripts, job->roles[i].program.command, error) < 0)
             return NULL;
     json_object_update_missing(json_object_get(staging, "files"), scripts);

@@ -6,13 +6,13 @@
 #include "collective/match.h"
 #include "dashboard/log_tail.h"
 #include "dashboard/run_view.h"
+#include "formats/format.h"
 #include "formats/tony/tony.h"
 #include "fs/fs.h"
 #include "fs/hdfs/datanode.h"
 #include "fs/hdfs/token.h"
 #include "journal/folder.h"
 #include "journal/replication_log.h"
-#include "spec/job_file.h"
 
 #include <gangline/data.h>
 
@@ -35,12 +35,15 @@ static const char *store(const char *name, const char *bytes, size_t size)
 /* Ours, Kubeflow's and TonY's. */
 static void read_job(const char *bytes, size_t size)
 {
-    const char *path = store("job", bytes, size);
-    json_auto_t *flags = json_pack("[[ss]]", "executes", "train.py");
+    char *path = (char *)store("job", bytes, size);
+    struct gang_given executes = {gang_tony_options, "-executes", "train.py"};
+    struct gang_arguments arguments = {&executes, .operands = &path, .operand_count = 1};
+    if (gang_tony_format.claims_arguments(&arguments))
+        arguments.given_count = 1;
+    GANG_AUTO_JOB_SOURCE struct gang_job_source source = {&arguments, .is_to_run = true};
     struct gang_job *job = gang_job_create();
-    int result = gang_tony_is_file(path) ? gang_tony_read(job, path, flags, &error)
-                                         : gang_job_read_file(job, path, &error);
-    if (result == 0 && gang_job_resolve(job, &error) == 0)
+    if (gang_job_source_read(&source, job, false, &error) == 0 &&
+        gang_job_source_resolve(&source, job, &error) == 0)
         json_decref(gang_must(gang_job_describe(job)));
     gang_job_destroy(job);
 }

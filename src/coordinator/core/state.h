@@ -219,8 +219,9 @@ int gang_reach_settle(struct gang_core *core, struct gang_error *error);
 void gang_launch(struct gang_core *core, struct gang_seat *only);
 void gang_launch_alone(struct gang_core *core, struct gang_seat *seat, int attempt);
 
-/* tony.c: it takes over `cluster`, the value of the variable with every role's endpoints. */
-void gang_tony_add_variables(json_t *env, const struct gang_core *core,
+/* env_templates.c: adds the job's templates of variables to `env`, filled in for this seat's task.
+ * `cluster` is the value of {cluster}, in pieces for the agent to join, or JSON's null. */
+void gang_env_templates_fill(json_t *env, const struct gang_core *core,
                              const struct gang_seat *seat, json_t *cluster);
 
 /* members.c: who is in the collectives. */

@@ -65,12 +65,12 @@ static bool is_in_cluster(const struct gang_role *role, const struct gang_seat *
 static json_t *tf_config(const struct gang_job *job, const struct gang_seat *seat,
                          const struct cluster *cluster)
 {
-    bool is_v1 = job->kubeflow == GANG_TFJOB; /* whose operator has rules of its own */
-    if (cluster->length > LONGEST_CLUSTER || (is_v1 && gang_job_task_count(job) == 1))
+    bool is_omitted = job->tf_config.omitted_alone && gang_job_task_count(job) == 1;
+    if (is_omitted || cluster->length > LONGEST_CLUSTER)
         return json_null();
     json_t *pieces = json_array();
     for (int i = 0; i < job->role_count; i++) {
-        if (!is_v1 && !is_in_cluster(&job->roles[i], seat))
+        if (!job->tf_config.lists_every_role && !is_in_cluster(&job->roles[i], seat))
             continue;
         json_array_append_new(pieces,
                               json_string(json_array_size(pieces) ? "," : "{\"cluster\":{"));
@@ -133,17 +133,6 @@ static void set_rank_variables(json_t *env, const struct gang_core *core,
         gang_json_string(ranked ? gang_seat_address(core, core->by_rank[0]) : NULL));
 }
 
-/* What a bare `torchrun` goes by. */
-static void set_torchrun_flags(json_t *env)
-{
-    static const char *const sources[][2] = {{"PET_MASTER_ADDR", "MASTER_ADDR"},
-                                             {"PET_MASTER_PORT", "MASTER_PORT"},
-                                             {"PET_NODE_RANK", "RANK"},
-                                             {"PET_NNODES", "WORLD_SIZE"}};
-    for (size_t i = 0; i < GANG_COUNT(sources); i++)
-        json_object_set(env, sources[i][0], json_object_get(env, sources[i][1]));
-}
-
 /* These replace what the agent inherited. Only the job's own `env` goes over them. */
 static json_t *make_env(const struct gang_core *core, const struct gang_seat *seat,
                         const struct cluster *cluster)
@@ -154,13 +143,13 @@ static json_t *make_env(const struct gang_core *core, const struct gang_seat *se
                             tf_config(core->job, seat, cluster));
     json_object_set_new(env, "GANGLINE_ENGINE", json_string(core->job->engine));
     set_rank_variables(env, core, seat);
-    if (core->job->kubeflow == GANG_PYTORCHJOB)
-        set_torchrun_flags(env);
     json_object_set_new(env, "GANGLINE_TRIAL",
                         seat->shift.trial < 0 ? json_null()
                                               : json_sprintf("%d", seat->shift.trial));
-    if (core->job->tony_framework && !core->queue)
-        gang_tony_add_variables(env, core, seat, list_all_roles(core->job, cluster));
+    if (json_array_size(core->job->env_templates)) {
+        json_auto_t *all_roles = list_all_roles(core->job, cluster);
+        gang_env_templates_fill(env, core, seat, all_roles);
+    }
     json_object_update(env, seat->role->program.env);
     return env;
 }
@@ -251,7 +240,7 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
                              make_defaults(core, seat), "cpus", seat->cpus, "threads",
                              seat->threads, "gpus", seat->gpus, "memory",
                              (json_int_t)gang_role_memory_limit(role), "memory_key",
-                             gang_role_memory_key(core->job, role), "yield_port",
+                             json_string(gang_role_memory_key(role)), "yield_port",
                              gang_command_has_key(role->program.command, "port"), "expands",
                              role->expands, "welcome", make_welcome(core, seat)));
 }

@@ -22,7 +22,9 @@ struct kubernetes {
 static int try_pods(const struct gang_manifest *manifest, const json_t *cluster,
                     struct gang_error *error)
 {
-    bool has_template = manifest->job->kubeflow || manifest->template;
+    bool has_template = manifest->template != NULL;
+    for (int i = 0; i < manifest->job->role_count; i++)
+        has_template = has_template || manifest->job->roles[i].template;
     int result = gang_kubectl_create(cluster, gang_manifest_samples(manifest),
                                      has_template ? GANG_TRY_STRICTLY : GANG_TRY, NULL, error);
     return result < 0 && manifest->waits && strstr(error->text, "exceeded quota") ? 0 : result;

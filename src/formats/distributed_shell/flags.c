@@ -3,28 +3,17 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "formats/tony/keys.h"
+#include "formats/hadoop_values.h"
 #include "spec/override.h"
 
 #include <string.h>
-
-const struct gang_option gang_tony_options[] = {
-    {"--executes", NULL, "SCRIPT", "TonY's flags, with one dash or two; see docs/tony.md"},
-    {"--task_params", NULL, "TEXT"},
-    {"--python_binary_path", NULL, "PATH"},
-    {"--python_venv", NULL, "ZIP"},
-    {"--src_dir", NULL, "FOLDER"},
-    {"--conf", NULL, "KEY=VALUE", .takes_many = true},
-    {"--conf_file", NULL, "FILE"},
-    {0},
-};
 
 const struct gang_option gang_shell_options[] = {
     {"--shell_command", NULL, "TEXT", "the distributed shell's flags, likewise; see docs/yarn.md"},
     {"--shell_script", NULL, "FILE"},
     {"--shell_args", NULL, "TEXT", .takes_many = true},
-    {"--shell_env", NULL, "NAME=VALUE", .key = "shell_env", .takes_many = true},
-    {"--container_env", NULL, "NAME=VALUE", .key = "shell_env", .takes_many = true},
+    {"--shell_env", NULL, "NAME=VALUE", .key = GANG_HADOOP_ENV_KEY, .takes_many = true},
+    {"--container_env", NULL, "NAME=VALUE", .key = GANG_HADOOP_ENV_KEY, .takes_many = true},
     {"--num_containers", NULL, "N", .key = "replicas"},
     {"--container_resources", NULL, "NAME=N,..."},
     {"--container_memory", NULL, "MIB"},
@@ -53,25 +42,6 @@ const struct gang_option gang_shell_options[] = {
     {"--hdfs_classpath", NULL, "PATH"},
     {0},
 };
-
-static bool is_among(const struct gang_given *given, const struct gang_option *table)
-{
-    for (; table->name; table++)
-        if (given->option == table)
-            return true;
-    return false;
-}
-
-json_t *gang_tony_flags(const struct gang_arguments *arguments)
-{
-    json_t *flags = json_array();
-    for (const struct gang_given *given = arguments->given;
-         given < arguments->given + arguments->given_count; given++)
-        if (is_among(given, gang_tony_options))
-            json_array_append_new(flags, json_pack("[so]", given->option->name + strlen("--"),
-                                                   gang_json_string(given->value)));
-    return flags;
-}
 
 bool gang_shell_has_command(const struct gang_arguments *arguments)
 {
@@ -121,7 +91,7 @@ static int apply_list(struct gang_job *job, const struct gang_given *given,
     GANG_AUTO_FREE char *bare =
         gang_format("%s", given->value + (!are_files && *given->value == '['));
     bare[strcspn(bare, are_files ? "" : "]")] = '\0';
-    json_auto_t *items = gang_tony_split(bare);
+    json_auto_t *items = gang_hadoop_split(bare);
     for (size_t i = 0; i < json_array_size(items); i++) {
         const char *item = gang_json_text_at(items, i);
         if (are_files)
@@ -187,7 +157,7 @@ int gang_shell_apply(struct gang_job *job, const struct gang_arguments *argument
                      struct gang_error *error)
 {
     for (int i = 0; i < arguments->given_count; i++)
-        if (is_among(&arguments->given[i], gang_shell_options) &&
+        if (gang_option_is_in(arguments->given[i].option, gang_shell_options) &&
             apply_one(job, &arguments->given[i], error) < 0)
             return -1;
     return set_command(job, arguments, error);

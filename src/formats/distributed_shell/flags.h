@@ -1,14 +1,11 @@
-/* The flags of TonY's submitter and of YARN's distributed shell. Those that have a key are applied
- * as our own are. */
+/* The flags of YARN's distributed shell. They go on top of a job of any format. Those that have a
+ * key are applied with Gangline's own flags, and the rest by gang_shell_apply. */
 #pragma once
 
 #include "base/arguments.h"
 #include "spec/job.h"
 
-extern const struct gang_option gang_tony_options[], gang_shell_options[];
-
-/* The TonY flags that were given, as gang_tony_read takes them; a new array. */
-json_t *gang_tony_flags(const struct gang_arguments *arguments);
+extern const struct gang_option gang_shell_options[];
 
 bool gang_shell_has_command(const struct gang_arguments *arguments);
 

@@ -1,20 +1,12 @@
-/* Walking a Kubernetes object, whose keys are not ours and are mostly passed on. */
 #include "formats/kubeflow/element.h"
-#include "formats/kubeflow/kubeflow.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/kubeflow/unfilled.h"
 
 #include <stdarg.h>
 #include <string.h>
-
-enum {
-    LONGEST_PLACEHOLDER = 80
-};
-
-#define UNFILLED                                                                                   \
-    "%.*s is a template's placeholder; fill it in, as `helm template` or `envsubst` does"
 
 struct gang_element gang_element_get(const struct gang_element *map, const char *key)
 {
@@ -24,20 +16,22 @@ struct gang_element gang_element_get(const struct gang_element *map, const char 
         if (gang_text_is(map->node->items[i]->text, key))
             line = map->node->items[i]->line;
     return (struct gang_element){gang_cursor_enter(&map->cursor, key, line),
-                                 gang_node_get(map->node, key)};
+                                 gang_node_get(map->node, key), map->pod_only};
 }
 
 struct gang_element gang_element_item(const struct gang_element *list, size_t index)
 {
     const struct gang_node *node = list->node->items[index];
     GANG_AUTO_FREE char *key = gang_format("%zu", index);
-    return (struct gang_element){gang_cursor_enter(&list->cursor, key, node->line), node};
+    return (struct gang_element){gang_cursor_enter(&list->cursor, key, node->line), node,
+                                 list->pod_only};
 }
 
 size_t gang_element_count(const struct gang_element *element)
 {
-    return element->node ? element->node->count / (element->node->kind == GANG_NODE_MAP ? 2 : 1)
-                         : 0;
+    if (!element->node)
+        return 0;
+    return element->node->kind == GANG_NODE_MAP ? element->node->count / 2 : element->node->count;
 }
 
 const char *gang_element_key(const struct gang_element *map, size_t index)
@@ -94,15 +88,34 @@ int gang_element_read(const struct gang_element *element, struct gang_field fiel
     return element->node ? field.read(&cursor, &field, element->node, target) : 0;
 }
 
+int gang_element_read_choice(const struct gang_element *element, const char *const *choices,
+                             int *choice)
+{
+    const struct gang_field field = {.read = gang_read_choice, .choices = choices};
+    return gang_element_read(element, field, choice);
+}
+
+int gang_element_read_integer(const struct gang_element *element, int least, int most, int *number)
+{
+    const struct gang_field field = {.read = gang_read_integer, .least = least, .most = most};
+    return gang_element_read(element, field, number);
+}
+
+int gang_element_read_pairs(const struct gang_element *element, json_t **pairs)
+{
+    return gang_element_read(element, (struct gang_field){.read = gang_read_pairs}, pairs);
+}
+
 int gang_element_expect(const struct gang_element *element, enum gang_node_kind kind)
 {
-    static const char *const wanted[] = {[GANG_NODE_TEXT] = "text",
-                                         [GANG_NODE_LIST] =
-                                             "a list, such as [a, b] or lines that start with -",
-                                         [GANG_NODE_MAP] = "a mapping of keys to values"};
-    return !element->node || element->node->kind == kind
-               ? 0
-               : gang_element_fail(element, "takes %s", wanted[kind]);
+    static const char *const wanted[] = {
+        [GANG_NODE_TEXT] = "text",
+        [GANG_NODE_LIST] = "a list, such as [a, b] or lines that start with -",
+        [GANG_NODE_MAP] = "a mapping of keys to values",
+    };
+    if (element->node && element->node->kind != kind)
+        return gang_element_fail(element, "takes %s", wanted[kind]);
+    return 0;
 }
 
 static bool is_among(const char *const *words, const char *word)
@@ -126,60 +139,34 @@ int gang_element_check_keys(const struct gang_element *map, const char *const *k
             gang_list_add(&keys, "%s", *key);
         }
         struct gang_element stray = gang_element_get(map, guess.word);
-        return guess.best
-                   ? gang_element_fail(&stray, "unknown key; did you mean \"%s\"?", guess.best)
-                   : gang_element_fail(&stray, "unknown key; the keys here are: %s",
-                                       gang_list_text(&keys));
+        if (guess.best)
+            return gang_element_fail(&stray, "unknown key; did you mean \"%s\"?", guess.best);
+        return gang_element_fail(&stray, "unknown key; the keys here are: %s",
+                                 gang_list_text(&keys));
     }
     return 0;
 }
 
-void gang_element_is_pod_only(const struct gang_element *element)
+void gang_element_mark_pod_only(const struct gang_element *element)
 {
     if (element->node && (*element->node->text || element->node->count))
-        json_array_append_new(element->cursor.job->pod_only,
-                              json_string(gang_element_place(element)));
+        json_array_append_new(element->pod_only, json_string(gang_element_place(element)));
 }
 
-void gang_element_rest_is_pod_only(const struct gang_element *map, const char *const *used)
+void gang_element_mark_rest_pod_only(const struct gang_element *map, const char *const *used)
 {
     for (size_t i = 0; i < gang_element_count(map); i++) {
         struct gang_element inner = gang_element_get(map, gang_element_key(map, i));
         if (!is_among(used, gang_element_key(map, i)))
-            gang_element_is_pod_only(&inner);
+            gang_element_mark_pod_only(&inner);
     }
-}
-
-static int measure(const char *start, const char *closing)
-{
-    const char *end = strstr(start, closing);
-    size_t length = end ? (size_t)(end - start) + strlen(closing) : strlen(start);
-    return (int)GANG_MIN(GANG_MIN(length, strcspn(start, "\r\n")), (size_t)LONGEST_PLACEHOLDER);
-}
-
-/* A script may have {{ of its own, but not with Helm's objects in it. */
-static const char *find_helms(const char *text)
-{
-    for (; (text = strstr(text, "{{")); text++)
-        for (const char *const *word =
-                 GANG_WORDS(".Values", ".Release", ".Chart", "include \"", "template \"");
-             *word; word++)
-            if (memmem(text, (size_t)measure(text, "}}"), *word, strlen(*word)))
-                return text;
-    return NULL;
 }
 
 int gang_element_check_filled(const struct gang_element *element, bool is_name)
 {
-    static const char *const brackets[][2] = {
-        {"{{", "}}"}, {"${", "}"}, {"$(", ")"}, {"<", ">"}, {"$", "/"}};
-    const char *text = gang_element_text(element), *start = find_helms(text);
-    if (start)
-        return gang_element_fail(element, UNFILLED, measure(start, "}}"), start);
-    for (size_t i = 0; is_name && i < GANG_COUNT(brackets); i++)
-        if ((start = strstr(text, brackets[i][0])))
-            return gang_element_fail(element, UNFILLED, measure(start, brackets[i][1]), start);
-
+    struct gang_error *error = element->cursor.error;
+    if (gang_unfilled_check(gang_element_text(element), is_name, error) < 0)
+        return gang_element_fail(element, "%s", error->text);
     for (size_t i = 0; i < gang_element_count(element); i++) {
         struct gang_element inner = element->node->kind == GANG_NODE_MAP
                                         ? gang_element_get(element, gang_element_key(element, i))
@@ -188,17 +175,4 @@ int gang_element_check_filled(const struct gang_element *element, bool is_name)
             return -1;
     }
     return 0;
-}
-
-void gang_kubeflow_explain_syntax(const struct gang_cursor *cursor, const char *text)
-{
-    const char *start = find_helms(text);
-    if (!start && strstr(cursor->error->text, "a key must be a word"))
-        start = strstr(text, "{{");
-    int line = 1;
-    for (; start && text < start; text++)
-        line += *text == '\n';
-    if (start)
-        gang_fail(cursor->error, "%s:%d: " UNFILLED, cursor->source, line, measure(start, "}}"),
-                  start);
 }

@@ -1,30 +1,39 @@
-/* What can be said of a Kubeflow job only once the flags are applied and its engine is known. */
-#include "formats/kubeflow/element.h"
-#include "formats/kubeflow/kubeflow.h"
+#include "formats/kubeflow/lower.h"
 
 #include "base/json.h"
+#include "base/memory.h"
 #include "base/text.h"
+#include "formats/kubeflow/element.h"
 #include "spec/command.h"
 
 #include <string.h>
 
-int gang_kubeflow_check_command(const struct gang_job *job, const struct gang_role *role,
-                                struct gang_error *error)
+static int check_command(const struct gang_job *job, const struct gang_role *role,
+                         struct gang_error *error)
 {
-    const json_t *container =
-        json_array_get(json_object_get(json_object_get(role->template, "spec"), "containers"), 0);
-    const char *first = gang_json_text_at(role->program.command, 0);
-    if (!container || json_array_size(json_object_get(container, "command")) ||
-        (*first && *first != '-'))
+    const json_t *container = json_array_get(gang_json_at(role->template, "spec.containers"), 0);
+    if (!container || json_array_size(json_object_get(container, "command")))
         return 0;
+    /* With no command, the args will do if they start with a program, and not with a flag. */
+    const char *first = gang_json_text_at(role->program.command ?: job->program.command, 0);
+    if (*first && *first != '-')
+        return 0;
+    const char *image = role->program.image ?: job->program.image;
     return gang_fail(
         error,
         "%s: what the %s runs is known only to its image, and Gangline must start it itself; "
         "add the line `command: [python, train.py]` to the container, with the words that this "
-        "prints: "
-        "docker inspect -f '{{json .Config.Entrypoint}}%s' %s",
+        "prints: docker inspect -f '{{json .Config.Entrypoint}}%s' %s",
         gang_job_place(job, role, "command"), role->name, *first ? "" : " {{json .Config.Cmd}}",
-        role->program.image ? role->program.image : "IMAGE");
+        image ? image : "IMAGE");
+}
+
+int gang_kubeflow_check_commands(const struct gang_job *job, struct gang_error *error)
+{
+    for (const struct gang_role *role = job->roles; role < job->roles + job->role_count; role++)
+        if (role->replicas > 0 && check_command(job, role, error) < 0)
+            return -1;
+    return 0;
 }
 
 static void warn_of_kept_placeholders(struct gang_job *job, const struct gang_role *role)
@@ -55,22 +64,34 @@ static void warn_of_request(struct gang_job *job, const struct gang_role *role)
                       gang_job_place(job, role, "memory"));
 }
 
-void gang_kubeflow_warn(struct gang_job *job)
+static void warn_of_no_meaning(struct gang_job *job, const char *place)
 {
-    static const char format[] = "%s: has no meaning on the %s engine";
-    for (int i = 0; job->kubeflow && i < job->role_count; i++) {
-        warn_of_kept_placeholders(job, &job->roles[i]);
-        warn_of_request(job, &job->roles[i]);
+    gang_job_warn(job, "%s: has no meaning on the %s engine", place, job->engine);
+}
+
+/* A nodeSelector names Kubernetes's labels, which the engine would take for labels of its own. */
+static void drop_node_selectors(struct gang_job *job)
+{
+    for (struct gang_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        if (json_object_size(role->program.labels))
+            warn_of_no_meaning(job, gang_job_place(job, role, "labels"));
+        json_object_clear(role->program.labels);
     }
-    if (gang_text_is(job->engine, "kubernetes"))
+}
+
+void gang_kubeflow_lower(struct gang_job *job, const json_t *pod_only)
+{
+    for (struct gang_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        gang_set_text(&role->memory_key, "resources.limits.memory");
+        warn_of_kept_placeholders(job, role);
+        warn_of_request(job, role);
+    }
+    if (gang_text_is(job->engine, "kubernetes")) {
+        job->runs_from_image = true;
         return;
-    for (size_t i = 0; i < json_array_size(job->pod_only); i++)
-        gang_job_warn(job, format, gang_json_text_at(job->pod_only, i), job->engine);
-    /* YARN would take them for its own node labels. */
-    for (int i = 0; job->kubeflow && gang_text_is(job->engine, "yarn") && i < job->role_count;
-         i++) {
-        if (json_object_size(job->roles[i].program.labels))
-            gang_job_warn(job, format, gang_job_place(job, &job->roles[i], "labels"), job->engine);
-        json_object_clear(job->roles[i].program.labels);
     }
+    for (size_t i = 0; i < json_array_size(pod_only); i++)
+        warn_of_no_meaning(job, gang_json_text_at(pod_only, i));
+    if (gang_text_is(job->engine, "yarn"))
+        drop_node_selectors(job);
 }

@@ -1,41 +1,25 @@
-#include "formats/kubeflow/kubeflow.h"
+#include "formats/kubeflow/read.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "formats/kubeflow/element.h"
+#include "formats/kubeflow/pod_template.h"
 #include "spec/override.h"
 
 #include <limits.h>
 #include <string.h>
 
 enum {
-    TENSORFLOW_PORT = 2222,
     DEFAULT_RESTARTS = 3, /* where the operator would never give up */
 };
 
-enum policy {
-    NEVER,
-    ON_FAILURE,
-    EXIT_CODE,
-    ALWAYS
-};
-
 static const char *const policies[] = {"Never", "OnFailure", "ExitCode", "Always", NULL};
-static const char *const tensorflow_types[] = {"master", "worker",    "chief",
-                                               "ps",     "evaluator", NULL};
-static const char *const pytorch_types[] = {"master", "worker", NULL};
 
-static const struct kind {
-    const char *name;
-    const char *replicas_key;
-    const char *type_key; /* in the list that v1alpha1 has in place of that mapping */
-    const char *container;
-    const char *const *types;
-    int policy;
-} kinds[] = {
-    {"TFJob", "tfReplicaSpecs", "tfReplicaType", "tensorflow", tensorflow_types, NEVER},
-    {"PyTorchJob", "pytorchReplicaSpecs", "replicaType", "pytorch", pytorch_types, ON_FAILURE},
+/* The kind and the version of the object that is being read. */
+struct dialect {
+    const struct gang_kubeflow_kind *kind;
+    bool is_early;       /* before v1 */
+    bool lists_replicas; /* in "replicaSpecs", as v1alpha1 does, and not in a mapping by type */
 };
 
 #define RUN_POLICY_KEYS                                                                            \
@@ -64,68 +48,57 @@ static const struct {
     {"tensorboard", "run TensorBoard by itself"},
 };
 
-static int read_choice(const struct gang_element *element, const char *const *choices, int *choice)
+static int choose_retry(const struct dialect *dialect, int policy)
 {
-    return gang_element_read(
-        element, (struct gang_field){.read = gang_read_choice, .choices = choices}, choice);
+    if (policy == GANG_POLICY_NEVER)
+        return GANG_RETRY_NONE;
+    if (policy != GANG_POLICY_EXIT_CODE)
+        return GANG_RETRY_ANY;
+    return dialect->is_early ? dialect->kind->early_exit_code_retry : GANG_RETRY_SIGNALS;
 }
 
-static int read_integer(const struct gang_element *element, int least, int most, int *number)
+static int read_restart_policy(const struct gang_element *replica, const struct dialect *dialect,
+                               struct gang_role *role)
 {
-    return gang_element_read(
-        element, (struct gang_field){.read = gang_read_integer, .least = least, .most = most},
-        number);
-}
-
-static int read_restart_policy(const struct gang_element *replica, const struct kind *kind,
-                               bool is_alpha, struct gang_role *role)
-{
-    struct gang_element template = gang_element_get(replica, "template"),
-                        spec = gang_element_get(&template, "spec");
-    struct gang_element inner = gang_element_get(&spec, "restartPolicy");
-    struct gang_element given = is_alpha ? inner : gang_element_get(replica, "restartPolicy");
-    int policy = kind->policy, kubeflow = replica->cursor.job->kubeflow;
-    if (read_choice(&given, policies, &policy) < 0)
+    struct gang_element template = gang_element_get(replica, "template");
+    struct gang_element spec = gang_element_get(&template, "spec");
+    struct gang_element in_template = gang_element_get(&spec, "restartPolicy");
+    struct gang_element given =
+        dialect->lists_replicas ? in_template : gang_element_get(replica, "restartPolicy");
+    int policy = dialect->kind->restart_policy;
+    if (gang_element_read_choice(&given, policies, &policy) < 0)
         return -1;
-    if (!is_alpha)
+    if (!dialect->lists_replicas)
         gang_element_warn(
-            &inner,
+            &in_template,
             "ignored, as by the operator, so the policy is %s; it belongs beside \"replicas\"",
             policies[policy]);
-    if (policy == ALWAYS)
+    if (policy == GANG_POLICY_ALWAYS)
         gang_element_warn(&given, "is taken as OnFailure: a task that has succeeded is done");
 
-    if (policy == NEVER)
-        role->retry = GANG_RETRY_NONE;
-    else if (policy == EXIT_CODE)
-        role->retry = kubeflow == GANG_EARLY_TFJOB ? GANG_RETRY_SOME_SIGNALS : GANG_RETRY_SIGNALS;
-    /* A rank of PyTorch cannot join the others again. */
-    if (policy != NEVER && kubeflow != GANG_PYTORCHJOB)
+    role->retry = choose_retry(dialect, policy);
+    if (policy != GANG_POLICY_NEVER && dialect->kind->restarts_alone)
         role->on_failure = GANG_RESTART_TASK;
     return 0;
 }
 
-static int read_replica(const struct gang_element *replica, const struct gang_element *type,
-                        const struct kind *kind, bool is_alpha)
+static int check_replica_keys(const struct gang_element *replica, const struct dialect *dialect)
 {
-    struct gang_job *job = replica->cursor.job;
-    int choice = 0;
-    if (read_choice(type, kind->types, &choice) < 0 ||
-        gang_element_check_keys(
-            replica, is_alpha
-                         ? GANG_WORDS("replicas", "template", "nodeSelector", "tfPort",
-                                      "masterPort", kind->type_key)
-                         : GANG_WORDS("replicas", "template", "nodeSelector", "restartPolicy")) < 0)
-        return -1;
-    if (gang_job_find_role(job, kind->types[choice]) >= 0)
-        return gang_element_fail(replica, "there is already a %s; remove one", kind->types[choice]);
-    struct gang_role *role = gang_job_add_role(job, kind->types[choice]);
-    role->port = job->kubeflow == GANG_PYTORCHJOB ? 0 : TENSORFLOW_PORT;
+    if (dialect->lists_replicas)
+        return gang_element_check_keys(replica,
+                                       GANG_WORDS("replicas", "template", "nodeSelector", "tfPort",
+                                                  "masterPort", dialect->kind->type_key));
+    return gang_element_check_keys(
+        replica, GANG_WORDS("replicas", "template", "nodeSelector", "restartPolicy"));
+}
 
-    struct gang_element count = gang_element_get(replica, "replicas"),
-                        template = gang_element_get(replica, "template");
-    struct gang_element port = gang_element_get(replica, "tfPort"),
-                        master_port = gang_element_get(replica, "masterPort");
+static int read_role(const struct gang_element *replica, const struct dialect *dialect,
+                     struct gang_role *role)
+{
+    struct gang_element count = gang_element_get(replica, "replicas");
+    struct gang_element template = gang_element_get(replica, "template");
+    struct gang_element port = gang_element_get(replica, "tfPort");
+    struct gang_element master_port = gang_element_get(replica, "masterPort");
     struct gang_element selector = gang_element_get(replica, "nodeSelector");
     gang_element_stand_for(replica, role, "");
     gang_element_stand_for(&count, role, "replicas");
@@ -136,39 +109,60 @@ static int read_replica(const struct gang_element *replica, const struct gang_el
                       "added to the template's");
     if (!template.node)
         return gang_element_fail(replica, "needs a template, with a container named \"%s\"",
-                                 kind->container);
-    bool failed = read_integer(&count, 0, GANG_MAX_TASKS, &role->replicas) < 0 ||
-                  read_integer(&port, 1, UINT16_MAX, &role->port) < 0 ||
-                  gang_element_read(&selector, (struct gang_field){.read = gang_read_pairs},
-                                    &role->program.labels) < 0 ||
-                  gang_kubeflow_read_template(&template, kind->container, role) < 0;
-    return failed ? -1 : read_restart_policy(replica, kind, is_alpha, role);
+                                 dialect->kind->container);
+
+    /* The template's affinity, or a Service, may choose pods by the operator's labels. */
+    gang_set_text(&role->job_name_label, "training.kubeflow.org/job-name");
+    gang_set_text(&role->role_name_label, "training.kubeflow.org/replica-type");
+    role->port = dialect->kind->port;
+    if (gang_element_read_integer(&count, 0, GANG_MAX_TASKS, &role->replicas) < 0 ||
+        gang_element_read_integer(&port, 1, UINT16_MAX, &role->port) < 0 ||
+        gang_element_read_pairs(&selector, &role->program.labels) < 0)
+        return -1;
+    if (gang_kubeflow_read_template(&template, dialect->kind, role) < 0)
+        return -1;
+    return read_restart_policy(replica, dialect, role);
 }
 
-static int read_replicas(const struct gang_element *spec, const struct kind *kind)
+/* Adds a role for the replica at `index` of the list or the mapping `all`. */
+static int read_replica(const struct gang_element *all, size_t index, const struct dialect *dialect)
 {
-    bool is_alpha = !gang_node_get(spec->node, kind->replicas_key);
-    struct gang_element all =
-        gang_element_get(spec, is_alpha ? "replicaSpecs" : kind->replicas_key);
-    if (gang_element_expect(&all, is_alpha ? GANG_NODE_LIST : GANG_NODE_MAP) < 0)
+    struct gang_element replica, type;
+    if (dialect->lists_replicas) {
+        replica = gang_element_item(all, index);
+        type = gang_element_get(&replica, dialect->kind->type_key);
+    } else {
+        replica = gang_element_get(all, gang_element_key(all, index));
+        type = replica;
+        type.node = all->node->items[2 * index]; /* the key itself */
+    }
+    int choice = 0;
+    if (gang_element_read_choice(&type, dialect->kind->types, &choice) < 0 ||
+        check_replica_keys(&replica, dialect) < 0)
+        return -1;
+    struct gang_job *job = all->cursor.job;
+    const char *name = dialect->kind->types[choice];
+    if (gang_job_find_role(job, name) >= 0)
+        return gang_element_fail(&replica, "there is already a %s; remove one", name);
+    return read_role(&replica, dialect, gang_job_add_role(job, name));
+}
+
+static int read_replicas(const struct gang_element *spec, const struct dialect *dialect)
+{
+    const char *mapping_key = dialect->kind->replicas_key;
+    bool is_list = dialect->lists_replicas;
+    struct gang_element all = gang_element_get(spec, is_list ? "replicaSpecs" : mapping_key);
+    if (gang_element_expect(&all, is_list ? GANG_NODE_LIST : GANG_NODE_MAP) < 0)
         return -1;
     if (gang_element_count(&all) == 0)
         return gang_element_fail(spec, "has no replicas; add %s: {Worker: {template: ...}}",
-                                 kind->replicas_key);
-    if (!is_alpha && gang_node_get(spec->node, "replicaSpecs"))
+                                 mapping_key);
+    if (!is_list && gang_node_get(spec->node, "replicaSpecs"))
         return gang_element_fail(&all, "stands beside replicaSpecs; remove one");
-    if (is_alpha && spec->cursor.job->kubeflow == GANG_TFJOB)
-        spec->cursor.job->kubeflow = GANG_EARLY_TFJOB;
     gang_element_stand_for(&all, NULL, "roles");
-    for (size_t i = 0; i < gang_element_count(&all); i++) {
-        struct gang_element replica = is_alpha ? gang_element_item(&all, i)
-                                               : gang_element_get(&all, gang_element_key(&all, i));
-        struct gang_element type =
-            is_alpha ? gang_element_get(&replica, kind->type_key)
-                     : (struct gang_element){replica.cursor, all.node->items[2 * i]};
-        if (read_replica(&replica, &type, kind, is_alpha) < 0)
+    for (size_t i = 0; i < gang_element_count(&all); i++)
+        if (read_replica(&all, i, dialect) < 0)
             return -1;
-    }
     return 0;
 }
 
@@ -176,7 +170,8 @@ static int read_replicas(const struct gang_element *spec, const struct kind *kin
 static struct gang_element get_policy(const struct gang_element *spec, const char *key)
 {
     struct gang_element policy = gang_element_get(spec, "runPolicy");
-    struct gang_element inner = gang_element_get(&policy, key), outer = gang_element_get(spec, key);
+    struct gang_element inner = gang_element_get(&policy, key);
+    struct gang_element outer = gang_element_get(spec, key);
     if (inner.node)
         gang_element_warn(&outer, "ignored: runPolicy sets it too");
     return inner.node ? inner : outer;
@@ -188,8 +183,8 @@ static int read_limits(const struct gang_element *spec)
     struct gang_element limit = get_policy(spec, "backoffLimit"),
                         deadline = get_policy(spec, "activeDeadlineSeconds");
     int seconds = 0;
-    if (read_integer(&limit, 0, GANG_MAX_RESTARTS, &job->restarts) < 0 ||
-        read_integer(&deadline, 1, INT_MAX, &seconds) < 0)
+    if (gang_element_read_integer(&limit, 0, GANG_MAX_RESTARTS, &job->restarts) < 0 ||
+        gang_element_read_integer(&deadline, 1, INT_MAX, &seconds) < 0)
         return -1;
     job->timeouts.run = seconds * 1000LL;
     bool any_retries = false;
@@ -212,16 +207,16 @@ static int read_limits(const struct gang_element *spec)
     return 0;
 }
 
-static int read_success(const struct gang_element *spec)
+static int read_success(const struct gang_element *spec, const struct gang_kubeflow_kind *kind)
 {
     struct gang_job *job = spec->cursor.job;
-    struct gang_element policy = gang_element_get(spec, "successPolicy"),
-                        old = gang_element_get(spec, "terminationPolicy");
+    struct gang_element policy = gang_element_get(spec, "successPolicy");
+    struct gang_element old = gang_element_get(spec, "terminationPolicy");
     bool has_chief =
         gang_job_find_role(job, "chief") >= 0 || gang_job_find_role(job, "master") >= 0;
-    int is_all = job->kubeflow == GANG_PYTORCHJOB;
+    int is_all = kind->waits_for_all;
     if (*gang_element_text(&policy) &&
-        read_choice(&policy, GANG_WORDS("Default", "AllWorkers"), &is_all) < 0)
+        gang_element_read_choice(&policy, GANG_WORDS("Default", "AllWorkers"), &is_all) < 0)
         return -1;
     if (has_chief && is_all)
         gang_element_warn(&policy, "ignored, as by the operator: the chief or master decides");
@@ -230,10 +225,11 @@ static int read_success(const struct gang_element *spec)
     return 0;
 }
 
-static int read_spec(const struct gang_element *spec, const struct kind *kind)
+static int read_spec(const struct gang_element *spec, const struct dialect *dialect)
 {
-    struct gang_element policy = gang_element_get(spec, "runPolicy"),
-                        processes = gang_element_get(spec, "nprocPerNode");
+    const struct gang_kubeflow_kind *kind = dialect->kind;
+    struct gang_element policy = gang_element_get(spec, "runPolicy");
+    struct gang_element processes = gang_element_get(spec, "nprocPerNode");
     if (gang_element_check_keys(
             spec, GANG_WORDS(kind->replicas_key, "runPolicy", "successPolicy", RUN_POLICY_KEYS,
                              "nprocPerNode", "elasticPolicy", "enableDynamicWorker", "replicaSpecs",
@@ -243,12 +239,11 @@ static int read_spec(const struct gang_element *spec, const struct kind *kind)
         gang_element_check_keys(&policy, GANG_WORDS(RUN_POLICY_KEYS)) < 0 ||
         gang_element_expect(&processes, GANG_NODE_TEXT) < 0)
         return -1;
-    if (spec->cursor.job->kubeflow == GANG_PYTORCHJOB)
-        json_object_set_new(spec->cursor.job->program.env, "PET_NPROC_PER_NODE",
-                            json_string(processes.node ? gang_element_text(&processes) : "auto"));
-    else
-        gang_element_warn(&processes, "ignored: it is PyTorchJob's");
-    return read_replicas(spec, kind) < 0 || read_limits(spec) < 0 ? -1 : read_success(spec);
+    if (kind->read_own_keys(spec, dialect->is_early) < 0)
+        return -1;
+    if (read_replicas(spec, dialect) < 0 || read_limits(spec) < 0)
+        return -1;
+    return read_success(spec, kind);
 }
 
 /* The job's labels and annotations go on each role's pods, where the template has none such. */
@@ -276,9 +271,9 @@ static int read_metadata(const struct gang_element *metadata)
     for (const char *const *key = GANG_WORDS("labels", "annotations"); *key; key++) {
         struct gang_element given = gang_element_get(metadata, *key);
         json_auto_t *pairs = json_object();
-        if (gang_element_read(&given, (struct gang_field){.read = gang_read_pairs}, &pairs) < 0)
+        if (gang_element_read_pairs(&given, &pairs) < 0)
             return -1;
-        gang_element_is_pod_only(&given);
+        gang_element_mark_pod_only(&given);
         json_object_del(pairs, "kubectl.kubernetes.io/last-applied-configuration");
         for (int i = 0; i < job->role_count; i++)
             json_object_update_missing(
@@ -288,71 +283,22 @@ static int read_metadata(const struct gang_element *metadata)
     return 0;
 }
 
-static int read_object(const struct gang_element *object, const struct kind *kind)
+int gang_kubeflow_read_object(const struct gang_element *object,
+                              const struct gang_kubeflow_kind *kind)
 {
-    struct gang_job *job = object->cursor.job;
-    struct gang_element version = gang_element_get(object, "apiVersion"),
-                        spec = gang_element_get(object, "spec");
+    struct gang_element version = gang_element_get(object, "apiVersion");
+    struct gang_element spec = gang_element_get(object, "spec");
     struct gang_element metadata = gang_element_get(object, "metadata");
-    bool is_early =
-        strstr(gang_element_text(&version), "alpha") || strstr(gang_element_text(&version), "beta");
-    job->kubeflow = is_early ? GANG_EARLY_TFJOB : GANG_TFJOB;
-    if (kind->types == pytorch_types)
-        job->kubeflow = GANG_PYTORCHJOB;
-    bool failed = gang_element_check_filled(object, false) < 0 ||
-                  gang_element_check_keys(
-                      object, GANG_WORDS("apiVersion", "kind", "metadata", "spec", "status")) < 0 ||
-                  read_spec(&spec, kind) < 0;
-    return failed ? -1 : read_metadata(&metadata);
-}
-
-static const char *kind_of(const struct gang_node *document)
-{
-    const struct gang_node *kind = gang_node_get(document, "kind");
-    return kind ? kind->text : "";
-}
-
-static const struct kind *find_kind(const struct gang_node *document)
-{
-    for (size_t i = 0; i < GANG_COUNT(kinds); i++)
-        if (strcasecmp(kind_of(document), kinds[i].name) == 0)
-            return &kinds[i];
-    return NULL;
-}
-
-bool gang_kubeflow_is_manifest(const struct gang_node *documents)
-{
-    for (size_t i = 0; i < documents->count; i++)
-        if (*kind_of(documents->items[i]) || gang_node_get(documents->items[i], "apiVersion"))
-            return true;
-    return false;
-}
-
-int gang_kubeflow_read(struct gang_cursor *cursor, const struct gang_node *documents)
-{
-    const struct gang_node *items = gang_node_get(documents->items[0], "items"), *found = NULL;
-    if (documents->count == 1 && items && items->kind == GANG_NODE_LIST && items->count)
-        documents = items; /* as from `kubectl get -o yaml` */
-    struct gang_list others = {0};
-    for (size_t i = 0; i < documents->count; i++) {
-        const struct gang_node *document = documents->items[i];
-        const char *kind = *kind_of(document) ? kind_of(document) : "document with no kind";
-        if (find_kind(document) && found)
-            return gang_cursor_fail(cursor, document,
-                                    "a second job, after that on line %d; a file holds one",
-                                    found->line);
-        if (find_kind(document)) {
-            found = document;
-            continue;
-        }
-        gang_list_add(&others, "%.80s", kind);
-        gang_job_warn(cursor->job,
-                      "%s:%d: the %.80s is skipped; if the job needs it, create it with kubectl",
-                      cursor->source, document->line, kind);
-    }
-    if (!found)
-        return gang_cursor_fail(cursor, documents->items[0],
-                                "Gangline reads a TFJob or a PyTorchJob, and this file has: %s",
-                                gang_list_text(&others));
-    return read_object(&(struct gang_element){*cursor, found}, find_kind(found));
+    struct dialect dialect = {kind,
+                              .lists_replicas = !gang_node_get(spec.node, kind->replicas_key)};
+    dialect.is_early = dialect.lists_replicas || strstr(gang_element_text(&version), "alpha") ||
+                       strstr(gang_element_text(&version), "beta");
+    if (gang_element_check_filled(object, false) < 0)
+        return -1;
+    if (gang_element_check_keys(object,
+                                GANG_WORDS("apiVersion", "kind", "metadata", "spec", "status")) < 0)
+        return -1;
+    if (read_spec(&spec, &dialect) < 0)
+        return -1;
+    return read_metadata(&metadata);
 }

@@ -1,6 +1,4 @@
-/* Finding tony.xml. TonY takes it from Java's class path, which a command line for Gangline lacks,
- * so we look in the folders that TonY's users put there. */
-#include "formats/tony/tony.h"
+#include "formats/tony/find_file.h"
 
 #include "base/json.h"
 #include "base/memory.h"

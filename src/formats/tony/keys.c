@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <pwd.h>
 #include <stdarg.h>
 #include <string.h>
@@ -103,7 +102,8 @@ static const char *find_user(void)
     return name;
 }
 
-int gang_tony_keys_read(struct gang_tony_keys *keys, const char *path, const json_t *flags)
+int gang_tony_keys_read(struct gang_tony_keys *keys, const char *path,
+                        const struct gang_arguments *arguments)
 {
     json_auto_t *values = json_object();
     json_auto_t *finals = json_object();
@@ -116,16 +116,19 @@ int gang_tony_keys_read(struct gang_tony_keys *keys, const char *path, const jso
         read_site_file(&settings, keys->error) < 0)
         return -1;
     warn_of_repeats(keys->job, &settings);
-    size_t i;
-    json_t *value;
-    json_array_foreach(flags, i, value)
-        if (gang_text_is(gang_json_text_at(value, 0), "conf") &&
-            read_conf(&settings, gang_json_text_at(value, 1), keys->error) < 0)
+    for (int i = 0; i < arguments->given_count; i++) {
+        const struct gang_given *given = &arguments->given[i];
+        if (!gang_text_is(given->option->name, "--conf"))
+            continue;
+        json_auto_t *pair = gang_json_string(given->value); /* made valid as UTF-8 */
+        if (read_conf(&settings, json_string_value(pair), keys->error) < 0)
             return -1;
+    }
     json_auto_t *expanded = gang_hadoop_xml_expand(values, find_user(), keys->error);
     if (!expanded)
         return gang_fail_in(keys->error, "%s", path ? path : "-conf");
     const char *name;
+    json_t *value;
     json_object_foreach(expanded, name, value) {
         const json_t *all = json_object_get(places, name);
         put(keys, name, value, gang_json_text_at(all, json_array_size(all) - 1));
@@ -160,28 +163,17 @@ int gang_tony_set(struct gang_tony_keys *keys, struct gang_tony_key key,
         return 0;
     const char *dot = strrchr(path, '.');
     const struct gang_field *field = gang_field_find(table, dot ? dot + 1 : path);
-    /* To TonY a bare size counts MiB, and a bare time milliseconds. */
-    const char *unit = field->read == gang_read_size       ? "m"
-                       : field->read == gang_read_duration ? "ms"
-                                                           : "";
-    GANG_AUTO_FREE char *text =
-        gang_format("%s%s", key.value, key.value[strspn(key.value, "0123456789")] ? "" : unit);
+    bool is_bare_number = !key.value[strspn(key.value, "0123456789")];
+    const char *unit = "";
+    if (is_bare_number && field->read == gang_read_size)
+        unit = "m";
+    if (is_bare_number && field->read == gang_read_duration)
+        unit = "ms";
+    GANG_AUTO_FREE char *text = gang_format("%s%s", key.value, unit);
     struct gang_cursor cursor = {keys->job, key.place, GANG_FROM_FLAG, .error = keys->error};
     snprintf(cursor.path, sizeof cursor.path, "%.*s", dot ? (int)(dot - path) : 0, path);
     return gang_field_read(&cursor, field,
                            &(struct gang_node){.kind = GANG_NODE_TEXT, .text = text}, object);
-}
-
-json_t *gang_tony_split(const char *list)
-{
-    json_t *items = json_array();
-    for (size_t length; list && *(list += strspn(list, ", \t\r\n")); list += length) {
-        size_t kept = length = strcspn(list, ",");
-        while (isspace((unsigned char)list[kept - 1]))
-            kept--;
-        json_array_append_new(items, gang_json_bytes(list, kept));
-    }
-    return items;
 }
 
 void gang_tony_report_rest(struct gang_tony_keys *keys)

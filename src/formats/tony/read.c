@@ -1,40 +1,17 @@
-#include "formats/tony/tony.h"
+#include "formats/tony/read.h"
 
-#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "formats/hadoop_values.h"
 #include "formats/tony/keys.h"
 #include "spec/job_file.h"
 #include "spec/override.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 static const int64_t usual_memory = 2LL << 30;
-
-bool gang_tony_is_file(const char *path)
-{
-    const char *suffix = strrchr(path, '.');
-    if (suffix && strcasecmp(suffix, ".xml") == 0)
-        return true;
-    char start[64] = ""; /* pread leaves a pipe alone */
-    GANG_AUTO_CLOSE int fd =
-        gang_text_starts(path, "/dev/") ? -1 : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 || pread(fd, start, sizeof start - 1, 0) <= 0)
-        return false;
-    const char *first = start + strspn(start, "\xef\xbb\xbf \t\r\n");
-    return first[0] == '<' && first[1] != '<';
-}
-
-static const char *last_flag(const json_t *flags, const char *name)
-{
-    for (size_t i = json_array_size(flags); i-- > 0;)
-        if (gang_text_is(gang_json_text_at(json_array_get(flags, i), 0), name))
-            return gang_json_text_at(json_array_get(flags, i), 1);
-    return NULL;
-}
 
 static bool is_true(struct gang_job *job, struct gang_tony_key key)
 {
@@ -45,7 +22,7 @@ static bool is_true(struct gang_job *job, struct gang_tony_key key)
 
 static bool lists(struct gang_tony_key key, const char *usual, const char *role)
 {
-    json_auto_t *items = gang_tony_split(key.value ? key.value : usual);
+    json_auto_t *items = gang_hadoop_split(key.value ? key.value : usual);
     for (size_t i = 0; i < json_array_size(items); i++)
         if (strcasecmp(gang_json_text_at(items, i), role) == 0)
             return true;
@@ -74,7 +51,7 @@ static void add_extra_file(struct gang_job *job, const char *path, const char *n
 /* Each is path[::name][#archive]. */
 static int add_resources(struct gang_tony_keys *keys, struct gang_tony_key key)
 {
-    json_auto_t *items = gang_tony_split(key.value);
+    json_auto_t *items = gang_hadoop_split(key.value);
     for (size_t i = 0; i < json_array_size(items); i++) {
         GANG_AUTO_FREE char *path = gang_format("%s", gang_json_text_at(items, i));
         char *mark = strcasestr(path, "#archive"), *name = strstr(path, "::");
@@ -192,15 +169,31 @@ static void set_yarn(struct gang_job *job, const char *name, struct gang_tony_ke
         gang_job_set_in_section(job, key.place, "yarn", name, key.value);
 }
 
-/* TonY writes no limit as 0 or -1. */
-static struct gang_tony_key as_limit(struct gang_tony_key key)
+static int set_job_key(struct gang_tony_keys *keys, const char *theirs, const char *ours)
 {
-    if (key.value && (gang_text_is(key.value, "0") || gang_text_is(key.value, "-1")))
-        key.value = NULL;
-    return key;
+    return gang_tony_set(keys, gang_tony_take(keys, "%s", theirs), gang_job_fields, ours,
+                         keys->job);
 }
 
-static int read_framework(struct gang_tony_keys *keys)
+static int set_timeout(struct gang_tony_keys *keys, const char *theirs, const char *ours)
+{
+    struct gang_tony_key key = gang_tony_take(keys, "%s", theirs);
+    bool has_no_limit =
+        key.value && (gang_text_is(key.value, "0") || gang_text_is(key.value, "-1"));
+    if (has_no_limit)
+        return 0;
+    return gang_tony_set(keys, key, gang_timeout_fields, ours, &keys->job->timeouts);
+}
+
+static int read_docker(struct gang_tony_keys *keys)
+{
+    set_yarn(keys->job, "mounts", gang_tony_take(keys, "docker.containers.mount"));
+    if (set_job_key(keys, "application.docker.image", "image") < 0)
+        return -1;
+    return set_job_key(keys, "docker.containers.image", "image");
+}
+
+static int read_framework(struct gang_tony_keys *keys, const char **framework)
 {
     static const char *const known[] = {"tensorflow", "pytorch",    "mxnet",
                                         "horovod",    "standalone", NULL};
@@ -212,7 +205,7 @@ static int read_framework(struct gang_tony_keys *keys)
                          &(struct gang_node){.kind = GANG_NODE_TEXT, .text = (char *)key.value},
                          &index) < 0)
         return -1;
-    gang_set_text(&keys->job->tony_framework, known[index]);
+    *framework = known[index];
     if (gang_text_is(known[index], "horovod"))
         gang_job_warn(keys->job,
                       "%s: unlike TonY, Gangline starts no rendezvous server for Horovod's Gloo",
@@ -228,33 +221,23 @@ static int read_application(struct gang_tony_keys *keys, bool has_docker)
     set_yarn(job, "filesystems", gang_tony_take(keys, "other.namenodes"));
     set_yarn(job, "master_memory", gang_tony_take(keys, "am.memory"));
     set_command(job, &job->program, "command", gang_tony_take(keys, "containers.command"));
-    if (has_docker) {
-        set_yarn(job, "mounts", gang_tony_take(keys, "docker.containers.mount"));
-        if (gang_tony_set(keys, gang_tony_take(keys, "application.docker.image"), gang_job_fields,
-                          "image", job) < 0 ||
-            gang_tony_set(keys, gang_tony_take(keys, "docker.containers.image"), gang_job_fields,
-                          "image", job) < 0)
-            return -1;
-    }
-    bool failed =
-        gang_tony_set(keys, gang_tony_take(keys, "application.name"), gang_job_fields, "name",
-                      job) < 0 ||
-        gang_tony_set(keys, gang_tony_take(keys, "am.retry-count"), gang_job_fields, "restarts",
-                      job) < 0 ||
-        gang_tony_set(keys, as_limit(gang_tony_take(keys, "application.timeout")),
-                      gang_timeout_fields, "timeouts.run", &job->timeouts) < 0 ||
-        gang_tony_set(keys, as_limit(gang_tony_take(keys, "container.allocation.timeout")),
-                      gang_timeout_fields, "timeouts.start", &job->timeouts) < 0 ||
-        add_resources(keys, gang_tony_take(keys, "containers.resources")) < 0;
-    return failed ? -1 : read_framework(keys);
+    if (has_docker && read_docker(keys) < 0)
+        return -1;
+    if (set_job_key(keys, "application.name", "name") < 0 ||
+        set_job_key(keys, "am.retry-count", "restarts") < 0)
+        return -1;
+    if (set_timeout(keys, "application.timeout", "timeouts.run") < 0 ||
+        set_timeout(keys, "container.allocation.timeout", "timeouts.start") < 0)
+        return -1;
+    return add_resources(keys, gang_tony_take(keys, "containers.resources"));
 }
 
 static int read_variables(struct gang_tony_keys *keys, struct gang_tony_key key)
 {
-    json_auto_t *items = gang_tony_split(key.value);
+    json_auto_t *items = gang_hadoop_split(key.value);
     for (size_t i = 0; i < json_array_size(items); i++)
-        if (gang_job_override(keys->job, key.place, "shell_env", gang_json_text_at(items, i),
-                              keys->error) < 0)
+        if (gang_hadoop_set_variable(keys->job, key.place, gang_json_text_at(items, i),
+                                     keys->error) < 0)
             return -1;
     return 0;
 }
@@ -279,14 +262,14 @@ static void add_under_own_name(struct gang_job *job, const char *sources, const 
     }
 }
 
-/* The command is [interpreter] executes [task_params], and a relative interpreter is in the venv.
- */
-static void read_program(struct gang_job *job, const json_t *flags)
+/* Reads the flags that give the command: [interpreter] executes [task_params]. */
+static void read_program(struct gang_job *job, const struct gang_arguments *arguments)
 {
-    const char *script = last_flag(flags, "executes"),
-               *parameters = last_flag(flags, "task_params"),
-               *python = last_flag(flags, "python_binary_path"),
-               *venv = last_flag(flags, "python_venv"), *sources = last_flag(flags, "src_dir");
+    const char *script = gang_option_value(arguments, "--executes");
+    const char *parameters = gang_option_value(arguments, "--task_params");
+    const char *python = gang_option_value(arguments, "--python_binary_path");
+    const char *venv = gang_option_value(arguments, "--python_venv");
+    const char *sources = gang_option_value(arguments, "--src_dir");
     if (venv)
         add_extra_file(job, venv, "venv", true, "-python_venv");
     if (sources)
@@ -302,27 +285,35 @@ static void read_program(struct gang_job *job, const json_t *flags)
     if (job->program.command)
         gang_job_warn(job, "%s: has no effect, since -executes is given",
                       gang_job_place(job, NULL, "command"));
-    GANG_AUTO_FREE char *command = gang_format(
-        "%s%s%s%s%s%s", python && venv && *python != '/' ? "venv/" : "", python ? python : "",
-        python ? " " : "", script, parameters ? " " : "", parameters ? parameters : "");
-    set_command(job, &job->program, "command", (struct gang_tony_key){command, "-executes"});
+    GANG_AUTO_BUFFER struct gang_buffer command = {0};
+    if (python && venv && *python != '/') /* a relative interpreter is in the venv */
+        gang_buffer_print(&command, "venv/");
+    if (python)
+        gang_buffer_print(&command, "%s ", python);
+    gang_buffer_print(&command, "%s", script);
+    if (parameters)
+        gang_buffer_print(&command, " %s", parameters);
+    struct gang_tony_key executes = {gang_buffer_text(&command), "-executes"};
+    set_command(job, &job->program, "command", executes);
 }
 
-int gang_tony_read(struct gang_job *job, const char *path, const json_t *flags,
-                   struct gang_error *error)
+int gang_tony_read(struct gang_job *job, const char *path, const struct gang_arguments *arguments,
+                   const char **framework, struct gang_error *error)
 {
     __attribute__((cleanup(gang_tony_keys_free))) struct gang_tony_keys keys = {job,
                                                                                 .error = error};
-    if (gang_tony_keys_read(&keys, path, flags) < 0)
+    if (gang_tony_keys_read(&keys, path, arguments) < 0)
         return -1;
     json_object_set_new(job->places, "", gang_json_string(path ? path : "TonY's flags"));
     bool has_docker = is_true(job, gang_tony_take(&keys, "docker.enabled"));
     has_docker |= is_true(job, gang_tony_take(&keys, "application.docker.enabled"));
-    if (read_application(&keys, has_docker) < 0 || read_roles(&keys, has_docker) < 0 ||
-        read_variables(&keys, gang_tony_take(&keys, "containers.envs")) < 0 ||
+    if (read_application(&keys, has_docker) < 0 || read_framework(&keys, framework) < 0 ||
+        read_roles(&keys, has_docker) < 0)
+        return -1;
+    if (read_variables(&keys, gang_tony_take(&keys, "containers.envs")) < 0 ||
         read_variables(&keys, gang_tony_take(&keys, "execution.envs")) < 0)
         return -1;
-    read_program(job, flags);
+    read_program(job, arguments);
     for (int i = 0; has_docker && !job->program.image && i < job->role_count; i++)
         if (!job->roles[i].program.image)
             gang_job_warn(job, "tony.docker.enabled: has no effect on the %s, which has no image",

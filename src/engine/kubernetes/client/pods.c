@@ -184,9 +184,8 @@ static json_t *timeout_flag(const struct gang_job *job)
     return json_sprintf("--timeout=%lldms", (long long)job->timeouts.start);
 }
 
-/* With no command in a Kubeflow file, the image's entry point runs us as it would have run the
- * args.
- */
+/* If the role's template has no command, the image's entry point stays, and gets our program as
+ * its args. */
 static void set_command(const struct gang_manifest *manifest, const struct gang_role *role,
                         json_t *spec, const char *provider)
 {
@@ -220,6 +219,14 @@ static json_t *copy_template(const struct gang_manifest *manifest, const struct 
     return pod;
 }
 
+/* Adds a label, unless `key` is NULL or the template has that label already. */
+static void suggest_label(json_t *pod, const char *key, const char *value)
+{
+    if (key)
+        suggest(gang_json_within(gang_json_within(pod, "metadata"), "labels"),
+                json_pack("{ss}", key, value));
+}
+
 json_t *gang_manifest_task_pod(const struct gang_manifest *manifest, const struct gang_role *role,
                                const char *provider)
 {
@@ -232,10 +239,8 @@ json_t *gang_manifest_task_pod(const struct gang_manifest *manifest, const struc
     set_command(manifest, role, spec, provider);
     set_resources(container, role);
     set_placement(manifest, role, spec);
-    if (role->template) /* by which the template's affinity, or a Service, may choose pods */
-        suggest(gang_json_within(gang_json_within(pod, "metadata"), "labels"),
-                json_pack("{ss ss}", "training.kubeflow.org/job-name", manifest->stem,
-                          "training.kubeflow.org/replica-type", role->name));
+    suggest_label(pod, role->job_name_label, manifest->stem);
+    suggest_label(pod, role->role_name_label, role->name);
     if (!has_item(json_object_get(container, "volumeMounts"), "mountPath", "/dev/shm") &&
         !gang_json_flag(spec, "hostIPC"))
         mount(spec, container, "/dev/shm",
