@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "host/install.h"
 #include "host/inventory.h"
 #include "spec/variable_references.h"
@@ -77,8 +78,9 @@ static void extend_path(json_t *ours)
 {
     const char *set = json_string_value(json_object_get(ours, "PATH"));
     const char *inherited = getenv("PATH");
-    if (!set || !inherited || !gang_text_is_valid(inherited) ||
-        gang_text_is(gang_json_text(ours, "GANGLINE_ENGINE"), "local"))
+    const struct gang_engine_type *engine =
+        gang_engine_find(gang_json_text(ours, "GANGLINE_ENGINE"));
+    if (!set || !inherited || !gang_text_is_valid(inherited) || (engine && engine->traits.is_local))
         return;
     json_object_set_new(ours, "PATH", json_sprintf("%s%s%s", set, *set ? ":" : "", inherited));
 }

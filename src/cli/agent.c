@@ -57,8 +57,8 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
     if (gpus >= 0 && gang_claim_granted_gpus(gpus, error) < 0)
         return -1;
     setup.granted_gpus = setup.granted_gpus || gpus >= 0;
-    bool is_in_yarn = gang_option_value(arguments, "--credentials") != NULL;
-    return (is_in_yarn ? read_credentials : read_secret)(&setup.secret, error) < 0
+    bool has_credentials = gang_option_value(arguments, "--credentials") != NULL;
+    return (has_credentials ? read_credentials : read_secret)(&setup.secret, error) < 0
                ? -1
                : gang_guard_run(&setup);
 }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "cli/command.h"
 #include "coordinator/server/cluster_mode.h"
+#include "engine/bridge.h"
 #include "host/spawn.h"
 #include "journal/replication_log.h"
 #include "spec/serialize.h"
@@ -43,7 +44,7 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
             return -1;
     struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
     const struct gang_cluster_mode mode = {
-        job, gang_bridge_engine_create(STDIN_FILENO, STDOUT_FILENO), FOLDER,
+        job, gang_bridge_create(gang_job_engine(job), STDIN_FILENO, STDOUT_FILENO), FOLDER,
         gang_option_value(arguments, "--tape"), gang_option_value(arguments, "--payload")};
     int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);

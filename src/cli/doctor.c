@@ -7,11 +7,12 @@
 #include "cli/job_options.h"
 #include "cli/launch.h"
 #include "doctor/cluster_check/cluster_check.h"
+#include "engine/type.h"
 #include "report/findings.h"
 #include "report/status.h"
 
 enum {
-    UNTOLD_SLOTS = 2 /* on Kubernetes, which does not say what there is room for */
+    UNTOLD_SLOTS = 2 /* on an engine that does not say what there is room for */
 };
 
 static int examine(struct gang_run *run, bool as_json)
@@ -61,12 +62,12 @@ static int check(const struct gang_arguments *given, bool as_json, struct gang_e
         return -1;
     make_probes(job);
     job->fills_cluster = !given->operand_count && !gang_option_value(given, "--workers");
-    if (job->fills_cluster && gang_text_is(job->engine, "kubernetes")) {
+    if (job->fills_cluster && gang_job_engine(job)->traits.hides_capacity) {
         job->roles[0].replicas = UNTOLD_SLOTS;
         job->fills_cluster = false;
     }
     json_object_set_new(job->setting, "fills", json_boolean(job->fills_cluster));
-    if (job->placement == GANG_PLACE_ANY && !gang_text_is(job->engine, "local"))
+    if (job->placement == GANG_PLACE_ANY && !gang_job_engine(job)->traits.is_local)
         job->placement = GANG_PLACE_SPREAD;
 
     struct gang_internal_job internal = {0};

@@ -18,9 +18,10 @@ struct gang_run *gang_cli_find(const char *name, struct gang_error *error);
 /* The same for a run that must be a sweep, which it also reads as far as it goes. */
 struct gang_run *gang_cli_find_sweep(const char *name, struct gang_error *error);
 
-struct gang_client;
+struct gang_engine;
 
 /* Forks a process that keeps a replica up to date until the run is over, and sets *bell to its
- * socket, as in struct gang_sync. It exits with 0, or says why not. */
-pid_t gang_cli_keep_fresh(struct gang_client *client, const char *folder, int *bell,
+ * socket, as in struct gang_follow_wish. `engine` is as for gang_remote_follow. It exits with 0, or
+ * says why not. */
+pid_t gang_cli_keep_fresh(struct gang_engine *engine, const char *folder, int *bell,
                           struct gang_error *error);

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/registry.h"
 #include "formats/distributed_shell/flags.h"
 #include "formats/format.h"
 #include "formats/hadoop_values.h"
@@ -15,8 +16,7 @@ const struct gang_option gang_job_options[] = {
     {"--workers", "-n", "N", "the number of workers", "replicas"},
     {"--min-workers", NULL, "N", "go on after losses, down to this many; see docs/horovod.md",
      "min_replicas"},
-    {"--on", NULL, "ENGINE", "where to run: local (the default), spark, yarn or kubernetes",
-     "engine"},
+    {"--on", NULL, "ENGINE", "where to run, by default the first of:" GANG_ENGINE_NAMES, "engine"},
     {"--name", NULL, "NAME", "the run's name; the script's by default", "name"},
     {"--cpus", NULL, "N", "CPUs for each task that is not a service", "cpus"},
     {"--memory", NULL, "SIZE", "memory for each of those, such as 4g", "memory"},

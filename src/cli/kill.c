@@ -8,7 +8,7 @@
 #include "cli/command.h"
 #include "cli/find.h"
 #include "coordinator/server/control.h"
-#include "remote/replica.h"
+#include "engine/remote_run.h"
 
 enum {
     END_DEADLINE_MS = 90000,
@@ -26,11 +26,10 @@ static bool await_end(struct gang_run *run, int64_t limit_ms)
 
 static int send_kill(struct gang_run *run, bool at_once, struct gang_error *error)
 {
-    GANG_AUTO_CLIENT struct gang_client client = {.fd = -1};
     if (run->is_replica)
-        return gang_replica_sync(
-            &client, run->folder,
-            (struct gang_sync){.waits = true, .kills = true, at_once, .bell = -1}, error);
+        return gang_remote_follow(
+            NULL, run->folder,
+            (struct gang_follow_wish){.waits = true, .kills = true, at_once, .caller = -1}, error);
     /* A coordinator that cannot be reached may be just starting, or just ending. */
     return gang_control_kill(run->folder, at_once, error) < 0 && !await_end(run, SETTLE_MS)
                ? gang_control_kill(run->folder, at_once, error)

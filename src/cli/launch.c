@@ -4,16 +4,15 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/background.h"
-#include "cli/engines.h"
 #include "cli/find.h"
 #include "cli/follow.h"
 #include "cli/job_options.h"
 #include "cli/resume.h"
 #include "coordinator/server/server.h"
+#include "engine/bridge.h"
 #include "host/other_launcher.h"
 #include "host/spawn.h"
 #include "journal/mirror.h"
-#include "remote/client.h"
 #include "report/verdict.h"
 #include "spec/sweep.h"
 
@@ -67,12 +66,12 @@ static void trap_signals(void)
 static pid_t hand_over(struct gang_server_setup *setup, struct gang_error *error)
 {
     gang_close_at(&setup->record->journal);
-    if (setup->engine->submit(setup->engine, setup->job, setup->record, setup->payload, error) < 0)
+    const struct gang_remote_operations *remote = setup->engine->type->remote;
+    if (remote->submit(setup->engine, setup->job, setup->record, setup->payload, error) < 0)
         return -1;
-    GANG_AUTO_CLIENT struct gang_client client = {gang_take_fd(&setup->engine->fd)};
-    return setup->detached
-               ? 0
-               : gang_cli_keep_fresh(&client, setup->record->folder, &coordinator_socket, error);
+    if (setup->detached)
+        return 0;
+    return gang_cli_keep_fresh(setup->engine, setup->record->folder, &coordinator_socket, error);
 }
 
 static void watch_internal(void *owner, const struct gang_run *run, const json_t *event)
@@ -198,16 +197,22 @@ static int launch(struct gang_job *job, const struct gang_resume *resume,
     struct passed passed = {.internal = internal};
     if (read_passed(arguments, &passed, error) < 0)
         return -1;
+    if (gang_option_value(arguments, "--needs-readers") &&
+        gang_job_engine(job)->traits.lacks_readers)
+        return gang_fail(
+            error,
+            "--on: the %s engine ships only the launcher, and no reader to count with; use another",
+            job->engine);
     gang_spawn_raise_file_limit();
     gang_launcher_detect(job->setting);
     struct gang_server_setup setup = {
         .job = job,
-        .engine = passed.engine >= 0 ? gang_bridge_engine_create(passed.engine, -1)
-                                     : gang_engine_create(job, error),
+        .engine = passed.engine >= 0 ? gang_bridge_create(&gang_callers_engine, passed.engine, -1)
+                                     : gang_job_engine(job)->create(error),
         .payload = passed.payload,
         .detached = gang_option_value(arguments, "--detach") != NULL,
     };
-    if (setup.engine && setup.engine->operations->fit(setup.engine, job, error) == 0) {
+    if (setup.engine && setup.engine->type->fit(setup.engine, job, error) == 0) {
         json_auto_t *description = gang_job_describe(job);
         gang_job_say_warnings(job);
         setup.record = gang_record_create(description, error);
@@ -216,7 +221,7 @@ static int launch(struct gang_job *job, const struct gang_resume *resume,
         setup.record && (!resume || gang_resume_copy_values(job, resume, setup.record, error) == 0);
     pid_t coordinator = -1;
     if (ready)
-        coordinator = setup.engine->submit
+        coordinator = setup.engine->type->remote
                           ? hand_over(&setup, error)
                           : gang_background_coordinate(&setup, &coordinator_socket, error);
     gang_engine_destroy(setup.engine); /* the coordinator has its own copy */
@@ -271,5 +276,6 @@ const struct gang_option gang_launch_options[] = {
     {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */
     {"--tape-fd", .value = "FD"},     /* gets the record too; see journal/replication_log.h */
+    {"--needs-readers"},              /* its command is `gangline count` */
     {0},
 };

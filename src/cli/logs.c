@@ -6,7 +6,6 @@
 #include "cli/find.h"
 #include "cli/follow.h"
 #include "host/spawn.h"
-#include "remote/client.h"
 #include "report/verdict.h"
 
 #include <string.h>
@@ -49,9 +48,8 @@ static int logs(const struct gang_arguments *arguments, struct gang_error *error
         return -1;
 
     gang_spawn_raise_file_limit();
-    GANG_AUTO_CLIENT struct gang_client client = {.fd = -1};
     follow.needs_bell = follow.to_the_end && run->is_replica;
-    if (follow.needs_bell && gang_cli_keep_fresh(&client, run->folder, &follow.bell, error) < 0)
+    if (follow.needs_bell && gang_cli_keep_fresh(NULL, run->folder, &follow.bell, error) < 0)
         return -1;
     int failure = gang_follow(&follow);
     if (!failure && follow.to_the_end && !run->over)

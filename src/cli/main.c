@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "engine/type.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -10,11 +11,10 @@
 #include <string.h>
 
 static const struct gang_subcommand *const subcommands[] = {
-    &gang_cli_run,   &gang_cli_plan,       &gang_cli_sweep,      &gang_cli_results,
-    &gang_cli_ls,    &gang_cli_status,     &gang_cli_logs,       &gang_cli_kill,
-    &gang_cli_rm,    &gang_cli_doctor,     &gang_cli_ui,         &gang_cli_tune,
-    &gang_cli_probe, &gang_cli_count,      &gang_cli_fs,         &gang_cli_pack,
-    &gang_cli_agent, &gang_cli_coordinate, &gang_cli_kubernetes, &gang_cli_horovodrun,
+    &gang_cli_run,    &gang_cli_plan,  &gang_cli_sweep,      &gang_cli_results,    &gang_cli_ls,
+    &gang_cli_status, &gang_cli_logs,  &gang_cli_kill,       &gang_cli_rm,         &gang_cli_doctor,
+    &gang_cli_ui,     &gang_cli_tune,  &gang_cli_probe,      &gang_cli_count,      &gang_cli_fs,
+    &gang_cli_pack,   &gang_cli_agent, &gang_cli_coordinate, &gang_cli_horovodrun,
 };
 
 static void print_usage(FILE *out)
@@ -28,6 +28,7 @@ static void print_usage(FILE *out)
     fprintf(out, "\n`gangline COMMAND --help` tells more, and `gangline --version` the version.\n");
 }
 
+/* `argv` starts after the name, which is argv[-1]. */
 static int run_subcommand(const char *name, int argc, char **argv, struct gang_error *error)
 {
     struct gang_guess guess = {.word = name};
@@ -41,6 +42,9 @@ static int run_subcommand(const char *name, int argc, char **argv, struct gang_e
             return subcommand->run ? gang_subcommand_run(subcommand, argc, argv, error)
                                    : gang_cli_delegate(name, argc, argv, error);
     }
+    const struct gang_engine_type *engine = gang_engine_find(name);
+    if (engine && engine->run_program)
+        return engine->run_program(argc + 1, argv - 1, error);
     if (guess.best)
         return gang_fail(error, "there is no command \"%s\"; did you mean \"%s\"?", name,
                          guess.best);
@@ -56,7 +60,7 @@ static int dispatch(int argc, char **argv, struct gang_error *error)
         return GANG_EXIT_ERROR;
     }
     if (gang_text_is(argv[1], "help") && argc > 2)
-        return run_subcommand(argv[2], 1, (char *[]){(char[]){"--help"}}, error);
+        return run_subcommand(argv[2], 1, (char *[]){argv[2], (char[]){"--help"}, NULL} + 1, error);
     if (gang_text_is(argv[1], "--help") || gang_text_is(argv[1], "-h") ||
         gang_text_is(argv[1], "help"))
         print_usage(stdout);

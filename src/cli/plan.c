@@ -3,9 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/engines.h"
 #include "cli/job_options.h"
-#include "engine/kubernetes/engine.h"
+#include "engine/engine.h"
 #include "formats/distributed_shell/flags.h"
 #include "formats/tony/tony.h"
 #include "report/table.h"
@@ -62,39 +61,63 @@ static void print_plan(const struct gang_job *job)
         printf("warning: %s\n", gang_json_text_at(job->warnings, i));
 }
 
-static int plan(const struct gang_arguments *arguments, struct gang_error *error)
+/* Gives the engine, or NULL. A job may be planned on one machine and run on another, so what fails
+ * here is only a warning. */
+static struct gang_engine *try_fit(struct gang_job *job, struct gang_error *error)
 {
-    struct gang_job *job = gang_job_to_plan(arguments, error);
-    if (!job)
-        return -1;
-    /* A job may be planned on one machine and run on another. */
-    struct gang_engine *engine = gang_engine_create(job, error);
+    struct gang_engine *engine = gang_job_engine(job)->create(error);
     if (engine)
         engine->only_planning = true;
-    if (!engine || engine->operations->fit(engine, job, error) < 0)
+    if (!engine || engine->type->fit(engine, job, error) < 0)
         gang_job_warn(job, "it would not start here: %s", error->text);
-    bool wants_manifests = gang_option_value(arguments, "--manifests") != NULL;
-    json_auto_t *manifests = wants_manifests && gang_text_is(job->engine, "kubernetes")
-                                 ? gang_kubernetes_manifests(engine)
-                                 : NULL;
-    gang_engine_destroy(engine);
-    if (wants_manifests && !gang_text_is(job->engine, "kubernetes"))
-        gang_fail(error, "--manifests: goes with --on kubernetes");
+    return engine;
+}
 
-    if (manifests) {
-        gang_job_say_warnings(job);
-        gang_print_json(manifests);
-    } else if (wants_manifests) {
-        gang_job_destroy(job);
+static int refuse_manifests(struct gang_error *error)
+{
+    struct gang_list names = {0};
+    for (const struct gang_engine_type *const *type = gang_engines; *type; type++)
+        if ((*type)->manifests)
+            gang_list_add(&names, "%s", (*type)->name);
+    return gang_fail(error, "--manifests: goes with --on %s", gang_list_text(&names));
+}
+
+static int print_manifests(struct gang_job *job, struct gang_error *error)
+{
+    if (!gang_job_engine(job)->manifests)
+        return refuse_manifests(error);
+    GANG_AUTO_ENGINE struct gang_engine *engine = try_fit(job, error);
+    json_auto_t *manifests = engine ? engine->type->manifests(engine) : NULL;
+    if (!manifests)
         return -1;
-    } else if (gang_option_value(arguments, "--json")) {
+    gang_job_say_warnings(job);
+    gang_print_json(manifests);
+    return 0;
+}
+
+static int show(struct gang_job *job, const struct gang_arguments *arguments,
+                struct gang_error *error)
+{
+    if (gang_option_value(arguments, "--manifests"))
+        return print_manifests(job, error);
+    gang_engine_destroy(try_fit(job, error));
+    if (gang_option_value(arguments, "--json")) {
         json_auto_t *description = gang_job_describe(job);
         gang_print_json(description);
     } else {
         print_plan(job);
     }
-    gang_job_destroy(job);
     return 0;
+}
+
+static int plan(const struct gang_arguments *arguments, struct gang_error *error)
+{
+    struct gang_job *job = gang_job_to_plan(arguments, error);
+    if (!job)
+        return -1;
+    int result = show(job, arguments, error);
+    gang_job_destroy(job);
+    return result;
 }
 
 const struct gang_subcommand gang_cli_plan = {

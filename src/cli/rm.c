@@ -5,9 +5,9 @@
 #include "cli/command.h"
 #include "cli/find.h"
 #include "cli/kill.h"
+#include "engine/remote_run.h"
 #include "journal/folder.h"
 #include "journal/mirror.h"
-#include "remote/replica.h"
 
 #include <limits.h>
 
@@ -30,7 +30,7 @@ static int remove_run(const char *name, bool force, struct gang_error *error)
         return -1; /* removing a replica's original ends its run too, or says that it could not */
     if (run && gang_mirror_await(run, error) < 0)
         gang_folder_remove(run->folder); /* the mirror has left it */
-    if (gang_folder_is_replica(folder) && gang_replica_remove_original(folder, error) < 0) {
+    if (gang_folder_is_replica(folder) && gang_remote_remove(folder, error) < 0) {
         if (!force)
             return gang_fail(
                 error,

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "cli/job_options.h"
 #include "cli/launch.h"
+#include "engine/remote_run.h"
 #include "journal/folder.h"
-#include "remote/replica.h"
 #include "report/table.h"
 #include "tune/knobs.h"
 #include "tune/protect.h"
@@ -29,7 +29,7 @@ static void remove_record(const json_t *status)
 {
     const char *folder = gang_json_text(status, "folder");
     struct gang_error error;
-    if (gang_folder_is_replica(folder) && gang_replica_remove_original(folder, &error) < 0)
+    if (gang_folder_is_replica(folder) && gang_remote_remove(folder, &error) < 0)
         gang_say("warning: run %s is left: %s", gang_json_text(status, "id"), error.text);
     else
         gang_folder_remove(folder);

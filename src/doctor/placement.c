@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "engine/type.h"
 
 static const double set_up_seconds =
     120; /* that a script may take to load its data, before it calls its peers */
@@ -12,24 +13,32 @@ static const json_t *setting_of(const struct gang_run_stats *stats)
     return json_object_get(stats->run->job, "setting");
 }
 
+static const struct gang_engine_wording *wording_of(const struct gang_run_stats *stats)
+{
+    static const struct gang_engine_wording usual = {"Gangline", "gangline", "-n"};
+    const struct gang_engine_type *engine =
+        gang_engine_find(gang_json_text(stats->run->job, "engine"));
+    return engine && engine->wording ? engine->wording : &usual;
+}
+
 void gang_rule_nested_launcher(const struct gang_run_stats *stats, json_t *findings)
 {
     const json_t *setting = setting_of(stats);
     int copies = gang_json_int_or(setting, "copies", 1);
     if (copies < 2)
         return;
-    bool is_spark = gang_text_is(gang_json_text(stats->run->job, "engine"), "spark");
+    const struct gang_engine_wording *wording = wording_of(stats);
     const char *launcher = gang_json_text(setting, "launcher");
     json_t *finding = gang_finding_add(
         findings, "nested-launcher", true,
         "%s %s started under %s, so there are %d copies of the whole job, which share no work",
-        is_spark ? "Spark's driver" : "Gangline", *launcher ? "was" : "seems to have been",
+        wording->client, *launcher ? "was" : "seems to have been",
         *launcher ? launcher : "mpirun or srun", copies);
     gang_finding_cite(finding, "%s", gang_json_text(setting, "sign"));
-    gang_finding_fix(
-        finding, "start %s once, with nothing in front of it, and ask for ranks with %s%s",
-        is_spark ? "spark-submit" : "gangline", is_spark ? "workers= or num_proc=" : "-n",
-        *launcher ? "" : "; or, if they are meant to be several, name them apart");
+    gang_finding_fix(finding,
+                     "start %s once, with nothing in front of it, and ask for ranks with %s%s",
+                     wording->command, wording->ranks_option,
+                     *launcher ? "" : "; or, if they are meant to be several, name them apart");
 }
 
 /* The one host of all the tasks, or of all of a sweep's slots; else NULL. */

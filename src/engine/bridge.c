@@ -13,7 +13,7 @@
  *              note       text
  *
  * A slot's shape is its role's, in the job. The socket closes when the run is over. */
-#include "engine/engine.h"
+#include "engine/bridge.h"
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -22,6 +22,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "spec/settings.h"
 #include "spec/sweep.h"
 #include "staging/manifest.h"
 
@@ -70,15 +71,15 @@ static int pump(struct bridge *bridge, int fd, struct gang_error *error)
     return 0;
 }
 
-static int bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
+int gang_bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
 {
     struct bridge *bridge = (struct bridge *)engine;
     json_t *staging = gang_staging_manifest(job, error);
     if (!staging)
         return -1;
     queue(bridge, json_pack("{ss so sO* sO sb so}", "type", "fit", "job", gang_job_describe(job),
-                            "settings", json_object_get(job->sections, job->engine), "places",
-                            job->places, "planning", engine->only_planning, "staging", staging));
+                            "settings", gang_job_settings(job), "places", job->places, "planning",
+                            engine->only_planning, "staging", staging));
     int64_t timeout = GANG_MAX(job->timeouts.start, LEAST_FIT_MS);
     int64_t deadline = gang_now_ms() + timeout;
     const char *line;
@@ -172,14 +173,17 @@ static void bridge_destroy(struct gang_engine *engine)
     free(bridge);
 }
 
-struct gang_engine *gang_bridge_engine_create(int fd, int to_pipe)
+const struct gang_slot_operations gang_bridge_slots = {bridge_open, bridge_start, bridge_stop};
+
+const struct gang_engine_type gang_callers_engine = {
+    .fit = gang_bridge_fit,
+    .slots = &gang_bridge_slots,
+};
+
+struct gang_engine *gang_bridge_create(const struct gang_engine_type *type, int fd, int to_pipe)
 {
-    static const struct gang_engine_operations operations = {
-        bridge_fit, bridge_open, bridge_start, bridge_stop, bridge_destroy,
-    };
     struct bridge *bridge = gang_allocate(1, sizeof *bridge);
-    bridge->base.operations = &operations;
-    bridge->base.fd = fd;
+    bridge->base = (struct gang_engine){type, bridge_destroy, fd};
     bridge->to_pipe = to_pipe;
     return &bridge->base;
 }

@@ -3,5 +3,5 @@
 void gang_engine_destroy(struct gang_engine *engine)
 {
     if (engine)
-        engine->operations->destroy(engine);
+        engine->destroy(engine);
 }

@@ -1,8 +1,9 @@
 /* The engine contract. An engine only grants slots: it says what can fit, starts the agent in a
  * slot of a given shape, stops it, and reports how it ended. Ranks, ports, environments, restarts
- * and logs are written once, above it. */
+ * and logs are written once, above it. docs/engines.md shows how to add one. */
 #pragma once
 
+#include "engine/type.h"
 #include "journal/record.h"
 #include "spec/job.h"
 #include "wire/session.h"
@@ -14,6 +15,7 @@ struct gang_slot {
     const struct gang_key *secret; /* to be read, in hexadecimal, from descriptor 3 */
 };
 
+/* How an engine reports to the coordinator. */
 struct gang_engine_listener {
     /* Nothing that ran in the slot is left. `reason` is "" for an agent that ended in good order.
      */
@@ -26,48 +28,64 @@ struct gang_engine_listener {
     void (*note)(void *owner, const char *text);
 };
 
-struct gang_engine;
+/* The first member of every engine's own struct. */
+struct gang_engine {
+    /* Whoever makes the engine sets these three. */
+    const struct gang_engine_type *type;
+    void (*destroy)(struct gang_engine *engine); /* in any process that has a copy */
+    int fd; /* a descriptor that the coordinator must inherit, or -1 */
 
-/* `fit` and `destroy` may be called in any process. The others are called on the coordinator's
- * loop, and do not call the listener from within. */
-struct gang_engine_operations {
-    /* Refuses a job that could never start here, and warns of what in it will have no effect.
-     * It offers a sweep its slots. */
-    int (*fit)(struct gang_engine *engine, struct gang_job *job, struct gang_error *error);
+    const char *why_terminated; /* what SIGTERM to the coordinator means, if not a kill */
+    bool only_planning; /* nothing follows `fit`, which must then start nothing on a cluster */
+
+    /* The coordinator sets these before it calls `open`. */
+    const char *run_folder;
+    const struct gang_engine_listener *listener;
+    void *owner;
+};
+
+/* The coordinator calls these on its event loop. They must not block, or call the listener from
+ * within. */
+struct gang_slot_operations {
     void (*open)(struct gang_engine *engine, const struct gang_job *job);
     int (*start)(struct gang_engine *engine, const struct gang_slot *slot,
                  struct gang_error *error);
     /* Ends the slot by force, or withdraws the request for it. `ended` follows. */
     void (*stop)(struct gang_engine *engine, int slot);
-    void (*destroy)(struct gang_engine *engine);
 };
 
-/* The start of every engine's own struct. */
-struct gang_engine {
-    const struct gang_engine_operations *operations;
-    bool on_this_host;  /* so all stays on loopback, and a broken connection means a dead peer */
-    int fd;             /* one that the coordinator must inherit, or -1 */
-    bool only_planning; /* nothing follows `fit`, which must then start nothing on a cluster */
-    /* Where the coordinator runs on the cluster, only this follows `fit`. It makes the record a
-     * replica, and leaves `fd` a client that can follow it, or -1. `payload` may be -1. */
+struct gang_follower;
+
+/* For an engine whose coordinator runs on the cluster, where the run's record then is. These are
+ * called on the user's machine, and may block. A `run` is as gang_replica_load_run gives it. */
+struct gang_remote_operations {
+    /* Follows `fit`, which has set job->engine_id and job->cluster. It ships what
+     * gang_submission_prepare gives. `payload` is a file that tasks may fetch, or -1. */
     int (*submit)(struct gang_engine *engine, const struct gang_job *job,
                   const struct gang_record *record, int payload, struct gang_error *error);
-    const char *why_terminated; /* what SIGTERM to the coordinator means, if not a kill */
-    const char *run_folder;     /* from `open` on, as are the rest */
-    const struct gang_engine_listener *listener;
-    void *owner;
+
+    /* Whether a name has the form of the cluster's own ids for runs. */
+    bool (*is_id)(const char *name);
+
+    /* A new {place, runs}: the job->cluster of the runs with such an id, and their own ids, oldest
+     * first. It fails if there is none. */
+    json_t *(*find)(struct gang_engine *engine, const char *id, struct gang_error *error);
+
+    /* Plays the run's replication log into its replica, and kills the run when the follower asks
+     * for that; see remote/follower.h. */
+    int (*follow)(struct gang_engine *engine, struct gang_follower *follower,
+                  struct gang_error *error);
+
+    /* Removes the run from the cluster, with its record. */
+    int (*remove)(struct gang_engine *engine, const json_t *run, struct gang_error *error);
 };
 
+/* It takes NULL too. */
 void gang_engine_destroy(struct gang_engine *engine);
 
-/* Slots are processes on this machine. */
-struct gang_engine *gang_local_engine_create(void);
+static inline void gang_engine_destroy_at(struct gang_engine **engine)
+{
+    gang_engine_destroy(*engine);
+}
 
-/* An engine in another process, which speaks the contract as JSON lines on the socket `fd`; or,
- * unless `to_pipe` is -1, from the pipe `fd` and to that one, which must be read promptly. */
-struct gang_engine *gang_bridge_engine_create(int fd, int to_pipe);
-
-struct gang_engine *gang_yarn_engine_create(struct gang_error *error);
-
-/* Starts the Spark engine, which is in Python, and gives a bridge to it. */
-struct gang_engine *gang_spark_engine_create(struct gang_error *error);
+#define GANG_AUTO_ENGINE __attribute__((cleanup(gang_engine_destroy_at)))

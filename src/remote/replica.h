@@ -1,5 +1,6 @@
-/* A run whose record is on the cluster. Its folder here is a replica, which is
- * brought up to date from the run's replication log when someone looks, and has two more files:
+/* A replica: the local folder of a run whose record is on the cluster. It is brought up to date
+ * from the run's replication log when someone looks, and has two more files than other runs'
+ * folders:
  *
  *     remote   where the run is; whoever updates the replica locks it
  *     played   how far the replication log has been played
@@ -7,28 +8,37 @@
  * Once the run is over, the replica is like any other run's folder. */
 #pragma once
 
-#include "remote/client.h"
+#include "base/error.h"
 
-/* Writes `remote` from {engine, id, run, place, made_ms, start_ms}, and returns it locked. */
-int gang_replica_mark(const char *folder, const json_t *facts, struct gang_error *error);
+#include <jansson.h>
+#include <stdbool.h>
 
-/* Makes a replica of each run that an application has recorded, and that is not here; or fails if
- * it has none. It gives the id of one, for the caller to free. */
-char *gang_replica_adopt(const char *engine, const char *application, struct gang_error *error);
+#define GANG_PLAYED_FILE "played"
 
-struct gang_sync {
-    bool waits; /* for the run's end */
-    bool kills, at_once;
+/* Writes `remote`, and returns its descriptor, locked. `run` has these keys:
+ *
+ *     engine     the one that keeps the record
+ *     id, place  job->engine_id and job->cluster
+ *     run        Gangline's own id
+ *     made_ms, start_ms   when it was submitted, and timeouts.start; only on the submitter's
+ * machine
+ */
+int gang_replica_mark(const char *folder, const json_t *run, struct gang_error *error);
 
-    /* A socket, or -1. It is rung when there is news. SIGINT as a byte on it kills the run; any
-     * other, or its closing, ends the syncing. */
-    int bell;
+/* A new object with those keys. */
+json_t *gang_replica_load_run(const char *folder);
+
+/* Opens `remote` for the caller to lock. */
+int gang_replica_open_lock(const char *folder, struct gang_error *error);
+
+/* How far the log has been played: a part's number, and an offset in that part. */
+struct gang_log_position {
+    int part;
+    int64_t offset;
 };
 
-/* Each takes a client that is closed, and starts it if it needs it; or one that is open.
- * Unless it waits, it leaves alone a replica that someone else is updating. */
-int gang_replica_sync(struct gang_client *client, const char *folder, struct gang_sync sync,
-                      struct gang_error *error);
+struct gang_log_position gang_replica_load_position(const char *folder);
+int gang_replica_store_position(const char *folder, struct gang_log_position position,
+                                struct gang_error *error);
 
-/* Removes the record from the cluster. */
-int gang_replica_remove_original(const char *folder, struct gang_error *error);
+bool gang_replica_is_over(const char *folder);

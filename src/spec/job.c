@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "spec/sweep.h"
 
 #include <signal.h>
@@ -49,7 +50,7 @@ static void program_destroy(struct gang_program *program)
 struct gang_job *gang_job_create(void)
 {
     struct gang_job *job = gang_allocate(1, sizeof *job);
-    gang_set_text(&job->engine, "local");
+    gang_set_text(&job->engine, gang_engines[0]->name);
     job->program = program_create();
     job->timeouts = (struct gang_timeouts){.start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS};
     job->files = json_array();

@@ -5,6 +5,9 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/registry.h"
+#include "engine/type.h"
+#include "spec/settings.h"
 
 #include <ctype.h>
 #include <stddef.h>
@@ -14,7 +17,7 @@ enum {
     MOST_GPUS = 64
 };
 
-static gang_field_reader read_name, read_engine, read_roles, read_section;
+static gang_field_reader read_name, read_engine, read_roles;
 
 #define ROLE(member) offsetof(struct gang_role, member)
 const struct gang_field gang_role_fields[] = {
@@ -56,9 +59,6 @@ const struct gang_field gang_job_fields[] = {
     {"placement", gang_read_choice, JOB(placement), .choices = gang_placement_names},
     {"timeouts", gang_read_inner, JOB(timeouts), .inner = gang_timeout_fields},
     {"engine", read_engine, JOB(engine)},
-    {"spark", read_section, JOB(sections)},
-    {"yarn", read_section, JOB(sections)},
-    {"kubernetes", read_section, JOB(sections)},
     {0},
 };
 
@@ -77,24 +77,12 @@ static int read_name(struct gang_cursor *cursor, const struct gang_field *field,
 static int read_engine(struct gang_cursor *cursor, const struct gang_field *field,
                        const struct gang_node *node, void *target)
 {
-    static const char *const names[] = {"local", "spark", "yarn", "kubernetes", NULL};
+#define NAME(name) #name,
+    static const char *const names[] = {GANG_ENGINES(NAME) NULL};
     int index;
     if (gang_read_choice(cursor, &(struct gang_field){.choices = names}, node, &index) < 0)
         return -1;
     gang_set_text(target, names[index]);
-    return 0;
-}
-
-static int read_section(struct gang_cursor *cursor, const struct gang_field *field,
-                        const struct gang_node *node, void *target)
-{
-    if (node->kind != GANG_NODE_MAP)
-        return gang_cursor_fail(cursor, node, "takes that engine's settings; write {key: value}");
-    json_t *section = gang_node_to_json(node, false);
-    const struct gang_node *template = gang_node_get(node, "template");
-    if (template)
-        json_object_set_new(section, "template", gang_node_to_json(template, true));
-    json_object_set_new(*(json_t **)target, field->key, section);
     return 0;
 }
 
@@ -149,6 +137,21 @@ static int check_top_level(const struct gang_cursor *cursor, const struct gang_n
     return 0;
 }
 
+/* The top level has the job's own keys, and a section for each engine that has settings. */
+static int read_top_level(struct gang_cursor *cursor, const struct gang_node *root)
+{
+    size_t count = GANG_COUNT(gang_job_fields) - 1, room = count + 1;
+    for (const struct gang_engine_type *const *engine = gang_engines; *engine; engine++)
+        room++;
+    GANG_AUTO_FREE struct gang_field *fields = gang_allocate(room, sizeof *fields);
+    memcpy(fields, gang_job_fields, count * sizeof *fields);
+    for (const struct gang_engine_type *const *engine = gang_engines; *engine; engine++)
+        if ((*engine)->settings)
+            fields[count++] = (struct gang_field){(*engine)->name, gang_read_section,
+                                                  .inner = (*engine)->settings};
+    return gang_read_inner(cursor, &(struct gang_field){.inner = fields}, root, cursor->job);
+}
+
 const char *gang_job_file_find_default(void)
 {
     static const char *const names[] = {"gangline.yaml", "gangline.yml"};
@@ -179,8 +182,7 @@ int gang_job_read_documents(struct gang_cursor *top, const struct gang_node *doc
                                 "a second document; a file holds one job");
     if (check_top_level(top, documents->items[0]) < 0)
         return -1;
-    return gang_read_inner(top, &(struct gang_field){.inner = gang_job_fields}, documents->items[0],
-                           top->job);
+    return read_top_level(top, documents->items[0]);
 }
 
 int gang_job_read_call(struct gang_job *job, const char *caller, int fd, struct gang_error *error)

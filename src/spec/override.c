@@ -3,7 +3,9 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "spec/job_file.h"
+#include "spec/settings.h"
 
 #include <string.h>
 
@@ -76,14 +78,13 @@ static void forget_place(struct gang_job *job, const struct gang_role *role, con
     json_object_del(job->places, path);
 }
 
-void gang_job_set_in_section(struct gang_job *job, const char *place, const char *engine,
-                             const char *key, const char *value)
+/* The first engine that has a setting of this name, or NULL. */
+static const struct gang_engine_type *find_engine_with(const char *key)
 {
-    json_auto_t *section = json_pack("{s{so}}", engine, key, gang_json_string(value));
-    GANG_AUTO_FREE char *path = gang_format("%s.%s", engine, key);
-    json_object_update_recursive(job->sections, section);
-    json_object_set_new(job->places, path, gang_json_string(place));
-    json_object_update_missing_new(job->places, json_pack("{so}", engine, gang_json_string(place)));
+    for (const struct gang_engine_type *const *engine = gang_engines; *engine; engine++)
+        if ((*engine)->settings && gang_field_find((*engine)->settings, key))
+            return *engine;
+    return NULL;
 }
 
 int gang_job_override(struct gang_job *job, const char *flag, const char *key, const char *value,
@@ -97,14 +98,6 @@ int gang_job_override(struct gang_job *job, const char *flag, const char *key, c
 
     if (gang_text_is(key, "env"))
         return override_variable(&cursor, &node);
-    if (gang_text_is(key, "queue")) {
-        gang_job_set_in_section(job, flag, "yarn", key, value);
-        return 0;
-    }
-    if (gang_text_is(key, "context") || gang_text_is(key, "namespace")) {
-        gang_job_set_in_section(job, flag, "kubernetes", key, value);
-        return 0;
-    }
     for (int i = 0; gang_text_is(key, "restarts") && i < job->role_count; i++)
         job->roles[i].retry = GANG_RETRY_ANY;
     if (gang_text_starts(key, "timeouts.")) {
@@ -120,7 +113,10 @@ int gang_job_override(struct gang_job *job, const char *flag, const char *key, c
     const struct gang_field *field = gang_field_find(gang_job_fields, key);
     if (field)
         return gang_field_read(&cursor, field, &node, job);
-    return override_roles(&cursor, gang_field_find(gang_role_fields, key), &node);
+    field = gang_field_find(gang_role_fields, key);
+    if (field)
+        return override_roles(&cursor, field, &node);
+    return gang_job_set_in_section(job, flag, find_engine_with(key)->name, key, value, error);
 }
 
 int gang_job_override_command(struct gang_job *job, char *const *words, int count,

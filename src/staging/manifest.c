@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "host/install.h"
 #include "staging/scripts.h"
 
@@ -129,8 +130,9 @@ static void give_way_to_artifacts(const json_t *staging)
 int gang_staging_check_reach(const struct gang_job *job, const char *path, struct gang_error *error)
 {
     return strstr(path, "://") && !gang_text_starts(path, "file:/") &&
-                   !gang_text_is(job->engine, "yarn")
-               ? gang_fail(error, "only YARN fetches %s; get it with `gangline fs get`", path)
+                   !gang_job_engine(job)->traits.fetches_urls
+               ? gang_fail(error, "the %s engine cannot fetch %s; get it with `gangline fs get`",
+                           job->engine, path)
                : 0;
 }
 

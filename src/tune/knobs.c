@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "host/cgroup.h"
 
 #include <math.h>
@@ -24,7 +25,7 @@ static int find_workers(const struct gang_job *job)
 static bool is_set(const struct gang_job *job, const char *variable)
 {
     return json_object_get(job->roles[find_workers(job)].program.env, variable) ||
-           (gang_text_is(job->engine, "local") && getenv(variable));
+           (gang_job_engine(job)->traits.is_local && getenv(variable));
 }
 
 static int count_local_cpus(void)
@@ -38,7 +39,7 @@ static int count_local_cpus(void)
 void gang_knobs_discover(const struct gang_job *job, struct gang_search *search)
 {
     const struct gang_role *workers = &job->roles[find_workers(job)];
-    bool is_local = gang_text_is(job->engine, "local");
+    bool is_local = gang_job_engine(job)->traits.is_local;
     int users = 0;
     for (int i = 0; i < job->role_count; i++)
         users += gang_role_is(&job->roles[i], GANG_OBSERVES) ? 0 : job->roles[i].replicas;

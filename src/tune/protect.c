@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "host/overlay.h"
 #include "spec/command.h"
 #include "staging/scripts.h"
@@ -18,40 +19,13 @@ enum {
 static const char store_schemes[] = "abfs abfss adl az cos dbfs ftp gcs gs hdfs hf maprfs o3fs obs "
                                     "ofs oss s3 s3a s3n sftp swebhdfs viewfs wasb wasbs webhdfs";
 
-/* Whether a volume's contents end with its pod. */
-static bool is_scratch(const json_t *volumes, const char *name)
-{
-    size_t i;
-    const json_t *volume;
-    json_array_foreach(volumes, i, volume)
-        if (gang_text_is(gang_json_text(volume, "name"), name))
-            return json_object_get(volume, "emptyDir") || json_object_get(volume, "ephemeral") ||
-                   json_object_size(volume) == 1; /* with no source, it is an emptyDir */
-    return false;
-}
-
-/* A container's own files end with it, so only what is mounted into it can be harmed. */
-static void mount_read_only(const json_t *template)
-{
-    static const char *const lists[] = {"spec.initContainers", "spec.containers"};
-    for (size_t list = 0; list < GANG_COUNT(lists); list++) {
-        size_t i, j;
-        json_t *container, *mount;
-        json_array_foreach(gang_json_at(template, lists[list]), i, container)
-            json_array_foreach(json_object_get(container, "volumeMounts"), j, mount)
-                if (!is_scratch(gang_json_at(template, "spec.volumes"),
-                                gang_json_text(mount, "name")))
-                    json_object_set(mount, "readOnly", json_true());
-    }
-}
-
 void gang_protect_files(struct gang_job *job)
 {
-    mount_read_only(gang_json_at(job->sections, "kubernetes.template"));
-    for (struct gang_role *role = job->roles; role < job->roles + job->role_count; role++) {
+    for (struct gang_role *role = job->roles; role < job->roles + job->role_count; role++)
         json_object_set_new(role->program.env, GANG_DISCARD_WRITES_VARIABLE, json_string("1"));
-        mount_read_only(role->template);
-    }
+    const struct gang_engine_type *engine = gang_job_engine(job);
+    if (engine->protect_files)
+        engine->protect_files(job);
 }
 
 /* The message has only the scheme, since the rest of a URL may hold a secret. */

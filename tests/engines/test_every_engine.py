@@ -86,7 +86,7 @@ def test_a_healthy_run_has_no_finding(gl):
     assert len({task["host"] for task in report["tasks"]}) == (1 if ENGINE == "local" else 2)
 
 
-def test_the_cluster_is_surveyed(gl):
+def test_the_cluster_is_checked(gl):
     report = gl.json("doctor", "--on", ENGINE, "--image", "test/python:1")
     hosts = sorted(host["host"] for host in report["hosts"])
     assert hosts == ([os.uname().nodename] if ENGINE == "local" else ["node1", "node2"])

@@ -165,7 +165,11 @@ def test_files_as_people_save_them(gl, saved):
         ("name: x\ncommand: [no-such-program]", 2, "no such program"),
         ("name: x\ncommand: no-such-program --flag", 2, "no such program"),
         ("command: [job.yaml]", 1, "not an executable file"),
-        ("command: 'true'\nfiles: [hdfs://name/a.py]", 2, "only YARN fetches hdfs://name/a.py"),
+        (
+            "command: 'true'\nfiles: [hdfs://name/a.py]",
+            2,
+            "local engine cannot fetch hdfs://name/a.py",
+        ),
         ("command: 'true'\nfiles: [missing/]", 2, 'there is no "missing/"'),
         ("command: 'true'\nroles:\n  worker: {replicas: 3, gpus: 1}", 3, "ask for 3 GPUs"),
     ],

@@ -74,7 +74,7 @@ def test_cpus_become_a_resource_profile(spark):
         ({"workers": 5}, "asks for 5 slots of 1 CPU, and this Spark application has 4"),
         ({"workers": 3, "cpus": 2}, "3 slots of 2 CPUs, and this Spark application has 2"),
         ({"cpus": 3}, "1 slot of 3 CPUs, and this Spark application has 0"),
-        ({"spark": {"mastr": "x"}}, 'no key "mastr"'),
+        ({"spark": {"mastr": "x"}}, 'unknown key "mastr"; did you mean "master"'),
     ],
 )
 def test_what_cannot_fit_is_refused(spark, options, message):

@@ -8,7 +8,6 @@ import os
 import re
 import shlex
 import site
-import socket
 import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -17,6 +16,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from gangline import _engines
 from gangline._client import executable
 from gangline._client.progress_bar import Progress
 from gangline._core import native, payload
@@ -58,18 +58,12 @@ class Job(contextlib.ExitStack):
                 f"gangline.{subcommand} runs a function; only a role in `roles` takes a command"
             )
         self._keys = {"name": default_name(function), **keys}
-        self._session = None if on is None or isinstance(on, str) else on
-        if self._session is not None and not any(
-            kind.__module__.startswith("pyspark.") for kind in type(on).__mro__
-        ):
-            raise TypeError(
-                f"on= takes an engine's name or a SparkSession, not {type(on).__name__}"
-            )
-        engine = "spark" if self._session is not None else on or keys.get("engine", "local")
-        self._engine = str(engine).lower()
-        self._is_elsewhere = self._engine != "local" or "python" in keys  # in another Python
+        self._on = on
+        self._engine = _engines.name_of(on or str(keys.get("engine", _engines.DEFAULT)))
+        self._is_local = _engines.is_local(self._engine)
+        self._is_elsewhere = not self._is_local or "python" in keys  # in another Python
         self._subcommand = subcommand
-        self._arguments = [subcommand, *([f"--on={engine}"] if on is not None else [])]
+        self._arguments = [subcommand, *([f"--on={self._engine}"] if on is not None else [])]
         self._descriptors: list[int] = []
         for key in _FLAGS:
             self.set_flag(key, self._keys.pop(key, None))
@@ -104,22 +98,10 @@ class Job(contextlib.ExitStack):
 
     def _module_path(self) -> list[str]:
         """A packed environment on this machine gets the user's folders, and not our libraries."""
-        if self._engine != "local":
+        if not self._is_local:
             return []
         ours = (sys.prefix, sys.base_prefix) if self._is_elsewhere else ()
         return [folder for folder in sys.path if not folder.startswith(ours)]
-
-    def _serve_spark(self, imports: set[str]) -> socket.socket:
-        from gangline._engines.spark import engine as spark_engine
-        from gangline._engines.spark import hdfs_record
-
-        session = spark_engine.find_session(self._session)
-        if hdfs_record.is_thrown_away(session):
-            os.environ.setdefault("GANGLINE_HOME", str(Path("gangline-home").absolute()))
-            self.enter_context(hdfs_record.keeping(session, self.pass_file("tape")))
-        line = self.enter_context(spark_engine.serving(session, imports))
-        self._pass("engine", line.fileno())
-        return line
 
     def _ship_modules(self, imports: set[str]) -> None:
         from gangline._client import staging
@@ -145,9 +127,13 @@ class Job(contextlib.ExitStack):
         writer.write(call, what, path=self._module_path(), **contents)
         variables = {}
         theirs = []  # which must close here once the executable has them
-        if self._engine == "spark":
-            theirs.append(self._serve_spark(writer.imports))
-        elif self._engine != "local":
+        engine = _engines.serve_in_caller(
+            self._engine, self._on, writer.imports, self, lambda: self.pass_file("tape")
+        )
+        if engine:
+            self._pass("engine", engine.fileno())
+            theirs.append(engine)
+        elif not self._is_local:
             self._ship_modules(writer.imports)
         else:
             variables["GANGLINE_PAYLOAD"] = f"/proc/{os.getpid()}/fd/{writer.file.fileno()}"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import dis
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from gangline import _engines
 from gangline._core import native, outcome, payload, task, user_modules
 
 _LONGEST_TRACEBACK = 20_000
@@ -36,7 +36,7 @@ def _digest_imports(modules: user_modules.Loaded, foreseen: dict[str, str]) -> d
     """The user's files that the trial has imported, and that the sweep's identity does not cover:
     those that its code does not name, and those that were edited meanwhile. On a cluster a trial
     has only the copies that were shipped."""
-    if os.environ.get("GANGLINE_ENGINE") != "local":
+    if not _engines.task_is_local():
         return {}
     digests = {file: user_modules.digest_file(Path(file)) for file in modules.files().values()}
     unforeseen = {

@@ -18,12 +18,11 @@ enum {
 __attribute__((noreturn)) static void become_client(const struct gang_arguments *arguments,
                                                     const char *spec)
 {
-    const char *engine = gang_option_value(arguments, "--on");
     char *bin = gang_install_bin();
     char *launcher = gang_format("%s/../../bin/gangline", bin);
     const char **words = gang_allocate(2 * (size_t)arguments->given_count + 16, sizeof *words);
-    const char *const first[] = {launcher,       "run",   "--json",
-                                 "--name=count", "--env", GANG_COUNT_VARIABLE};
+    const char *const first[] = {launcher,          "run",   "--json",           "--name=count",
+                                 "--needs-readers", "--env", GANG_COUNT_VARIABLE};
     const char **next = mempcpy(words, first, sizeof first);
     for (int i = 0; i < arguments->given_count; i++) {
         if (arguments->given[i].option->key) {
@@ -31,10 +30,8 @@ __attribute__((noreturn)) static void become_client(const struct gang_arguments 
             *next++ = arguments->given[i].value;
         }
     }
-    /* A cluster's engine puts its own copy on the PATH. */
-    const char *const last[] = {"--",
-                                engine && strcasecmp(engine, "local") != 0 ? "gangline" : launcher,
-                                "count", "--as-rank"};
+    /* In a slot, on any engine, this path is the agent's own executable. */
+    const char *const last[] = {"--", "/proc/self/exe", "count", "--as-rank"};
     memcpy(next, last, sizeof last);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     setenv(GANG_COUNT_VARIABLE, spec, 1);
@@ -60,9 +57,6 @@ int gang_count_in_job(const struct gang_arguments *arguments, const char *spec, 
                       struct gang_error *error)
 {
     int ends[2], status = 0;
-    if (strcasecmp(gang_option_value(arguments, "--on") ?: "", "kubernetes") == 0)
-        return gang_fail(error, "--on: a pod gets only the launcher, and no reader to count with; "
-                                "use local, spark or yarn");
     if (strlen(spec) > LONGEST_VARIABLE)
         return gang_fail(error,
                          "there are too many paths for a job; give a folder, or quote the pattern");

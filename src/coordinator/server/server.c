@@ -51,11 +51,11 @@ static void start_slot(struct server *server, const struct gang_action *action)
         json_pack("[ss sso so]", "agent", "--coordinator", server->endpoints, "--slot",
                   json_sprintf("%d", action->slot), "--lost",
                   json_sprintf("%lldms", (long long)server->setup->job->timeouts.lost));
-    if (server->engine->on_this_host)
+    if (server->engine->type->traits.is_local)
         json_array_append_new(arguments, json_string("--local"));
     const struct gang_slot slot = {action->slot, action->role, arguments, &server->secret};
     struct gang_error error;
-    if (server->engine->operations->start(server->engine, &slot, &error) == 0)
+    if (server->engine->type->slots->start(server->engine, &slot, &error) == 0)
         gang_slots_expect(server->slots, action->slot);
     else
         tell_core(server, (struct gang_event){GANG_EVENT_SLOT_ENDED, .slot = action->slot,
@@ -81,7 +81,7 @@ static void perform(struct server *server, const struct gang_action *action)
         break;
     case GANG_ACTION_STOP_SLOT:
         gang_slots_forget(server->slots, action->slot);
-        server->engine->operations->stop(server->engine, action->slot);
+        server->engine->type->slots->stop(server->engine, action->slot);
         break;
     case GANG_ACTION_SEND:
         gang_slots_send(server->slots, action->slot, action->body);
@@ -197,7 +197,7 @@ static void on_caller(void *owner, struct gang_channel *channel, const struct ga
 static char *list_endpoints(const struct server *server)
 {
     int port = gang_port_number(server->port);
-    json_auto_t *addresses = server->engine->on_this_host ? NULL : gang_host_addresses();
+    json_auto_t *addresses = server->engine->type->traits.is_local ? NULL : gang_host_addresses();
     GANG_AUTO_BUFFER struct gang_buffer list = {0};
     for (size_t i = 0; i < json_array_size(addresses); i++) {
         const char *address = gang_json_text(json_array_get(addresses, i), "address");
@@ -209,7 +209,7 @@ static char *list_endpoints(const struct server *server)
 static int open_port(struct server *server, struct gang_error *error)
 {
     static const struct gang_channel_handler callers = {.message = on_caller};
-    server->port = gang_port_open(server->engine->on_this_host ? GANG_LOOPBACK : NULL, 0,
+    server->port = gang_port_open(server->engine->type->traits.is_local ? GANG_LOOPBACK : NULL, 0,
                                   &server->secret, &callers, server, error);
     if (!server->port)
         return -1;
@@ -242,7 +242,7 @@ static void serve(struct server *server)
         gang_core_take_over(server->core, setup->past);
     server->slots = gang_slots_create(
         &(struct gang_slots_setup){setup->record->folder, setup->payload, setup->job->timeouts.lost,
-                                   !server->engine->on_this_host, &agents, server});
+                                   !server->engine->type->traits.is_local, &agents, server});
     server->deadline = gang_timer_create(on_deadline, server);
     server->traps[0] = gang_trap_create(SIGTERM, on_signal, server);
     server->traps[1] = gang_trap_create(SIGINT, on_signal, server);
@@ -251,7 +251,7 @@ static void serve(struct server *server)
     server->engine->run_folder = setup->record->folder;
     server->engine->listener = &reports;
     server->engine->owner = server;
-    server->engine->operations->open(server->engine, setup->job);
+    server->engine->type->slots->open(server->engine, setup->job);
 
     ring_client(server);
     dispatch(server, (struct gang_event){.kind = GANG_EVENT_BEGIN});

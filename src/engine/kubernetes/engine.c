@@ -1,12 +1,15 @@
-#include "engine/kubernetes/engine.h"
-
+/* The Kubernetes engine. It has two sides. On the user's machine, client/ makes the run's objects
+ * with kubectl, and follows the run. In the cluster, pod/ runs the coordinator and grants it slots.
+ */
 #include "base/json.h"
 #include "base/memory.h"
+#include "engine/kubernetes/client/follow.h"
 #include "engine/kubernetes/client/kubectl.h"
+#include "engine/kubernetes/client/runs.h"
+#include "engine/kubernetes/client/settings.h"
 #include "engine/kubernetes/client/submit.h"
+#include "engine/kubernetes/pod/programs.h"
 #include "spec/sweep.h"
-
-#include <string.h>
 
 enum {
     SWEEP_SLOTS = 8 /* a user may not list the nodes; slots that find no room do no harm */
@@ -20,14 +23,32 @@ struct kubernetes {
 
 /* A dry run shows what RBAC, admission and quotas make of the pods. */
 static int try_pods(const struct gang_manifest *manifest, const json_t *cluster,
-                    struct gang_error *error)
+                    enum gang_refusal *refusal, struct gang_error *error)
 {
     bool has_template = manifest->template != NULL;
     for (int i = 0; i < manifest->job->role_count; i++)
         has_template = has_template || manifest->job->roles[i].template;
-    int result = gang_kubectl_create(cluster, gang_manifest_samples(manifest),
-                                     has_template ? GANG_TRY_STRICTLY : GANG_TRY, NULL, error);
-    return result < 0 && manifest->waits && strstr(error->text, "exceeded quota") ? 0 : result;
+    if (gang_kubectl_try(cluster, gang_manifest_samples(manifest), has_template, refusal, error) ==
+        0)
+        return 0;
+    return manifest->waits && *refusal == GANG_REFUSED_FOR_QUOTA ? 0 : -1;
+}
+
+/* Finds the security settings that the namespace admits: plain ones, if it will. */
+static int find_admissible_pods(struct gang_manifest *manifest, const json_t *cluster,
+                                struct gang_error *error)
+{
+    enum gang_refusal refusal;
+    manifest->is_strict = false;
+    if (try_pods(manifest, cluster, &refusal, error) == 0)
+        return 0;
+    if (refusal == GANG_REFUSED_SECCOMP)
+        manifest->shuns_seccomp = true;
+    else if (refusal == GANG_REFUSED_BY_POLICY)
+        manifest->is_strict = true;
+    else
+        return -1;
+    return try_pods(manifest, cluster, &refusal, error);
 }
 
 static int fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
@@ -43,14 +64,7 @@ static int fit(struct gang_engine *engine, struct gang_job *job, struct gang_err
     json_auto_t *cluster = gang_kubectl_resolve(asked, error);
     if (!cluster)
         return -1;
-    manifest->is_strict = false;
-    int result = try_pods(manifest, cluster, error);
-    if (result < 0 && (strstr(error->text, "forbidden") || strstr(error->text, "denied"))) {
-        manifest->shuns_seccomp = strstr(error->text, "seccomp may not be set") != NULL;
-        manifest->is_strict = !manifest->shuns_seccomp;
-        result = try_pods(manifest, cluster, error);
-    }
-    if (result < 0)
+    if (find_admissible_pods(manifest, cluster, error) < 0)
         return gang_fail_in(error, "Kubernetes would not take the job");
     json_object_update_new(cluster,
                            json_pack("{ss sb}", "id", manifest->id, "waits", manifest->waits));
@@ -66,27 +80,65 @@ static int submit(struct gang_engine *engine, const struct gang_job *job,
     return gang_kubernetes_submit(&((struct kubernetes *)engine)->manifest, record, payload, error);
 }
 
+static json_t *find(struct gang_engine *engine, const char *id, struct gang_error *error)
+{
+    return gang_kubernetes_find(id, error);
+}
+
+static int follow(struct gang_engine *engine, struct gang_follower *follower,
+                  struct gang_error *error)
+{
+    return gang_kubernetes_follow(follower, error);
+}
+
+static int remove_run(struct gang_engine *engine, const json_t *run, struct gang_error *error)
+{
+    return gang_kubernetes_remove(json_object_get(run, "place"), error);
+}
+
+static json_t *list_manifests(struct gang_engine *engine)
+{
+    struct kubernetes *kubernetes = (struct kubernetes *)engine;
+    struct gang_error ignored;
+    if (!kubernetes->has_manifest)
+        return NULL;
+    /* Making the supplies counts the executable's parts, which the pods then mount. */
+    json_decref(gang_manifest_supplies(&kubernetes->manifest, NULL, &ignored));
+    return gang_manifest_list(&kubernetes->manifest);
+}
+
 static void destroy(struct gang_engine *engine)
 {
     gang_manifest_release(&((struct kubernetes *)engine)->manifest);
     free(engine);
 }
 
-struct gang_engine *gang_kubernetes_engine_create(void)
+extern const struct gang_engine_type gang_kubernetes_engine;
+
+static struct gang_engine *create(struct gang_error *error)
 {
-    static const struct gang_engine_operations operations = {.fit = fit, .destroy = destroy};
     struct kubernetes *kubernetes = gang_allocate(1, sizeof *kubernetes);
-    kubernetes->base = (struct gang_engine){&operations, .fd = -1, .submit = submit};
+    kubernetes->base = (struct gang_engine){&gang_kubernetes_engine, destroy, .fd = -1};
     return &kubernetes->base;
 }
 
-json_t *gang_kubernetes_manifests(struct gang_engine *engine)
-{
-    struct kubernetes *kubernetes = (struct kubernetes *)engine;
-    struct gang_error ignored;
-    if (!kubernetes->has_manifest)
-        return NULL;
-    json_decref(
-        gang_manifest_supplies(&kubernetes->manifest, NULL, &ignored)); /* to count the parts */
-    return gang_manifest_list(&kubernetes->manifest);
-}
+static const struct gang_remote_operations remote = {
+    .submit = submit,
+    .is_id = gang_kubernetes_is_id,
+    .find = find,
+    .follow = follow,
+    .remove = remove_run,
+};
+
+const struct gang_engine_type gang_kubernetes_engine = {
+    .name = "kubernetes",
+    .traits = {.runs_pods = true, .hides_capacity = true, .lacks_readers = true},
+    .settings = gang_kubernetes_settings,
+    .create = create,
+    .fit = fit,
+    .slots = &gang_provider_slots,
+    .remote = &remote,
+    .manifests = list_manifests,
+    .protect_files = gang_kubernetes_protect_files,
+    .run_program = gang_pod_run_program,
+};

@@ -143,12 +143,21 @@ static void local_destroy(struct gang_engine *engine)
     free(local);
 }
 
-struct gang_engine *gang_local_engine_create(void)
+extern const struct gang_engine_type gang_local_engine;
+
+static struct gang_engine *local_create(struct gang_error *error)
 {
-    static const struct gang_engine_operations operations = {
-        local_fit, local_open, local_start, local_stop, local_destroy,
-    };
     struct local_engine *local = gang_allocate(1, sizeof *local);
-    local->base = (struct gang_engine){.operations = &operations, .on_this_host = true, .fd = -1};
+    local->base = (struct gang_engine){&gang_local_engine, local_destroy, .fd = -1};
     return &local->base;
 }
+
+static const struct gang_slot_operations slots = {local_open, local_start, local_stop};
+
+const struct gang_engine_type gang_local_engine = {
+    .name = "local",
+    .traits = {.is_local = true},
+    .create = local_create,
+    .fit = local_fit,
+    .slots = &slots,
+};

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/hadoop_values.h"
 #include "spec/override.h"
+#include "spec/settings.h"
 
 #include <string.h>
 
@@ -73,9 +74,9 @@ static int set_resource(struct gang_job *job, const char *flag, const char *pair
         if (!strstr(flag, "master"))
             return gang_job_override(job, flag, names[i].ours, size ? size : value, error);
         if (size)
-            gang_job_set_in_section(job, flag, "yarn", "master_memory", size);
-        else
-            gang_job_warn(job, "%s: %s has no effect", flag, pair);
+            return gang_job_set_in_section(job, flag, "yarn", "master_memory", size, error);
+
+        gang_job_warn(job, "%s: %s has no effect", flag, pair);
         return 0;
     }
     return gang_fail(
@@ -119,10 +120,10 @@ static int apply_one(struct gang_job *job, const struct gang_given *given, struc
         return gang_fail(
             error, "-timeout is the distributed shell's, in milliseconds; ours is --run-timeout");
     if (gang_text_is(name, "master_memory"))
-        gang_job_set_in_section(job, given->spelling, "yarn", "master_memory", size);
-    else if (gang_text_is(name, "node_label_expression"))
-        gang_job_set_in_section(job, given->spelling, "yarn", "label", given->value);
-    else if (!given->option->key && !gang_text_starts(name, "shell_"))
+        return gang_job_set_in_section(job, given->spelling, "yarn", "master_memory", size, error);
+    if (gang_text_is(name, "node_label_expression"))
+        return gang_job_set_in_section(job, given->spelling, "yarn", "label", given->value, error);
+    if (!given->option->key && !gang_text_starts(name, "shell_"))
         gang_job_warn(job, "%s: has no effect", given->spelling);
     return 0;
 }

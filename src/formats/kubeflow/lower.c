@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/type.h"
 #include "formats/kubeflow/element.h"
 #include "spec/command.h"
 
@@ -57,7 +58,7 @@ static void warn_of_kept_placeholders(struct gang_job *job, const struct gang_ro
 /* YARN has one size for a container, which it both makes room for and enforces. */
 static void warn_of_request(struct gang_job *job, const struct gang_role *role)
 {
-    if (role->memory_is_request && gang_text_is(job->engine, "yarn"))
+    if (role->memory_is_request && gang_job_engine(job)->traits.enforces_memory)
         gang_job_warn(job,
                       "%s: YARN kills a container that outgrows its size, which is this request; "
                       "for a larger one, set limits.memory",
@@ -86,12 +87,12 @@ void gang_kubeflow_lower(struct gang_job *job, const json_t *pod_only)
         warn_of_kept_placeholders(job, role);
         warn_of_request(job, role);
     }
-    if (gang_text_is(job->engine, "kubernetes")) {
+    if (gang_job_engine(job)->traits.runs_pods) {
         job->runs_from_image = true;
         return;
     }
     for (size_t i = 0; i < json_array_size(pod_only); i++)
         warn_of_no_meaning(job, gang_json_text_at(pod_only, i));
-    if (gang_text_is(job->engine, "yarn"))
+    if (gang_job_engine(job)->traits.has_own_labels)
         drop_node_selectors(job);
 }

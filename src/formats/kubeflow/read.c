@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/kubeflow/pod_template.h"
 #include "spec/override.h"
+#include "spec/settings.h"
 
 #include <limits.h>
 #include <string.h>
@@ -264,9 +265,10 @@ static int read_metadata(const struct gang_element *metadata)
     while (length && text[length - 1] == '-')
         length--;
     job->name = length ? gang_format("%.*s", (int)length, text) : NULL;
-    if (*gang_element_text(&space))
+    if (*gang_element_text(&space) &&
         gang_job_set_in_section(job, gang_element_place(&space), "kubernetes", "namespace",
-                                gang_element_text(&space));
+                                gang_element_text(&space), metadata->cursor.error) < 0)
+        return -1;
 
     for (const char *const *key = GANG_WORDS("labels", "annotations"); *key; key++) {
         struct gang_element given = gang_element_get(metadata, *key);

@@ -7,6 +7,7 @@
 #include "formats/tony/keys.h"
 #include "spec/job_file.h"
 #include "spec/override.h"
+#include "spec/settings.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -163,10 +164,13 @@ static int read_roles(struct gang_tony_keys *keys, bool has_docker)
     return 0;
 }
 
-static void set_yarn(struct gang_job *job, const char *name, struct gang_tony_key key)
+/* Takes one of TonY's keys as a setting of YARN's. */
+static int set_yarn(struct gang_tony_keys *keys, const char *theirs, const char *ours)
 {
-    if (key.value)
-        gang_job_set_in_section(job, key.place, "yarn", name, key.value);
+    struct gang_tony_key key = gang_tony_take(keys, "%s", theirs);
+    if (!key.value)
+        return 0;
+    return gang_job_set_in_section(keys->job, key.place, "yarn", ours, key.value, keys->error);
 }
 
 static int set_job_key(struct gang_tony_keys *keys, const char *theirs, const char *ours)
@@ -187,7 +191,8 @@ static int set_timeout(struct gang_tony_keys *keys, const char *theirs, const ch
 
 static int read_docker(struct gang_tony_keys *keys)
 {
-    set_yarn(keys->job, "mounts", gang_tony_take(keys, "docker.containers.mount"));
+    if (set_yarn(keys, "docker.containers.mount", "mounts") < 0)
+        return -1;
     if (set_job_key(keys, "application.docker.image", "image") < 0)
         return -1;
     return set_job_key(keys, "docker.containers.image", "image");
@@ -216,10 +221,11 @@ static int read_framework(struct gang_tony_keys *keys, const char **framework)
 static int read_application(struct gang_tony_keys *keys, bool has_docker)
 {
     struct gang_job *job = keys->job;
-    set_yarn(job, "queue", gang_tony_take(keys, "yarn.queue"));
-    set_yarn(job, "label", gang_tony_take(keys, "application.node-label"));
-    set_yarn(job, "filesystems", gang_tony_take(keys, "other.namenodes"));
-    set_yarn(job, "master_memory", gang_tony_take(keys, "am.memory"));
+    if (set_yarn(keys, "yarn.queue", "queue") < 0 ||
+        set_yarn(keys, "application.node-label", "label") < 0 ||
+        set_yarn(keys, "other.namenodes", "filesystems") < 0 ||
+        set_yarn(keys, "am.memory", "master_memory") < 0)
+        return -1;
     set_command(job, &job->program, "command", gang_tony_take(keys, "containers.command"));
     if (has_docker && read_docker(keys) < 0)
         return -1;

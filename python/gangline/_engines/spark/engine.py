@@ -70,8 +70,8 @@ class Engine:
 
     def _fit(self, order: dict[str, Any], warnings: list[str]) -> int:
         self._job, self._places = order["job"], order["places"]
-        given = {key.lower(): value for key, value in order.get("settings", {}).items()}
-        warnings += settings.check(self._job, given, self._place, self.session is not None)
+        given = order.get("settings", {})
+        warnings += settings.list_ignored(self._job, given, self._place, self.session is not None)
         users = staging.pack(self._find_users_files(order["staging"]["files"]))
         if self.session is None and not importlib.util.find_spec("pyspark"):
             raise Error(

@@ -6,9 +6,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gangline._core.errors import Error
-
-_KEYS = {"master": str, "remote": str, "conf": dict, "gpu_resource": str}
 _SECRET = re.compile("(?i)secret|password|token|key|credential")
 
 
@@ -16,19 +13,15 @@ def is_connect(session: Any) -> bool:
     return any(".connect." in kind.__module__ for kind in type(session).__mro__)
 
 
-def check(
+def list_ignored(
     job: dict[str, Any], settings: dict[str, Any], place: Callable[..., str], has_session: bool
 ) -> list[str]:
     """Return a warning for each key that will have no effect."""
-    section = place("spark")
-    warnings: list[str] = []
-    for key, value in settings.items():
-        if key not in _KEYS:
-            raise Error(f'{section}: there is no key "{key}"; there are {", ".join(_KEYS)}')
-        if not isinstance(value, _KEYS[key]):
-            raise Error(f"{section}: {key} takes {'a mapping' if key == 'conf' else 'one text'}")
-        if has_session and key != "gpu_resource":
-            warnings.append(f"{section}: {key} is ignored, since there is a session already")
+    warnings = [
+        f"{place(f'spark.{key}')}: ignored, since there is a session already"
+        for key in settings
+        if has_session and key != "gpu_resource"
+    ]
     unused: list[str] = []
     for name, role in job["roles"].items():
         unused += [place(key, name) for key in ("image", "labels") if role[key]]

@@ -7,6 +7,8 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from gangline import _engines
+
 _SHARED = (
     "nfs",
     "fuse",
@@ -23,7 +25,7 @@ _SHARED = (
 
 
 def is_on_a_cluster() -> bool:
-    return os.environ.get("GANGLINE_ENGINE", "local") != "local"
+    return not _engines.task_is_local()
 
 
 def _is_own(path: Path) -> bool:
@@ -32,7 +34,7 @@ def _is_own(path: Path) -> bool:
         reversed([one for one in mounts if path.is_relative_to(one[0])]),
         key=lambda one: len(one[0]),
     )
-    if os.environ["GANGLINE_ENGINE"] == "kubernetes":  # any other mount is a volume of the user's
+    if _engines.task_is_in_pod():  # any other mount is a volume of the user's
         return point == "/" or point.startswith("/gangline/")
     return not kind.startswith(_SHARED)
 

@@ -57,8 +57,29 @@ static const struct {
      "check the network, and the server that `kubectl config view --minify` shows"},
 };
 
-/* The first line that is not the tool's own logging. A list of failures is mostly one, repeated. */
-static int explain(int said, struct gang_error *error)
+/* kubectl reports a failure only as text, so this is where its wording becomes a code. */
+static enum gang_refusal classify(const char *line)
+{
+    static const struct {
+        const char *phrase;
+        enum gang_refusal refusal;
+    } refusals[] = {
+        {"exceeded quota", GANG_REFUSED_FOR_QUOTA},
+        {"seccomp may not be set", GANG_REFUSED_SECCOMP},
+        {"has been modified", GANG_REFUSED_IN_CONFLICT},
+        {"current-context must exist", GANG_REFUSED_NO_CONTEXT},
+        {"forbidden", GANG_REFUSED_BY_POLICY},
+        {"denied", GANG_REFUSED_BY_POLICY},
+    };
+    for (size_t i = 0; i < GANG_COUNT(refusals); i++)
+        if (strstr(line, refusals[i].phrase))
+            return refusals[i].refusal;
+    return GANG_REFUSED_OTHERWISE;
+}
+
+/* Makes an error of the first line that is not kubectl's own logging. A list of failures is mostly
+ * one, repeated. */
+static int explain(int said, enum gang_refusal *refusal, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
     lseek(said, 0, SEEK_SET);
@@ -79,6 +100,7 @@ static int explain(int said, struct gang_error *error)
     const char *item = line[strlen(line) - GANG_MIN(strlen(line), 2)] == ':'
                            ? gang_buffer_take_line(&text, NULL)
                            : NULL;
+    *refusal = classify(item ? item : line);
     for (size_t i = 0; i < GANG_COUNT(fixes); i++)
         if (strstr(line, fixes[i].phrase))
             return gang_fail_as(error, fixes[i].code, "%.800s; %s", line, fixes[i].fix);
@@ -126,9 +148,10 @@ static bool read_all(int fd, struct gang_buffer *out, int timeout_ms)
     }
 }
 
-int gang_kubectl_run(const json_t *cluster, json_t *words, const json_t *input,
-                     struct gang_buffer *out, struct gang_error *error)
+static int run(const json_t *cluster, json_t *words, const json_t *input, struct gang_buffer *out,
+               enum gang_refusal *refusal, struct gang_error *error)
 {
+    *refusal = GANG_REFUSED_OTHERWISE;
     json_auto_t *owned = words;
     bool is_long = gang_text_is(gang_json_text_at(owned, 1), "events") ||
                    gang_text_is(gang_json_text_at(owned, 1), "jobs.batch,pods");
@@ -159,14 +182,22 @@ int gang_kubectl_run(const json_t *cluster, json_t *words, const json_t *input,
             "waited %s for the API server %s; check the network, and that `kubectl get pods` works",
             gang_duration_label(timeout_ms / 1000 * 1000LL).text,
             gang_json_text(cluster, "server"));
-    return status == 0 ? 0 : explain(said, error);
+    return status == 0 ? 0 : explain(said, refusal, error);
 }
 
-json_t *gang_kubectl_get(const json_t *cluster, json_t *words, struct gang_error *error)
+int gang_kubectl_run(const json_t *cluster, json_t *words, const json_t *input,
+                     struct gang_buffer *out, struct gang_error *error)
+{
+    enum gang_refusal ignored;
+    return run(cluster, words, input, out, &ignored, error);
+}
+
+static json_t *get(const json_t *cluster, json_t *words, enum gang_refusal *refusal,
+                   struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer out = {0};
     json_array_append_new(words, json_string("--output=json"));
-    if (gang_kubectl_run(cluster, words, NULL, &out, error) < 0)
+    if (run(cluster, words, NULL, &out, refusal, error) < 0)
         return NULL;
     json_t *answer = out.size ? json_loadb(out.data, out.size, 0, NULL) : json_object();
     if (!answer)
@@ -174,15 +205,20 @@ json_t *gang_kubectl_get(const json_t *cluster, json_t *words, struct gang_error
     return answer;
 }
 
-static int create_once(const json_t *cluster, json_t *objects, enum gang_creation how, json_t *made,
-                       struct gang_error *error)
+json_t *gang_kubectl_get(const json_t *cluster, json_t *words, struct gang_error *error)
+{
+    enum gang_refusal ignored;
+    return get(cluster, words, &ignored, error);
+}
+
+static int create_once(const json_t *cluster, json_t *flags, json_t *objects, json_t *made,
+                       enum gang_refusal *refusal, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer out = {0};
     json_t *words =
-        json_pack("[ss ss s*]", "create", "--filename=-", "--output=jsonpath={.metadata}{\"\\n\"}",
-                  how == GANG_TRY_STRICTLY ? "--validate=true" : "--validate=false",
-                  how == GANG_CREATE ? NULL : "--dry-run=server");
-    int result = gang_kubectl_run(cluster, words, objects, &out, error);
+        json_pack("[sss]", "create", "--filename=-", "--output=jsonpath={.metadata}{\"\\n\"}");
+    json_array_extend(words, flags);
+    int result = run(cluster, words, objects, &out, refusal, error);
     for (const char *line; (line = gang_buffer_take_line(&out, NULL));) {
         json_auto_t *metadata = json_loads(line, 0, NULL);
         json_object_set(made, gang_json_text(metadata, "name"), metadata);
@@ -190,16 +226,16 @@ static int create_once(const json_t *cluster, json_t *objects, enum gang_creatio
     return result;
 }
 
-/* Two that are charged to one quota at the same moment conflict. */
-int gang_kubectl_create(const json_t *cluster, json_t *objects, enum gang_creation how,
-                        json_t *made, struct gang_error *error)
+/* Two objects that are charged to one quota at the same moment conflict, so it tries again. */
+static int create(const json_t *cluster, json_t *flags, json_t *objects, json_t *made,
+                  enum gang_refusal *refusal, struct gang_error *error)
 {
     json_auto_t *left = objects;
     for (int tries = 1;; tries++) {
         json_auto_t *done = json_object();
-        int result = create_once(cluster, left, how, done, error);
+        int result = create_once(cluster, flags, left, done, refusal, error);
         json_object_update(made, done);
-        if (result == 0 || tries == CONFLICT_TRIES || !strstr(error->text, "has been modified"))
+        if (result == 0 || tries == CONFLICT_TRIES || *refusal != GANG_REFUSED_IN_CONFLICT)
             return result;
         for (size_t i = json_array_size(left); i-- > 0;)
             if (json_object_get(done, gang_json_text_of(json_array_get(left, i), "metadata.name")))
@@ -207,11 +243,28 @@ int gang_kubectl_create(const json_t *cluster, json_t *objects, enum gang_creati
     }
 }
 
+int gang_kubectl_create(const json_t *cluster, json_t *objects, json_t *made,
+                        struct gang_error *error)
+{
+    enum gang_refusal ignored;
+    json_auto_t *flags = json_pack("[s]", "--validate=false");
+    return create(cluster, flags, objects, made, &ignored, error);
+}
+
+int gang_kubectl_try(const json_t *cluster, json_t *objects, bool is_strict,
+                     enum gang_refusal *refusal, struct gang_error *error)
+{
+    json_auto_t *flags =
+        json_pack("[ss]", "--dry-run=server", is_strict ? "--validate=true" : "--validate=false");
+    return create(cluster, flags, objects, NULL, refusal, error);
+}
+
 json_t *gang_kubectl_resolve(const json_t *cluster, struct gang_error *error)
 {
+    enum gang_refusal refusal;
     json_auto_t *config =
-        gang_kubectl_get(cluster, json_pack("[sss]", "config", "view", "--minify"), error);
-    if (!config && !strstr(error->text, "current-context must exist")) /* as in a pod */
+        get(cluster, json_pack("[sss]", "config", "view", "--minify"), &refusal, error);
+    if (!config && refusal != GANG_REFUSED_NO_CONTEXT)
         return NULL;
     const json_t *context = json_array_get(json_object_get(config, "contexts"), 0);
     GANG_AUTO_BUFFER struct gang_buffer own = {0};
@@ -246,7 +299,7 @@ json_t *gang_exec_open(struct gang_exec *exec, const json_t *cluster, const char
         gang_fail_errno(error, "cannot start kubectl");
         return NULL;
     }
-    exec->client.fd = ends[0];
+    exec->stream.fd = ends[0];
     setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){STREAM_MS / 1000},
                sizeof(struct timeval));
     exec->pid =
@@ -257,21 +310,21 @@ json_t *gang_exec_open(struct gang_exec *exec, const json_t *cluster, const char
 
 json_t *gang_exec_receive(struct gang_exec *exec, int other, struct gang_error *error)
 {
-    json_t *message = gang_client_receive(&exec->client, other, error);
+    json_t *message = gang_json_stream_receive(&exec->stream, other, error);
     if (!message && lseek(exec->said, 0, SEEK_END) > 0)
-        explain(exec->said, error);
+        explain(exec->said, &(enum gang_refusal){0}, error);
     return message;
 }
 
 void gang_exec_close(struct gang_exec *exec)
 {
     if (exec->pid > 0) { /* it may still have our last words to pass on */
-        shutdown(exec->client.fd, SHUT_WR);
-        read_all(exec->client.fd, &exec->client.in, GOODBYE_MS);
+        shutdown(exec->stream.fd, SHUT_WR);
+        read_all(exec->stream.fd, &exec->stream.in, GOODBYE_MS);
         kill(-exec->pid, SIGKILL);
         waitpid(exec->pid, NULL, 0);
     }
-    gang_client_close(&exec->client);
+    gang_json_stream_close(&exec->stream);
     gang_close_at(&exec->said);
     exec->pid = 0;
 }

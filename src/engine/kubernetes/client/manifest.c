@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/units.h"
+#include "spec/settings.h"
 #include "staging/manifest.h"
 
 #include <ctype.h>
@@ -13,22 +13,6 @@
 enum {
     LONGEST_STEM = 30, /* which leaves room for an id's letters, a role and an index in 63 */
     ID_LETTERS = 5,
-};
-
-static const struct {
-    const char *key;
-    json_type type;
-    const char *example;
-} settings[] = {
-    {"context", JSON_STRING, "a context's name"},
-    {"namespace", JSON_STRING, "a namespace's name"},
-    {"user", JSON_STRING, "a user id, such as 1000"},
-    {"wait", JSON_STRING, "true or false"},
-    {"template", JSON_OBJECT, "a pod's template, such as {spec: {volumes: [...]}}"},
-    {"coordinator_image", JSON_STRING, "an image's name"},
-    {"coordinator_labels", JSON_OBJECT, "a node's labels, such as {pool: system}"},
-    {"coordinator_resources", JSON_OBJECT,
-     "a container's resources, such as {limits: {memory: 1Gi}}"},
 };
 
 char *gang_manifest_name(const char *text, size_t longest)
@@ -45,55 +29,16 @@ char *gang_manifest_name(const char *text, size_t longest)
     return length ? name : memcpy(name, "job", sizeof "job");
 }
 
-static int refuse(const struct gang_job *job, const char *key, const char *format,
-                  const char *detail, struct gang_error *error)
+static void take_settings(struct gang_manifest *manifest, const json_t *settings)
 {
-    GANG_AUTO_FREE char *path = gang_format("kubernetes.%s", key);
-    if (gang_job_has_set(job, NULL, path))
-        return gang_fail(error, "%s: %s%s", gang_job_place(job, NULL, path), format, detail);
-    return gang_fail(error, "%s.%s: %s%s", gang_job_place(job, NULL, "kubernetes"), key, format,
-                     detail);
-}
-
-static bool read_setting(struct gang_manifest *manifest, const char *key, json_t *value)
-{
-    const char *text = json_string_value(value);
-    if (gang_text_is(key, "user"))
-        return gang_integer_parse(text, &manifest->user) && manifest->user > 0 &&
-               manifest->user <= INT32_MAX;
-    if (gang_text_is(key, "wait"))
-        return (manifest->waits = !strcasecmp(text, "true") || !strcasecmp(text, "yes")) ||
-               !strcasecmp(text, "false") || !strcasecmp(text, "no");
-    return !text || *text;
-}
-
-static int read_section(struct gang_manifest *manifest, json_t *section, struct gang_error *error)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach(section, key, value) {
-        struct gang_list known = {0};
-        size_t i = 0;
-        for (; i < GANG_COUNT(settings) && !gang_text_is(settings[i].key, key); i++)
-            gang_list_add(&known, "%s", settings[i].key);
-        if (i == GANG_COUNT(settings))
-            return refuse(manifest->job, key,
-                          "unknown key; the keys here are: ", gang_list_text(&known), error);
-        if (json_typeof(value) != settings[i].type || !read_setting(manifest, key, value))
-            return refuse(manifest->job, key, "takes ", settings[i].example, error);
-    }
-    manifest->context = json_string_value(json_object_get(section, "context"));
-    manifest->namespace = json_string_value(json_object_get(section, "namespace"));
-    manifest->coordinator_image = json_string_value(json_object_get(section, "coordinator_image"));
-    manifest->coordinator_labels = json_object_get(section, "coordinator_labels");
-    manifest->coordinator_resources = json_object_get(section, "coordinator_resources");
-    manifest->template = json_object_get(section, "template");
-    json_object_foreach(manifest->template, key, value)
-        if ((!gang_text_is(key, "spec") && !gang_text_is(key, "metadata")) ||
-            !json_is_object(value))
-            return refuse(manifest->job, "template", "takes the mappings spec and metadata, not ",
-                          key, error);
-    return 0;
+    manifest->context = json_string_value(json_object_get(settings, "context"));
+    manifest->namespace = json_string_value(json_object_get(settings, "namespace"));
+    manifest->user = gang_json_integer(settings, "user");
+    manifest->waits = gang_json_flag(settings, "wait");
+    manifest->template = json_object_get(settings, "template");
+    manifest->coordinator_image = json_string_value(json_object_get(settings, "coordinator_image"));
+    manifest->coordinator_labels = json_object_get(settings, "coordinator_labels");
+    manifest->coordinator_resources = json_object_get(settings, "coordinator_resources");
 }
 
 static int check_role(const struct gang_manifest *manifest, struct gang_job *job,
@@ -109,9 +54,10 @@ static int check_role(const struct gang_manifest *manifest, struct gang_job *job
             role->name);
     if (!role->template &&
         (json_object_get(container, "command") || json_object_get(container, "args")))
-        return refuse(job, "template",
-                      "its first container is the task's, and gets the job's command; ",
-                      "put a sidecar after it", error);
+        return gang_fail(error,
+                         "%s: its first container is the task's, and gets the job's command; put a "
+                         "sidecar after it",
+                         gang_job_place(job, NULL, "kubernetes.template"));
     const json_t *deadline =
         gang_json_at(role->template ?: manifest->template, "spec.activeDeadlineSeconds");
     int64_t limit = json_integer_value(deadline) * 1000;
@@ -134,8 +80,7 @@ int gang_manifest_read(struct gang_manifest *manifest, struct gang_job *job,
     *manifest =
         (struct gang_manifest){job, gang_manifest_name(job->name, LONGEST_STEM), .is_strict = true};
     manifest->id = gang_format("%s-%s", manifest->stem, suffix);
-    if (read_section(manifest, json_object_get(job->sections, "kubernetes"), error) < 0)
-        return -1;
+    take_settings(manifest, gang_job_settings(job));
 
     json_auto_t *staging = gang_staging_manifest(job, error);
     for (int role = 0; staging && role < job->role_count; role++)

@@ -7,9 +7,9 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/units.h"
-#include "engine/kubernetes/client/client.h"
 #include "engine/kubernetes/client/diagnose.h"
 #include "engine/kubernetes/client/kubectl.h"
+#include "engine/kubernetes/client/runs.h"
 #include "engine/kubernetes/layout.h"
 #include "remote/submission.h"
 #include "spec/serialize.h"
@@ -60,8 +60,8 @@ static int create_coordinator(struct submitter *submitter, const char *run,
 {
     json_auto_t *made = json_object();
     if (gang_kubectl_create(submitter->cluster,
-                            json_pack("[o]", gang_manifest_anchor(submitter->manifest, run)),
-                            GANG_CREATE, made, error) < 0)
+                            json_pack("[o]", gang_manifest_anchor(submitter->manifest, run)), made,
+                            error) < 0)
         return -1;
     submitter->anchor =
         gang_manifest_reference("ConfigMap", json_object_get(made, submitter->manifest->id));
@@ -76,7 +76,7 @@ static int create_coordinator(struct submitter *submitter, const char *run,
                                            gang_json_text_of(supply, "metadata.name")));
     json_t *job = gang_manifest_coordinator(submitter->manifest, submitter->anchor);
     json_array_append_new(objects, job);
-    if (gang_kubectl_create(submitter->cluster, json_incref(objects), GANG_CREATE, made, error) < 0)
+    if (gang_kubectl_create(submitter->cluster, json_incref(objects), made, error) < 0)
         return -1;
     submitter->coordinator = gang_manifest_reference(
         "Job", json_object_get(made, gang_json_text_of(job, "metadata.name")));
@@ -174,8 +174,7 @@ static int create_tasks(const struct submitter *submitter, const char *provider,
     for (int i = 0; i < job->role_count; i++)
         json_array_append_new(plain, gang_manifest_tasks(submitter->manifest, &job->roles[i], false,
                                                          provider, submitter->coordinator));
-    int result =
-        gang_kubectl_create(submitter->cluster, json_incref(plain), GANG_CREATE, made, error);
+    int result = gang_kubectl_create(submitter->cluster, json_incref(plain), made, error);
     if (result == 0 || error->code != GANG_ERROR_EXISTS)
         return result;
     for (int i = 0; i < job->role_count; i++)
@@ -184,12 +183,12 @@ static int create_tasks(const struct submitter *submitter, const char *provider,
             json_array_append_new(unique,
                                   gang_manifest_tasks(submitter->manifest, &job->roles[i], true,
                                                       provider, submitter->coordinator));
-    return gang_kubectl_create(submitter->cluster, json_incref(unique), GANG_CREATE, NULL, error);
+    return gang_kubectl_create(submitter->cluster, json_incref(unique), NULL, error);
 }
 
 static int fail_upload(struct submitter *submitter, struct gang_error *error)
 {
-    shutdown(submitter->exec.client.fd, SHUT_WR);
+    shutdown(submitter->exec.stream.fd, SHUT_WR);
     json_decref(gang_exec_receive(&submitter->exec, -1, error));
     return gang_fail_in(error, "cannot upload to the coordinator's pod");
 }
@@ -198,12 +197,12 @@ static int upload_file(struct submitter *submitter, const char *name, int fd,
                        struct gang_error *error)
 {
     off_t size = lseek(fd, 0, SEEK_END);
-    gang_client_send(&submitter->exec.client, json_pack("{ss ss sI}", "type", "file", "name", name,
-                                                        "length", (json_int_t)size));
+    gang_json_stream_send(&submitter->exec.stream, json_pack("{ss ss sI}", "type", "file", "name",
+                                                             name, "length", (json_int_t)size));
     for (off_t offset = 0; offset < size;) {
         if (check_interruption(error) < 0)
             return -1;
-        if (sendfile(submitter->exec.client.fd, fd, &offset,
+        if (sendfile(submitter->exec.stream.fd, fd, &offset,
                      (size_t)GANG_MIN(size - offset, UPLOAD_STEP)) <= 0 &&
             !interruption)
             return fail_upload(submitter, error);
@@ -236,10 +235,10 @@ static int upload(struct submitter *submitter, const struct gang_submission *sub
         return -1;
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
     gang_json_append(&text, plan);
-    gang_client_send(&submitter->exec.client,
-                     json_pack("{ss ss sI}", "type", "file", "name", GANG_POD_PLAN, "length",
-                               (json_int_t)text.size));
-    gang_file_write_all(submitter->exec.client.fd, text.data, text.size);
+    gang_json_stream_send(&submitter->exec.stream,
+                          json_pack("{ss ss sI}", "type", "file", "name", GANG_POD_PLAN, "length",
+                                    (json_int_t)text.size));
+    gang_file_write_all(submitter->exec.stream.fd, text.data, text.size);
     json_auto_t *answer = gang_exec_receive(&submitter->exec, -1, error);
     return answer ? 0 : gang_fail_in(error, "cannot upload to the coordinator's pod");
 }

@@ -1,13 +1,15 @@
 /* What runs in our pods, none of which has any right on the API server. Each function is a whole
  * program, and returns its exit status, or -1.
  *
- *     client <--kubectl exec--> relay --+--> provider and coordinator <-- task pod, in each task's
- * pod
+ *     client <--kubectl exec--> relay --+--> provider and coordinator <-- init, in each task's pod
  *                                       +--- replication log
  */
 #pragma once
 
 #include "engine/engine.h"
+
+/* Runs the one that the command line names; see `run_program` in engine/type.h. */
+int gang_pod_run_program(int argc, char **argv, struct gang_error *error);
 
 /* The coordinator's pod. It waits so long for the upload, and at the end prints the run's summary,
  * which Kubernetes keeps as the pod's log. */
@@ -17,9 +19,9 @@ int gang_pod_coordinate(int64_t timeout_ms, struct gang_error *error);
  * bytes; and after the plan says "stored". */
 int gang_pod_receive(struct gang_error *error);
 
-/* Sends the replication log from `offset`, as a client of remote/client.h does, and passes other
- * lines to and from the provider. It answers the end of the replication log with "over", and ends
- * when the client says "bye".
+/* Sends the replication log from `offset`, in "tape" messages of remote/json_stream.h, and passes
+ * other lines to and from the provider. It answers the end of the replication log with "over", and
+ * ends when the client says "bye".
  */
 int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error);
 
@@ -36,6 +38,8 @@ struct gang_pod_init_setup {
 int gang_pod_init(const struct gang_pod_init_setup *setup, struct gang_error *error);
 
 /* The engine in the coordinator's pod; see provider.c. It borrows the plan. */
-struct gang_engine *gang_provider_create(const json_t *plan, const struct gang_key *secret);
+extern const struct gang_slot_operations gang_provider_slots;
+struct gang_engine *gang_provider_create(const struct gang_engine_type *type, const json_t *plan,
+                                         const struct gang_key *secret);
 
 int gang_pod_read_secret(struct gang_key *secret, struct gang_error *error);

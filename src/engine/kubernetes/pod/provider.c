@@ -364,13 +364,15 @@ static void provider_destroy(struct gang_engine *engine)
     free(provider);
 }
 
-struct gang_engine *gang_provider_create(const json_t *plan, const struct gang_key *secret)
+const struct gang_slot_operations gang_provider_slots = {provider_open, provider_start,
+                                                         provider_stop};
+
+struct gang_engine *gang_provider_create(const struct gang_engine_type *type, const json_t *plan,
+                                         const struct gang_key *secret)
 {
-    static const struct gang_engine_operations operations = {NULL, provider_open, provider_start,
-                                                             provider_stop, provider_destroy};
     struct provider *provider = gang_allocate(1, sizeof *provider);
     *provider = (struct provider){
-        .base = {&operations, .fd = -1,
+        .base = {type, provider_destroy, .fd = -1,
                  .why_terminated = "its coordinator's pod was deleted or evicted"},
         .plan = plan,
         .secret = *secret,

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "engine/kubernetes/layout.h"
-#include "remote/client.h"
+#include "remote/json_stream.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum {
     READ_SIZE = 256 << 10
 };
 
-static int store(struct gang_client *client, const json_t *file, struct gang_error *error)
+static int store(struct gang_json_stream *client, const json_t *file, struct gang_error *error)
 {
     const char *name = gang_json_text(file, "name");
     GANG_AUTO_CLOSE int fd =
@@ -37,16 +37,16 @@ static int store(struct gang_client *client, const json_t *file, struct gang_err
 
 int gang_pod_receive(struct gang_error *error)
 {
-    GANG_AUTO_CLIENT struct gang_client client = {STDIN_FILENO};
+    GANG_AUTO_JSON_STREAM struct gang_json_stream client = {STDIN_FILENO};
     if (chdir(GANG_POD_SCRATCH) < 0)
         return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
-    gang_client_write(STDOUT_FILENO,
-                      json_pack("{ss ss?}", "type", "hello", "address", getenv("GANGLINE_ADDRESS")),
-                      NULL, 0);
+    gang_json_stream_write(
+        STDOUT_FILENO,
+        json_pack("{ss ss?}", "type", "hello", "address", getenv("GANGLINE_ADDRESS")), NULL, 0);
     while (access(GANG_POD_PLAN, F_OK) < 0) {
-        json_auto_t *file = gang_client_receive(&client, -1, error);
+        json_auto_t *file = gang_json_stream_receive(&client, -1, error);
         if (!file || store(&client, file, error) < 0)
             return -1;
     }
-    return gang_client_write(STDOUT_FILENO, json_pack("{ss}", "type", "stored"), NULL, 0);
+    return gang_json_stream_write(STDOUT_FILENO, json_pack("{ss}", "type", "stored"), NULL, 0);
 }

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "base/socket.h"
 #include "engine/kubernetes/layout.h"
-#include "remote/client.h"
+#include "remote/json_stream.h"
 #include "wire/blocking_channel.h"
 
 #include <fcntl.h>
@@ -26,7 +26,7 @@ enum {
 
 static int say(json_t *message, const void *bytes, size_t size)
 {
-    return gang_client_write(STDOUT_FILENO, message, bytes, size);
+    return gang_json_stream_write(STDOUT_FILENO, message, bytes, size);
 }
 
 struct relay {

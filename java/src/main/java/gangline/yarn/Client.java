@@ -9,7 +9,7 @@ import java.io.IOException;
 import java.util.concurrent.ExecutionException;
 import org.apache.hadoop.fs.FileStatus;
 
-/** What the executable needs of Hadoop on the user's machine; see src/remote/client.h. */
+/** What the executable needs of Hadoop on the user's machine; see engine/yarn/java_client.h. */
 public final class Client {
     private static final long SIGN_OF_LIFE_MS = 5000;
 

@@ -2,38 +2,21 @@ package gangline.yarn;
 
 import com.fasterxml.jackson.databind.JsonNode;
 import java.util.ArrayList;
-import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Locale;
 import java.util.Map;
-import java.util.regex.Matcher;
-import java.util.regex.Pattern;
 
-/** The job's "yarn" section, and where in the job each key was set. */
+/**
+ * The job's "yarn" section, and where in the job each key was set. The executable has checked the
+ * values, by the table in src/engine/yarn/engine.c.
+ */
 final class Settings {
-    private static final List<String> SINGLE =
-        Arrays.asList("queue", "label", "network", "master_memory");
-    private static final List<String> LISTED = Arrays.asList("mounts", "filesystems");
-    private static final Pattern SIZE = Pattern.compile("(?i)(\\d{1,6}) ?([mg])(i?b)?");
-    private static final long USUAL_MASTER_MIB = 1024;
+    private static final long USUAL_MASTER_BYTES = 1L << 30;
 
-    private final Map<String, JsonNode> values = new HashMap<>();
-    private final JsonNode places;
+    private final JsonNode section, places;
 
-    Settings(JsonNode section, JsonNode places) throws Refusal {
+    Settings(JsonNode section, JsonNode places) {
+        this.section = section;
         this.places = places;
-        for (Map.Entry<String, JsonNode> entry : entries(section)) {
-            String key = entry.getKey().toLowerCase(Locale.ROOT);
-            JsonNode value = entry.getValue();
-            if (!SINGLE.contains(key) && !LISTED.contains(key))
-                throw new Refusal("%s: there is no key \"%s\"; there are %s, %s", place("yarn"),
-                    key, String.join(", ", SINGLE), String.join(", ", LISTED));
-            if (!value.isTextual() && !(value.isArray() && LISTED.contains(key)))
-                throw new Refusal("%s: %s takes %s", place("yarn"), key,
-                    LISTED.contains(key) ? "a list" : "one text");
-            values.put(key, value);
-        }
     }
 
     static Iterable<Map.Entry<String, JsonNode>> entries(JsonNode object) {
@@ -52,26 +35,17 @@ final class Settings {
 
     /** It is empty if it was not given. */
     String text(String key) {
-        return values.containsKey(key) ? values.get(key).asText() : "";
+        return section.path(key).asText();
     }
 
     List<String> list(String key) {
         List<String> items = new ArrayList<>();
-        if (values.containsKey(key))
-            values.get(key).forEach(item -> items.add(item.asText()));
-        if (!text(key).isEmpty())
-            items.addAll(Arrays.asList(text(key).trim().split("\\s*,\\s*")));
+        section.path(key).forEach(item -> items.add(item.asText()));
         return items;
     }
 
-    long masterMebibytes() throws Refusal {
-        String text = text("master_memory");
-        Matcher size = SIZE.matcher(text);
-        if (text.isEmpty())
-            return USUAL_MASTER_MIB;
-        if (!size.matches())
-            throw new Refusal("%s: master_memory: \"%s\" is not a size; write 2g or 1024m",
-                place("yarn.master_memory"), text);
-        return Long.parseLong(size.group(1)) << (size.group(2).equalsIgnoreCase("g") ? 10 : 0);
+    long masterMebibytes() {
+        long bytes = section.path("master_memory").asLong(USUAL_MASTER_BYTES);
+        return (bytes + (1 << 20) - 1) >> 20;
     }
 }

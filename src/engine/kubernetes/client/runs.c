@@ -1,0 +1,62 @@
+#include "engine/kubernetes/client/runs.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "engine/kubernetes/client/kubectl.h"
+#include "engine/kubernetes/client/manifest.h"
+
+#include <string.h>
+
+bool gang_kubernetes_is_id(const char *name)
+{
+    size_t length = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
+    return length && name[length] == '/' && name[length + 1];
+}
+
+static bool is_called(const json_t *anchor, const char *name)
+{
+    return gang_text_is(gang_json_text_of(anchor, "metadata.name"), name) ||
+           gang_text_is(gang_json_text_of(anchor, "data.run"), name) ||
+           gang_text_is(gang_json_text_of(anchor, "data.name"), name);
+}
+
+/* Runs' ids start with the time, so the newest sorts last. */
+static const json_t *find_newest(const json_t *anchors, const char *name)
+{
+    const json_t *anchor, *newest = NULL;
+    size_t i;
+    json_array_foreach(json_object_get(anchors, "items"), i, anchor) {
+        const char *run = gang_json_text_of(anchor, "data.run");
+        if (is_called(anchor, name) && strcmp(run, gang_json_text_of(newest, "data.run")) > 0)
+            newest = anchor;
+    }
+    return newest;
+}
+
+json_t *gang_kubernetes_find(const char *id, struct gang_error *error)
+{
+    const char *name = strchr(id, '/') + 1;
+    json_auto_t *asked = json_pack("{ss%}", "namespace", id, (size_t)(name - id - 1));
+    json_auto_t *cluster = gang_kubectl_resolve(asked, error);
+    if (!cluster)
+        return NULL;
+    json_auto_t *anchors = gang_kubectl_get(
+        cluster, json_pack("[sss]", "get", "configmaps", "--selector=" GANG_LABEL_RUN), error);
+    if (!anchors)
+        return NULL;
+    const json_t *anchor = find_newest(anchors, name);
+    if (!anchor) {
+        gang_fail(error, "there is no run \"%s\" here, or in the namespace %s", name,
+                  gang_json_text(cluster, "namespace"));
+        return NULL;
+    }
+    json_object_set(cluster, "id", gang_json_at(anchor, "metadata.name"));
+    return json_pack("{sO s[s]}", "place", cluster, "runs", gang_json_text_of(anchor, "data.run"));
+}
+
+int gang_kubernetes_remove(const json_t *cluster, struct gang_error *error)
+{
+    json_t *words = json_pack("[sssss]", "delete", "configmap", gang_json_text(cluster, "id"),
+                              "--ignore-not-found", "--wait=false");
+    return gang_kubectl_run(cluster, words, NULL, NULL, error);
+}

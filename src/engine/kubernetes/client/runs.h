@@ -1,0 +1,17 @@
+/* Finding and removing a run that is on Kubernetes. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+/* An id is NAMESPACE/NAME, where the name is the anchor ConfigMap's, the run's id, or that of the
+ * newest job so called. */
+bool gang_kubernetes_is_id(const char *name);
+
+/* As `find` in engine/engine.h. */
+json_t *gang_kubernetes_find(const char *id, struct gang_error *error);
+
+/* Deletes all the objects of the run with the cluster's "id". */
+int gang_kubernetes_remove(const json_t *cluster, struct gang_error *error);

@@ -1,0 +1,61 @@
+/* gangline kubernetes PROGRAM: the command line of the programs that run in our pods. */
+#include "engine/kubernetes/pod/programs.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <getopt.h>
+
+struct flags {
+    struct gang_pod_init_setup init;
+    int64_t offset;
+    bool waits;
+};
+
+static bool parse_flags(int argc, char **argv, struct flags *flags)
+{
+    static const struct option options[] = {
+        {"provider", required_argument, NULL, 'a'}, {"role", required_argument, NULL, 'r'},
+        {"timeout", required_argument, NULL, 't'},  {"port", required_argument, NULL, 'p'},
+        {"stay", no_argument, NULL, 's'},           {"offset", required_argument, NULL, 'o'},
+        {"wait", no_argument, NULL, 'w'},           {0},
+    };
+    int64_t port = -1;
+    bool is_valid = true;
+    opterr = 0;
+    for (int flag; is_valid && (flag = getopt_long(argc, argv, "", options, NULL)) != -1;) {
+        if (flag == 'a')
+            flags->init.provider = optarg;
+        else if (flag == 'r')
+            flags->init.role = optarg;
+        else if (flag == 't')
+            is_valid = gang_duration_parse(optarg, &flags->init.timeout_ms);
+        else if (flag == 'p')
+            is_valid = gang_integer_parse(optarg, &port);
+        else if (flag == 's')
+            flags->init.stays = true;
+        else if (flag == 'o')
+            is_valid = gang_integer_parse(optarg, &flags->offset);
+        else if (flag == 'w')
+            flags->waits = true;
+        else
+            is_valid = false;
+    }
+    flags->init.port = (int)port;
+    return is_valid && optind == argc - 1;
+}
+
+int gang_pod_run_program(int argc, char **argv, struct gang_error *error)
+{
+    struct flags flags = {0};
+    const char *program = parse_flags(argc, argv, &flags) ? argv[optind] : "";
+    if (gang_text_is(program, "coordinator"))
+        return gang_pod_coordinate(flags.init.timeout_ms, error);
+    if (gang_text_is(program, "receive"))
+        return gang_pod_receive(error);
+    if (gang_text_is(program, "relay"))
+        return gang_pod_relay(flags.offset, flags.waits, error);
+    if (gang_text_is(program, "init") && flags.init.provider && flags.init.role)
+        return gang_pod_init(&flags.init, error);
+    return gang_fail(error, "to run a job there, write: gangline run --on kubernetes");
+}
