@@ -82,7 +82,7 @@ __all__ = [
     "transport",
 ]
 
-_SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")
+_SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")  # not an engine
 
 # The rest of __all__ are the collectives.
 _HOMES = {

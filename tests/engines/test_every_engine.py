@@ -1,5 +1,9 @@
-"""What every engine must pass. It runs on that of the test cluster that it is in, if any."""
+"""What every engine must pass. It runs on that of the test cluster that it is in, if any.
 
+For another engine, set GANGLINE_TEST_ENGINE; see docs/engines.md.
+"""
+
+import itertools
 import json
 import os
 import shutil
@@ -14,7 +18,13 @@ CLUSTERS = {
     "HADOOP_CLUSTER_STATE": "yarn",
     "KUBERNETES_ADMIN": "kubernetes",
 }
-ENGINE = next((engine for mark, engine in CLUSTERS.items() if mark in os.environ), "local")
+CLUSTER = next((engine for mark, engine in CLUSTERS.items() if mark in os.environ), None)
+ENGINE = os.environ.get("GANGLINE_TEST_ENGINE", CLUSTER or "local")
+HOSTS = sorted(
+    os.environ.get("GANGLINE_TEST_HOSTS", "node1,node2" if CLUSTER else os.uname().nodename).split(
+        ","
+    )
+)
 RUN = ("run", "job.yaml", "--on", ENGINE)
 
 
@@ -83,15 +93,15 @@ def test_a_healthy_run_has_no_finding(gl):
     gl("run", job, "--on", ENGINE, "--files", "workload.py", "--", python, "workload.py", "healthy")
     report = gl.json("doctor", "last")
     assert report["findings"] == []
-    assert len({task["host"] for task in report["tasks"]}) == (1 if ENGINE == "local" else 2)
+    assert len({task["host"] for task in report["tasks"]}) == len(HOSTS)
 
 
 def test_the_cluster_is_checked(gl):
     report = gl.json("doctor", "--on", ENGINE, "--image", "test/python:1")
     hosts = sorted(host["host"] for host in report["hosts"])
-    assert hosts == ([os.uname().nodename] if ENGINE == "local" else ["node1", "node2"])
+    assert hosts == HOSTS
     assert all(host["vectors"] and host["cpus"] for host in report["hosts"])
     links = sorted(
         (link["from"], link["to"]) for link in report["links"] if link["bytes_per_second"]
     )
-    assert links == ([] if ENGINE == "local" else [("node1", "node2"), ("node2", "node1")])
+    assert links == list(itertools.permutations(HOSTS, 2))

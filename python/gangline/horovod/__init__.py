@@ -53,7 +53,7 @@ def run(
     named = {host.partition(":")[0] for host in (hosts or "localhost").split(",")}
     if named - {"localhost", "127.0.0.1"} or others.get("hostfile"):
         raise ValueError(
-            'Gangline does not log in to hosts; pass on="yarn", "kubernetes" or a SparkSession'
+            "Gangline does not log in to hosts; pass on='yarn', 'kubernetes' or a SparkSession"
         )
     for key in ("use_gloo", "use_mpi", "verbose", "disable_cache", "hostfile"):
         others.pop(key, None)
@@ -71,6 +71,6 @@ _NO_EFFECT = """max_num_proc max_np slots cooldown_range host_discovery_script
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("common", "keras", "spark", "tensorflow", "torch"):
+    if name in ("common", "keras", "spark", "tensorflow", "torch"):  # not an engine
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module 'horovod' has no attribute {name!r}")
