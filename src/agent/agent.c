@@ -56,55 +56,75 @@ static void on_connected(void *owner, const char *address)
     struct agent *agent = owner;
     agent->has_connected = true;
     struct gang_quota quota = gang_cgroup_cpu_quota();
-    json_t *hello = json_pack(
-        "{ss so si ss ss so sf sI so sI so s[ii] si}", "type", "hello", "host",
-        gang_json_string(agent->setup->host ?: gang_host_name().text), "pid", (int)getpid(),
-        "kernel", gang_host_kernel().text, "network", gang_host_network().text, "cpus",
-        gang_host_cpus(), "quota", quota.cpus, "quota_group", (json_int_t)quota.group, "gpus",
-        gang_host_gpus(), "gpu_devices", (json_int_t)gang_host_gpu_devices(), "addresses",
-        list_addresses(agent, address), "ports", agent->ports[0].port, agent->ports[1].port,
-        "probe_port", agent->prober ? gang_prober_port(agent->prober) : 0);
-    if (agent->setup->granted_cpus > 0)
-        json_object_set_new(hello, "granted_cpus", json_integer(agent->setup->granted_cpus));
-    if (agent->setup->pod)
-        json_object_set_new(hello, "pod", gang_json_string(agent->setup->pod));
-    if (agent->setup->granted_gpus)
-        json_object_set_new(hello, "granted_gpus", json_true());
+    struct gang_label own_name = gang_host_name();
+    json_auto_t *cpus = gang_host_cpus();
+    json_auto_t *gpus = gang_host_gpus();
+    json_auto_t *addresses = list_addresses(agent, address);
+    json_auto_t *ports = json_pack("[ii]", agent->ports[0].port, agent->ports[1].port);
+    json_t *hello = gang_message_encode_hello((struct gang_message_hello){
+        .host = agent->setup->host ?: own_name.text,
+        .pid = getpid(),
+        .kernel = gang_host_kernel().text,
+        .network = gang_host_network().text,
+        .cpus = cpus,
+        .quota = quota.cpus,
+        .quota_group = (int64_t)quota.group,
+        .gpus = gpus,
+        .gpu_devices = (int64_t)gang_host_gpu_devices(),
+        .addresses = addresses,
+        .ports = ports,
+        .probe_port = agent->prober ? gang_prober_port(agent->prober) : 0,
+        .granted_cpus = GANG_MAX(agent->setup->granted_cpus, 0),
+        .pod = agent->setup->pod,
+        .granted_gpus = agent->setup->granted_gpus,
+    });
     gang_reliable_channel_send(gang_uplink_connection(agent->uplink), hello, NULL, 0);
 }
 
-static void start_task(struct agent *agent, json_t *order)
+static void start_task(struct agent *agent, const struct gang_message_start *order)
 {
-    gang_environment_join(json_object_get(order, "env"));
-    if (agent->setup->pod)
-        json_object_update_new(order, json_pack("{si sb}", "memory", 0, "in_pod", true));
-    /* The local engine's agents start in an overlay, and a pod's own files end with it. */
-    if (!agent->setup->local && !agent->setup->pod &&
-        json_object_get(json_object_get(order, "env"), GANG_DISCARD_WRITES_VARIABLE))
-        json_object_set(order, "needs_overlay", json_true());
+    gang_environment_join(order->env);
     /* A program that takes {port} may be any server, and may not set SO_REUSEADDR. */
-    if (gang_json_flag(order, "yield_port"))
+    if (order->yield_port)
         gang_close_at(&agent->ports[0].holder);
+    /* The local engine's agents start in an overlay, and a pod's own files end with it. */
+    bool keeps_writes = !agent->setup->local && !agent->setup->pod;
+    const struct gang_process_setup setup = {
+        .connection = gang_uplink_connection(agent->uplink),
+        .secret = &agent->setup->secret,
+        .guard = agent->guard,
+        .warm = &agent->warm,
+        .in_pod = agent->setup->pod != NULL,
+        .needs_overlay = keeps_writes && json_object_get(order->env, GANG_DISCARD_WRITES_VARIABLE),
+    };
     gang_process_destroy(agent->process);
-    agent->process = gang_process_start(order, gang_uplink_connection(agent->uplink),
-                                        &agent->setup->secret, agent->guard, &agent->warm);
+    agent->process = gang_process_start(order, &setup);
 }
 
-static void on_message(void *owner, const struct gang_frame *message)
+static void on_message(void *owner, const struct gang_message *message,
+                       const struct gang_frame *frame)
 {
     struct agent *agent = owner;
-    if (gang_json_is(message->head, "start"))
-        start_task(agent, message->head);
-    else if (gang_json_is(message->head, "stop"))
-        gang_process_stop(agent->process, gang_json_integer(message->head, "grace_ms"));
-    else if (gang_json_is(message->head, "show_stacks"))
-        gang_process_show_stacks(agent->process, gang_json_flag(message->head, "is_ending"));
-    else if (gang_json_is(message->head, "release"))
+    switch (message->type) {
+    case GANG_MESSAGE_START:
+        start_task(agent, &message->start);
+        break;
+    case GANG_MESSAGE_STOP:
+        gang_process_stop(agent->process, message->stop.grace_ms);
+        break;
+    case GANG_MESSAGE_SHOW_STACKS:
+        gang_process_show_stacks(agent->process, message->show_stacks.is_ending);
+        break;
+    case GANG_MESSAGE_RELEASE:
         quit(agent, 0);
-    else if (gang_json_is(message->head, "probe") && agent->prober)
-        gang_prober_start(agent->prober, message->head);
-    else
-        gang_process_deliver(agent->process, message);
+        break;
+    case GANG_MESSAGE_PROBE:
+        if (agent->prober)
+            gang_prober_start(agent->prober, &message->probe);
+        break;
+    default:
+        gang_process_deliver(agent->process, message, frame);
+    }
 }
 
 static void on_room(void *owner)

@@ -39,17 +39,16 @@ void gang_environment_join(json_t *env)
     }
 }
 
-static void add_thread_counts(json_t *defaults, const json_t *order)
+static void add_thread_counts(json_t *defaults, const struct gang_message_start *order)
 {
-    int threads = gang_json_int_or(order, "threads", 1);
+    int threads = order->threads;
     json_auto_t *count = json_sprintf("%d", threads);
     json_object_set(defaults, "OMP_NUM_THREADS", count);
     json_object_set(defaults, "TF_NUM_INTRAOP_THREADS", count);
     json_object_set_new(defaults, "TF_NUM_INTEROP_THREADS",
                         json_sprintf("%d", GANG_MIN(threads, MOST_INTER_OP_THREADS)));
     /* These two go over OMP_NUM_THREADS, so ours must not stand beside one that the user set. */
-    if (!getenv("OMP_NUM_THREADS") &&
-        !json_object_get(json_object_get(order, "env"), "OMP_NUM_THREADS")) {
+    if (!getenv("OMP_NUM_THREADS") && !json_object_get(order->env, "OMP_NUM_THREADS")) {
         json_object_set(defaults, "MKL_NUM_THREADS", count);
         json_object_set(defaults, "OPENBLAS_NUM_THREADS", count);
     }
@@ -113,23 +112,22 @@ static void append(char ***environment, size_t *count, char *entry)
     (*environment)[(*count)++] = entry;
 }
 
-char **gang_environment_create(const json_t *order, const char *task_server)
+char **gang_environment_create(const struct gang_message_start *order, const char *task_server)
 {
     json_auto_t *ours = json_pack("{ss so}", "GANGLINE_AGENT", task_server, GANG_GAUGES_VARIABLE,
                                   gang_gauges_path());
-    const json_t *gpus = json_object_get(order, "gpus");
-    if (json_is_array(gpus)) {
-        GANG_AUTO_FREE char *list = gang_host_gpu_list(gpus);
+    if (order->gpus) {
+        GANG_AUTO_FREE char *list = gang_host_gpu_list(order->gpus);
         json_object_set_new(ours, "CUDA_VISIBLE_DEVICES", json_string(list));
     }
-    json_object_update(ours, json_object_get(order, "env"));
+    json_object_update(ours, order->env);
     add_python_hook(ours);
     extend_path(ours);
     add_packed(ours);
 
     json_auto_t *defaults = json_object();
     add_thread_counts(defaults, order);
-    json_object_update(defaults, json_object_get(order, "defaults"));
+    json_object_update(defaults, order->defaults);
     const char *name;
     json_t *value;
     json_object_foreach(defaults, name, value)
@@ -157,10 +155,10 @@ void gang_environment_destroy(char **environment)
     free(environment);
 }
 
-json_t *gang_environment_command(char *const *environment, const json_t *order)
+json_t *gang_environment_command(char *const *environment, const struct gang_message_start *order)
 {
-    json_t *command = json_object_get(order, "command");
-    if (!gang_json_flag(order, "expands"))
+    json_t *command = order->command;
+    if (!order->expands)
         return json_incref(command);
     json_auto_t *variables = json_object();
     for (; *environment; environment++)

@@ -3,12 +3,13 @@
 #pragma once
 
 #include "base/error.h"
+#include "wire/messages.h"
 
 #include <jansson.h>
 
 /* An array for exec, made from the coordinator's order to start. `task_server` is the task server's
  * endpoint. */
-char **gang_environment_create(const json_t *order, const char *task_server);
+char **gang_environment_create(const struct gang_message_start *order, const char *task_server);
 void gang_environment_destroy(char **environment);
 
 const char *gang_environment_get(char *const *environment, const char *name);
@@ -18,7 +19,7 @@ int gang_environment_check(struct gang_error *error);
 
 /* The order's command as a new array, with $(NAME) taken from the environment if it asks for that.
  */
-json_t *gang_environment_command(char *const *environment, const json_t *order);
+json_t *gang_environment_command(char *const *environment, const struct gang_message_start *order);
 
 /* An order may give a variable as a list of pieces. This makes each such one a text. */
 void gang_environment_join(json_t *env);

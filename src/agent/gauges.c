@@ -1,7 +1,6 @@
 #include "agent/gauges.h"
 
 #include "base/file.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "host/activity.h"
 #include "host/tree.h"
@@ -76,11 +75,11 @@ static void await_answer(off_t before)
     }
 }
 
-json_t *gang_gauges_take_stacks(bool at_any_cost)
+char *gang_gauges_take_stacks(bool at_any_cost)
 {
     const off_t start = sizeof(struct gang_gauges);
     if (ftruncate(gauges_fd, start) < 0)
-        return json_string("");
+        return gang_format("%s", "");
     struct gang_pids pids = gang_tree_descendants();
     for (size_t i = 0, asked = 0; i < pids.count && asked < MOST_STACKS; i++) {
         off_t before = lseek(gauges_fd, 0, SEEK_END);
@@ -93,5 +92,5 @@ json_t *gang_gauges_take_stacks(bool at_any_cost)
     free(pids.items);
     char text[MOST_STACK_BYTES];
     ssize_t size = pread(gauges_fd, text, sizeof text, start);
-    return gang_json_bytes(text, size > 0 ? (size_t)size : 0);
+    return gang_must(strndup(text, (size_t)GANG_MAX(size, 0)));
 }

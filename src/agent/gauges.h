@@ -16,6 +16,6 @@ json_t *gang_gauges_path(void);
 /* A round that is still being waited for counts as far as it has gone. */
 void gang_gauges_read(struct gang_gauges *gauges);
 
-/* The main thread's stack in each of the task's Pythons, as a new string; but of one that is
+/* The main thread's stack in each of the task's Pythons, for the caller to free; but of one that is
  * running only `at_any_cost`. It blocks for a moment. */
-json_t *gang_gauges_take_stacks(bool at_any_cost);
+char *gang_gauges_take_stacks(bool at_any_cost);

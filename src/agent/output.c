@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "wire/messages.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -39,8 +40,8 @@ static void send_lines(struct stream *stream, bool flush)
     struct gang_output *output = stream->output;
     gang_log_encode(&stream->raw, stream->kind, flush, gang_wall_time(), &output->log);
     if (output->log.size)
-        gang_reliable_channel_send(output->connection, json_pack("{ss}", "type", "output"),
-                                   output->log.data, output->log.size);
+        gang_reliable_channel_send(output->connection, GANG_MESSAGE(output), output->log.data,
+                                   output->log.size);
     gang_buffer_clear(&output->log);
 }
 
@@ -79,8 +80,7 @@ static void on_readable(void *owner, int events)
     if (stream->kind == GANG_STDERR && got > 0 &&
         memmem(stream->raw.data + stream->raw.size - got, (size_t)got, traceback,
                strlen(traceback)))
-        gang_reliable_channel_send(output->connection, json_pack("{ss}", "type", "raised"), NULL,
-                                   0);
+        gang_reliable_channel_send(output->connection, GANG_MESSAGE(raised), NULL, 0);
     if (got <= 0 || (stream->left >= 0 && (stream->left -= got) <= 0))
         end_stream(stream);
     else

@@ -24,7 +24,8 @@ struct gang_prober {
     struct gang_port *port;
     struct gang_timer *deadline;
 
-    json_t *report; /* holds a result for each address: true, or why not */
+    int round;
+    json_t *results; /* as in the message "probed" */
     struct dial *dials;
     size_t dial_count, pending;
     size_t targets_unreached;
@@ -36,17 +37,18 @@ static void clear(struct gang_prober *prober)
     for (size_t i = 0; i < prober->dial_count; i++)
         gang_channel_close(prober->dials[i].channel);
     free(prober->dials);
-    json_decref(prober->report);
+    json_decref(prober->results);
     gang_timer_stop(prober->deadline);
     prober->dials = NULL;
-    prober->report = NULL;
+    prober->results = NULL;
     prober->dial_count = prober->pending = prober->targets_unreached = 0;
 }
 
 static void report(void *owner)
 {
     struct gang_prober *prober = owner;
-    gang_reliable_channel_send(prober->connection, json_incref(prober->report), NULL, 0);
+    json_t *head = GANG_MESSAGE(probed, .round = prober->round, .results = prober->results);
+    gang_reliable_channel_send(prober->connection, head, NULL, 0);
     clear(prober);
 }
 
@@ -73,13 +75,16 @@ static void settle(struct dial *dial, json_t *result)
 
 static void on_ready(void *owner, struct gang_channel *channel)
 {
-    gang_channel_send(channel, json_pack("{ss}", "type", "probe"), NULL, 0);
+    gang_channel_send(channel, GANG_MESSAGE(ping), NULL, 0);
 }
 
-static void on_answer(void *owner, struct gang_channel *channel, const struct gang_frame *message)
+static void on_answer(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     struct dial *dial = owner;
-    bool right = gang_json_int_or(message->head, "slot", -1) == dial->slot;
+    struct gang_message_pong pong;
+    struct gang_error ignored;
+    bool right =
+        gang_message_decode_pong(frame->head, &pong, &ignored) == 0 && pong.slot == dial->slot;
     settle(dial, right ? json_true() : json_string("another host answers there"));
 }
 
@@ -88,44 +93,51 @@ static void on_failed(void *owner, struct gang_channel *channel, const char *rea
     settle(owner, gang_json_string(reason));
 }
 
-void gang_prober_start(struct gang_prober *prober, json_t *order)
+/* A target that cannot be decoded has no endpoints, so the report shows it as not reached. */
+static struct gang_message_probe_target target_at(const struct gang_message_probe *order, size_t i)
+{
+    struct gang_message_probe_target target;
+    struct gang_error ignored;
+    if (gang_message_decode_probe_target(json_array_get(order->targets, i), &target, &ignored) < 0)
+        target.endpoints = NULL;
+    return target;
+}
+
+void gang_prober_start(struct gang_prober *prober, const struct gang_message_probe *order)
 {
     static const struct gang_channel_handler handler = {on_ready, on_answer, on_failed};
     clear(prober);
-    const json_t *targets = json_object_get(order, "targets");
     size_t most = 0;
-    for (size_t i = 0; i < json_array_size(targets); i++)
-        most += json_array_size(json_object_get(json_array_get(targets, i), "endpoints"));
+    for (size_t i = 0; i < json_array_size(order->targets); i++)
+        most += json_array_size(target_at(order, i).endpoints);
     prober->dials = gang_allocate(most, sizeof *prober->dials);
-    prober->hasty = gang_json_flag(order, "hasty");
+    prober->hasty = order->hasty;
+    prober->round = order->round;
+    prober->results = json_array();
 
-    json_t *all = json_array();
-    for (size_t i = 0; i < json_array_size(targets); i++) {
-        const json_t *endpoints = json_object_get(json_array_get(targets, i), "endpoints");
-        int slot = gang_json_int_or(json_array_get(targets, i), "slot", -1);
+    for (size_t i = 0; i < json_array_size(order->targets); i++) {
+        struct gang_message_probe_target target = target_at(order, i);
         json_t *results = json_array();
-        json_array_append_new(all, results);
-        if (slot == prober->slot)
+        json_array_append_new(prober->results, results);
+        if (target.slot == prober->slot)
             continue;
         prober->targets_unreached++;
-        for (size_t position = 0; position < json_array_size(endpoints); position++) {
+        for (size_t position = 0; position < json_array_size(target.endpoints); position++) {
             struct dial *dial = &prober->dials[prober->dial_count++];
-            *dial = (struct dial){prober, NULL, slot, results, position};
+            *dial = (struct dial){prober, NULL, target.slot, results, position};
             json_array_append_new(results, json_string("no answer"));
-            dial->channel = gang_channel_dial(gang_json_text_at(endpoints, position),
+            dial->channel = gang_channel_dial(gang_json_text_at(target.endpoints, position),
                                               &prober->secret, ROUND_MS, &handler, dial);
         }
     }
     prober->pending = prober->dial_count;
-    prober->report = json_pack("{ss si so}", "type", "probed", "round",
-                               gang_json_int_or(order, "round", 0), "results", all);
     gang_timer_start(prober->deadline, ROUND_MS);
 }
 
-static void on_probed(void *owner, struct gang_channel *channel, const struct gang_frame *message)
+static void on_probed(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     const struct gang_prober *prober = owner;
-    gang_channel_send(channel, json_pack("{ss si}", "type", "here", "slot", prober->slot), NULL, 0);
+    gang_channel_send(channel, GANG_MESSAGE(pong, .slot = prober->slot), NULL, 0);
 }
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,

@@ -2,6 +2,7 @@
  * the agent that answers there knows the job's secret and is in the slot that was meant. */
 #pragma once
 
+#include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,
@@ -14,4 +15,4 @@ int gang_prober_port(const struct gang_prober *prober);
 
 /* Carries out the coordinator's order, in place of any earlier one, and reports on the reliable
  * channel. */
-void gang_prober_start(struct gang_prober *prober, json_t *order);
+void gang_prober_start(struct gang_prober *prober, const struct gang_message_probe *order);

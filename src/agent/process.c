@@ -9,7 +9,6 @@
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "host/inventory.h"
 #include "host/overlay.h"
 #include "host/spawn.h"
@@ -94,10 +93,8 @@ static void check_drained(void *owner)
         (process->task_server && !gang_task_server_is_empty(process->task_server)))
         return;
     process->stage = DRAINED;
-    json_t *message =
-        json_pack("{ss sI}", "type", "drained", "leftovers", (json_int_t)process->leftovers);
-    gang_sampler_add_totals(&process->sampler, message);
-    report(process, message);
+    report(process, GANG_MESSAGE(drained, .leftovers = (int)process->leftovers,
+                                 .totals = gang_sampler_totals(&process->sampler)));
     if (process->abandoned)
         process->abandoned(process->owner);
 }
@@ -135,8 +132,7 @@ static void report_exit(struct gang_process *process, int code, const char *caus
     process->stage = EXITED;
     gang_timer_start(process->ticker, LINGER_MS);
     report(process,
-           json_pack("{ss so so sb}", "type", "exited", "exit_code", gang_json_natural(code),
-                     "cause", gang_json_string(cause), "stopped", process->stopped));
+           GANG_MESSAGE(exited, .exit_code = code, .cause = cause, .stopped = process->stopped));
 }
 
 bool gang_process_is_gone(const struct gang_process *process)
@@ -225,26 +221,20 @@ static void on_warm(void *owner)
     gang_process_reap(process);
 }
 
-static bool goes_by(const json_t *order, const char *way)
+static pid_t spawn_task(struct gang_process *process, const struct gang_message_start *order,
+                        const int outputs[], struct gang_error *error)
 {
-    return gang_text_is(gang_json_text(order, "way"), way);
-}
-
-static pid_t spawn_task(struct gang_process *process, const json_t *order, const int outputs[],
-                        struct gang_error *error)
-{
-    if (goes_by(order, "fork"))
-        return gang_warm_fork(process->warm, json_object_get(order, "env"),
+    if (order->way == GANG_START_FORK)
+        return gang_warm_fork(process->warm, order->env,
                               gang_task_server_endpoint(process->task_server), outputs,
                               &process->cgroup, error);
     GANG_AUTO_CLOSE int line = -1;
     if (gang_environment_check(error) < 0)
         return -1;
-    if (goes_by(order, "warm") &&
+    if (order->way == GANG_START_WARM_PARENT &&
         (line = gang_warm_open(process->warm, on_warm, process, error)) < 0)
         return -1;
-    const json_t *cpus = json_object_get(order, "cpus");
-    cpu_set_t cpu_set = gang_host_cpu_set(cpus);
+    cpu_set_t cpu_set = gang_host_cpu_set(order->cpus);
     char **environment =
         gang_environment_create(order, gang_task_server_endpoint(process->task_server));
     json_auto_t *words = gang_environment_command(environment, order);
@@ -254,7 +244,7 @@ static pid_t spawn_task(struct gang_process *process, const json_t *order, const
                                      .words = words,
                                      .envp = environment,
                                      .fds = {-1, outputs[GANG_STDOUT], outputs[GANG_STDERR], line},
-                                     .cpus = json_is_array(cpus) ? &cpu_set : NULL,
+                                     .cpus = order->cpus ? &cpu_set : NULL,
                                      .cgroup = &process->cgroup,
                                      .death_signal = SIGKILL};
     if (!program && process->in_pod)
@@ -264,15 +254,14 @@ static pid_t spawn_task(struct gang_process *process, const json_t *order, const
     return pid;
 }
 
-static int launch(struct gang_process *process, const json_t *order, const struct gang_key *secret,
-                  struct gang_error *error)
+static int launch(struct gang_process *process, const struct gang_message_start *order,
+                  const struct gang_process_setup *setup, struct gang_error *error)
 {
-    if (gang_json_flag(order, "needs_overlay") && gang_overlay_enter(NULL, error) < 0)
+    if (setup->needs_overlay && gang_overlay_enter(NULL, error) < 0)
         return -1;
     int outputs[GANG_STREAMS] = {-1, -1};
-    process->task_server =
-        gang_task_server_create(process->connection, json_object_get(order, "welcome"), secret,
-                                check_drained, process, error);
+    process->task_server = gang_task_server_create(process->connection, &order->membership,
+                                                   setup->secret, check_drained, process, error);
     if (process->task_server)
         process->output =
             gang_output_create(process->connection, outputs, check_drained, process, error);
@@ -282,38 +271,35 @@ static int launch(struct gang_process *process, const json_t *order, const struc
     return process->pid < 0 ? -1 : 0;
 }
 
-struct gang_process *gang_process_start(const json_t *order,
-                                        struct gang_reliable_channel *connection,
-                                        const struct gang_key *secret, pid_t guard,
-                                        struct gang_warm *warm)
+struct gang_process *gang_process_start(const struct gang_message_start *order,
+                                        const struct gang_process_setup *setup)
 {
     struct gang_process *process = gang_allocate(1, sizeof *process);
-    process->connection = connection;
+    process->connection = setup->connection;
     process->ticker = gang_timer_create(on_tick, process);
     process->killer = gang_timer_create(kill_all, process);
-    process->memory_limit = gang_json_integer(order, "memory");
-    gang_set_text(&process->memory_key, gang_json_text(order, "memory_key"));
-    process->in_pod = gang_json_flag(order, "in_pod");
-    process->warm = warm;
+    process->memory_limit = setup->in_pod ? 0 : order->memory;
+    gang_set_text(&process->memory_key, order->memory_key);
+    process->in_pod = setup->in_pod;
+    process->warm = setup->warm;
     /* A warm parent outlives any group. Moving a trial into one is slow, and needed only for a
      * limit. */
-    if (goes_by(order, "warm"))
+    if (order->way == GANG_START_WARM_PARENT)
         process->memory_limit = 0;
-    else if (!goes_by(order, "fork") || process->memory_limit)
-        gang_cgroup_create(&process->cgroup, guard, process->memory_limit);
+    else if (order->way != GANG_START_FORK || process->memory_limit)
+        gang_cgroup_create(&process->cgroup, setup->guard, process->memory_limit);
     process->oom_kills_before = gang_cgroup_oom_kills(&process->cgroup);
 
     struct gang_error error;
     gang_gauges_reset();
-    if (launch(process, order, secret, &error) < 0) {
+    if (launch(process, order, setup, &error) < 0) {
         GANG_AUTO_FREE char *cause = gang_format("did not start: %s", error.text);
         report_exit(process, -1, cause);
         gang_process_reap(process);
         return process;
     }
-    report(process, json_pack("{ss si}", "type", "started", "pid", (int)process->pid));
-    json_t *own_gpus = json_object_get(order, "gpus");
-    json_auto_t *gpus = json_is_array(own_gpus) ? json_incref(own_gpus) : gang_host_gpus();
+    report(process, GANG_MESSAGE(started, .pid = process->pid));
+    json_auto_t *gpus = order->gpus ? json_incref(order->gpus) : gang_host_gpus();
     gang_sampler_start(&process->sampler, gpus, process->memory_limit);
     gang_timer_start(process->ticker, MEMORY_CHECK_MS);
     return process;
@@ -321,9 +307,10 @@ struct gang_process *gang_process_start(const json_t *order,
 
 void gang_process_show_stacks(struct gang_process *process, bool at_any_cost)
 {
-    if (process && process->stage == RUNNING)
-        report(process,
-               json_pack("{ss so}", "type", "stack", "text", gang_gauges_take_stacks(at_any_cost)));
+    if (!process || process->stage != RUNNING)
+        return;
+    GANG_AUTO_FREE char *text = gang_gauges_take_stacks(at_any_cost);
+    report(process, GANG_MESSAGE(stack, .text = text));
 }
 
 void gang_process_resume(struct gang_process *process)
@@ -334,10 +321,11 @@ void gang_process_resume(struct gang_process *process)
     }
 }
 
-void gang_process_deliver(struct gang_process *process, const struct gang_frame *message)
+void gang_process_deliver(struct gang_process *process, const struct gang_message *message,
+                          const struct gang_frame *frame)
 {
     if (process && process->task_server)
-        gang_task_server_deliver(process->task_server, message);
+        gang_task_server_deliver(process->task_server, message, frame);
 }
 
 void gang_process_destroy(struct gang_process *process)

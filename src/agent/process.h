@@ -4,15 +4,23 @@
 #pragma once
 
 #include "agent/warm.h"
+#include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
 #include <sys/types.h>
 
+struct gang_process_setup {
+    struct gang_reliable_channel *connection;
+    const struct gang_key *secret;
+    pid_t guard;
+    struct gang_warm *warm;
+    bool in_pod;        /* whose memory limit stands in for the order's */
+    bool needs_overlay; /* to discard the task's writes */
+};
+
 /* A task that cannot be started is reported like any other that has ended. */
-struct gang_process *gang_process_start(const json_t *order,
-                                        struct gang_reliable_channel *connection,
-                                        const struct gang_key *secret, pid_t guard,
-                                        struct gang_warm *warm);
+struct gang_process *gang_process_start(const struct gang_message_start *order,
+                                        const struct gang_process_setup *setup);
 
 /* Each of these takes NULL, or a task that has ended. */
 void gang_process_destroy(struct gang_process *process);
@@ -23,4 +31,5 @@ bool gang_process_is_gone(const struct gang_process *process);
 void gang_process_reap(struct gang_process *process);
 void gang_process_show_stacks(struct gang_process *process, bool at_any_cost);
 void gang_process_resume(struct gang_process *process);
-void gang_process_deliver(struct gang_process *process, const struct gang_frame *message);
+void gang_process_deliver(struct gang_process *process, const struct gang_message *message,
+                          const struct gang_frame *frame);

@@ -75,53 +75,51 @@ int64_t gang_sampler_wait(const struct gang_sampler *sampler)
     return sampler->sampled + (young ? YOUNG_INTERVAL_MS : INTERVAL_MS) - gang_now_ms();
 }
 
-static json_t *rounded(double value)
+/* A difference of two counters can fall below zero, when a process ends between their readings. */
+static double rounded(double value)
 {
-    return json_real(round(value * 1000) / 1000);
+    return value > 0 ? round(value * 1000) / 1000 : 0;
 }
 
-/* Most are zero in most samples, and are then left out. */
-static void add_if_any(json_t *message, const char *key, double value)
-{
-    if (round(value * 1000) > 0)
-        json_object_set_new(message, key, rounded(value));
-}
-
-void gang_sampler_add_totals(const struct gang_sampler *sampler, json_t *message)
+struct gang_message_totals gang_sampler_totals(const struct gang_sampler *sampler)
 {
     struct gang_gauges gauges;
     gang_gauges_read(&gauges);
-    add_if_any(message, "operations", (double)gauges.values[GANG_GAUGE_OPERATIONS]);
-    add_if_any(message, "steps", (double)gauges.values[GANG_GAUGE_STEPS]);
-    add_if_any(message, "steps_seconds", (double)gauges.values[GANG_GAUGE_STEPS_TIME] / 1e9);
-    if (sampler->was_called)
-        json_object_set(message, "was_called", json_true());
-    json_object_set_new(message, "cpu_seconds",
-                        rounded(GANG_MAX(sampler->cpu_seconds, sampler->reaped_seconds)));
-    json_object_set_new(message, "peak_memory_bytes", json_integer(sampler->peak_memory));
+    return (struct gang_message_totals){
+        .operations = rounded((double)gauges.values[GANG_GAUGE_OPERATIONS]),
+        .steps = rounded((double)gauges.values[GANG_GAUGE_STEPS]),
+        .steps_seconds = rounded((double)gauges.values[GANG_GAUGE_STEPS_TIME] / 1e9),
+        .was_called = sampler->was_called,
+        .cpu_seconds = rounded(GANG_MAX(sampler->cpu_seconds, sampler->reaped_seconds)),
+        .peak_memory_bytes = sampler->peak_memory,
+    };
 }
 
-static void add_gauges(struct gang_sampler *sampler, double elapsed, json_t *sample)
+/* By what share of `elapsed` a gauge of time has risen. */
+static double share_of(enum gang_gauge gauge, const struct gang_gauges *before,
+                       const struct gang_gauges *after, double elapsed)
 {
-    static const char *const shares[GANG_GAUGES] = {[GANG_GAUGE_INPUT_TIME] = "input",
-                                                    [GANG_GAUGE_WAITING_TIME] = "waiting",
-                                                    [GANG_GAUGE_MOVING_TIME] = "moving"};
+    return rounded((double)(after->values[gauge] - before->values[gauge]) / 1e9 / elapsed);
+}
+
+static void add_gauges(struct gang_sampler *sampler, double elapsed,
+                       struct gang_message_sample *sample)
+{
     struct gang_gauges last = sampler->gauges;
     gang_gauges_read(&sampler->gauges);
-    for (int gauge = 0; gauge < GANG_GAUGES; gauge++)
-        if (shares[gauge])
-            add_if_any(sample, shares[gauge],
-                       (double)(sampler->gauges.values[gauge] - last.values[gauge]) / 1e9 /
-                           elapsed);
+    sample->input = share_of(GANG_GAUGE_INPUT_TIME, &last, &sampler->gauges, elapsed);
+    sample->waiting = share_of(GANG_GAUGE_WAITING_TIME, &last, &sampler->gauges, elapsed);
+    sample->moving = share_of(GANG_GAUGE_MOVING_TIME, &last, &sampler->gauges, elapsed);
     int64_t since = sampler->gauges.values[GANG_GAUGE_BLOCKED_SINCE];
     double blocked = since ? (double)(gang_gauge_now() - since) / 1e9 : 0;
-    if (blocked >= 1)
-        json_object_update_new(sample, json_pack("{so so}", "blocked_seconds", rounded(blocked),
-                                                 "blocked_in",
-                                                 gang_json_string(sampler->gauges.blocked_in)));
+    if (blocked >= 1) {
+        sample->blocked_seconds = rounded(blocked);
+        sample->blocked_in = sampler->gauges.blocked_in;
+    }
 }
 
-static void add_doings(struct gang_sampler *sampler, double elapsed, json_t *sample)
+static void add_doings(struct gang_sampler *sampler, double elapsed,
+                       struct gang_message_sample *sample)
 {
     struct gang_pids pids = gang_tree_descendants();
     struct gang_activity last = sampler->doings;
@@ -129,16 +127,16 @@ static void add_doings(struct gang_sampler *sampler, double elapsed, json_t *sam
     sampler->was_called =
         sampler->was_called ||
         (sampler->gauges.values[GANG_GAUGE_OPERATIONS] == 0 && gang_activity_has_caller(&pids));
-    if (gang_json_number(sample, "memory_bytes") > nearly_full * (double)sampler->memory_limit)
-        json_object_set_new(sample, "held_bytes", json_integer(gang_activity_measure_held(&pids)));
+    if ((double)sample->memory_bytes > nearly_full * (double)sampler->memory_limit)
+        sample->held_bytes = gang_activity_measure_held(&pids);
     free(pids.items);
-    add_if_any(sample, "queued", (sampler->doings.queued_seconds - last.queued_seconds) / elapsed);
-    add_if_any(sample, "reads", (double)(sampler->doings.reads - last.reads));
-    add_if_any(sample, "read_bytes", (double)(sampler->doings.read_bytes - last.read_bytes));
+    sample->queued = rounded((sampler->doings.queued_seconds - last.queued_seconds) / elapsed);
+    sample->reads = rounded((double)(sampler->doings.reads - last.reads));
+    sample->read_bytes = rounded((double)(sampler->doings.read_bytes - last.read_bytes));
 
     double throttled = gang_cgroup_cpu_quota().throttled_seconds;
     if (sampler->throttled_seconds >= 0)
-        add_if_any(sample, "throttled", (throttled - sampler->throttled_seconds) / elapsed);
+        sample->throttled = rounded((throttled - sampler->throttled_seconds) / elapsed);
     sampler->throttled_seconds = throttled;
 }
 
@@ -162,19 +160,24 @@ json_t *gang_sampler_take(struct gang_sampler *sampler, uint64_t activity)
     if (busy)
         sampler->active = now;
 
-    json_t *sample =
-        json_pack("{ss so so sI sI si so sO*}", "type", "sample", "seconds", rounded(elapsed),
-                  "cpus", rounded(cpus), "memory_bytes", (json_int_t)usage.memory, "memory_limit",
-                  (json_int_t)sampler->memory_limit, "threads", usage.threads, "idle_seconds",
-                  rounded((double)(now - sampler->active) / 1000), "gpus", gpus);
-    add_gauges(sampler, elapsed, sample);
-    add_doings(sampler, elapsed, sample);
-    gang_sampler_add_totals(sampler, sample);
+    struct gang_message_sample sample = {
+        .seconds = rounded(elapsed),
+        .cpus = rounded(cpus),
+        .memory_bytes = usage.memory,
+        .memory_limit = sampler->memory_limit,
+        .threads = usage.threads,
+        .idle_seconds = rounded((double)(now - sampler->active) / 1000),
+        .gpus = gpus,
+    };
+    add_gauges(sampler, elapsed, &sample);
+    add_doings(sampler, elapsed, &sample);
+    sample.totals = gang_sampler_totals(sampler);
+    json_t *head = gang_message_encode_sample(sample);
     if (now - sampler->gpus_asked >= INTERVAL_MS) {
         sampler->gpus_asked = now;
         gang_gpu_sampler_ask(sampler->gpus);
     }
-    return sample;
+    return head;
 }
 
 bool gang_sampler_exceeds(const struct gang_sampler *sampler, int64_t limit)

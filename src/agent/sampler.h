@@ -3,6 +3,7 @@
 
 #include "host/activity.h"
 #include "task/gauges.h"
+#include "wire/messages.h"
 
 #include <jansson.h>
 #include <stdbool.h>
@@ -38,8 +39,7 @@ int64_t gang_sampler_wait(const struct gang_sampler *sampler);
 /* A new "sample" message. `activity` is any count that rises when the task reports something. */
 json_t *gang_sampler_take(struct gang_sampler *sampler, uint64_t activity);
 
-/* Adds the task's totals to a message. */
-void gang_sampler_add_totals(const struct gang_sampler *sampler, json_t *message);
+struct gang_message_totals gang_sampler_totals(const struct gang_sampler *sampler);
 
 /* Whether the tree holds more than `limit`; see gang_activity_measure_held. */
 bool gang_sampler_exceeds(const struct gang_sampler *sampler, int64_t limit);

@@ -1,6 +1,5 @@
 #include "agent/task_server.h"
 
-#include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
 #include "base/socket.h"
@@ -37,8 +36,7 @@ static void say_farewell(void *owner)
     struct gang_task_server *task_server = owner;
     if (task_server->farewell_due)
         gang_reliable_channel_send(task_server->connection,
-                                   json_pack("{ss ss}", "type", "leave", "reason", "has ended"),
-                                   NULL, 0);
+                                   GANG_MESSAGE(leave, .reason = "has ended"), NULL, 0);
     task_server->farewell_due = false;
 }
 
@@ -49,14 +47,15 @@ void gang_task_server_resume(struct gang_task_server *task_server)
                            gang_reliable_channel_is_full(task_server->connection));
 }
 
+static void refuse(struct gang_channel *caller, const char *text)
+{
+    gang_channel_send(caller, GANG_MESSAGE(refused, .text = text), NULL, 0);
+}
+
 static bool admit_member(struct gang_task_server *task_server, struct gang_channel *caller)
 {
     if (task_server->member && task_server->member != caller) {
-        gang_channel_send(caller,
-                          json_pack("{ss ss}", "type", "refused", "text",
-                                    "another process of this task has already joined, and a task "
-                                    "is one rank"),
-                          NULL, 0);
+        refuse(caller, "another process of this task has already joined, and a task is one rank");
         return false;
     }
     say_farewell(task_server);
@@ -64,37 +63,70 @@ static bool admit_member(struct gang_task_server *task_server, struct gang_chann
     return true;
 }
 
-static void on_message(void *owner, struct gang_channel *caller, const struct gang_frame *message)
+/* Passes a task's message on to the coordinator as it is. */
+static void relay(struct gang_task_server *task_server, const struct gang_frame *frame)
 {
-    static const char *const relayed[] = {"metrics",   "result",  "fetch", "join",
-                                          "waiting",   "who",     "blame", "leave",
-                                          "connected", "outcome", "agree"};
-    struct gang_task_server *task_server = owner;
-    json_t *head = message->head;
-    task_server->messages++;
-    if (gang_json_is(head, "join") && !admit_member(task_server, caller))
-        return;
-    if (gang_json_is(head, "listen")) {
+    gang_reliable_channel_send(task_server->connection, json_incref(frame->head), frame->data,
+                               frame->size);
+}
+
+static void serve(struct gang_task_server *task_server, struct gang_channel *caller,
+                  struct gang_message *message, const struct gang_frame *frame)
+{
+    switch (message->type) {
+    case GANG_MESSAGE_METRICS:
+    case GANG_MESSAGE_OUTCOME:
+    case GANG_MESSAGE_RESULT:
+    case GANG_MESSAGE_CONNECTED:
+    case GANG_MESSAGE_WAITING:
+    case GANG_MESSAGE_WHO:
+        relay(task_server, frame);
+        break;
+    case GANG_MESSAGE_FETCH:
+        task_server->fetcher = caller;
+        relay(task_server, frame);
+        break;
+    case GANG_MESSAGE_AGREE:
+        message->agree.caller = (intptr_t)caller;
+        gang_reliable_channel_send(task_server->connection,
+                                   gang_message_encode_agree(message->agree), NULL, 0);
+        break;
+    case GANG_MESSAGE_JOIN:
+        if (admit_member(task_server, caller))
+            relay(task_server, frame);
+        break;
+    case GANG_MESSAGE_LEAVE:
+        if (task_server->member != caller)
+            break;
+        task_server->member = NULL;
+        relay(task_server, frame);
+        break;
+    case GANG_MESSAGE_BLAME:
+    case GANG_MESSAGE_STALLED:
+        relay(task_server, frame);
+        /* The caller waits for this, so that its message goes out before the news of its exit. */
+        gang_channel_send(caller, GANG_MESSAGE(noted), NULL, 0);
+        break;
+    case GANG_MESSAGE_LISTEN:
         task_server->listeners = gang_grow(task_server->listeners, task_server->listener_count,
                                            sizeof *task_server->listeners);
         task_server->listeners[task_server->listener_count++] = caller;
+        break;
+    default:
+        refuse(caller, "a task may not send that message");
     }
-    if (gang_json_is(head, "fetch"))
-        task_server->fetcher = caller;
-    if (gang_json_is(head, "agree")) /* several may ask at once, so the answer says whose it is */
-        json_object_set_new(head, "caller", json_integer((json_int_t)(intptr_t)caller));
-    if (gang_json_is(head, "leave")) {
-        if (task_server->member != caller)
-            return;
-        task_server->member = NULL;
-    }
-    for (size_t i = 0; i < GANG_COUNT(relayed); i++)
-        if (gang_json_is(head, relayed[i]))
-            gang_reliable_channel_send(task_server->connection, json_incref(head), message->data,
-                                       message->size);
-    /* The caller waits for this, so that its blame goes out before the news of its exit. */
-    if (gang_json_is(head, "blame"))
-        gang_channel_send(caller, json_pack("{ss}", "type", "noted"), NULL, 0);
+}
+
+static void on_message(void *owner, struct gang_channel *caller, const struct gang_frame *frame)
+{
+    struct gang_task_server *task_server = owner;
+    struct gang_message message;
+    struct gang_error error;
+    task_server->messages++;
+    if (gang_message_decode(frame->head, &message, &error) < 0)
+        refuse(caller, error.text);
+    else
+        serve(task_server, caller, &message, frame);
     if (gang_reliable_channel_is_full(task_server->connection))
         gang_channel_pause(caller, true);
 }
@@ -122,9 +154,9 @@ static void on_closed(void *owner, struct gang_channel *caller, const char *reas
 /* The coordinator then ends the slot, and says why. */
 static void give_up(struct gang_task_server *task_server)
 {
-    json_t *text = json_sprintf("it cannot take a call from its task: %s", strerror(errno));
-    gang_reliable_channel_send(task_server->connection,
-                               json_pack("{ss so}", "type", "unfit", "text", text), NULL, 0);
+    GANG_AUTO_FREE char *text =
+        gang_format("it cannot take a call from its task: %s", strerror(errno));
+    gang_reliable_channel_send(task_server->connection, GANG_MESSAGE(unfit, .text = text), NULL, 0);
     gang_watch_set(task_server->listener, 0);
 }
 
@@ -150,28 +182,31 @@ static void on_caller(void *owner, int events)
 }
 
 static struct gang_channel *addressee(const struct gang_task_server *task_server,
-                                      const json_t *head)
+                                      const struct gang_message *message)
 {
-    if (!gang_json_is(head, "agreed"))
-        return gang_json_is(head, "payload") ? task_server->fetcher : task_server->member;
+    if (message->type == GANG_MESSAGE_PAYLOAD)
+        return task_server->fetcher;
+    if (message->type != GANG_MESSAGE_AGREED)
+        return task_server->member;
     for (size_t i = 0; i < task_server->count; i++)
-        if ((intptr_t)task_server->callers[i] == gang_json_integer(head, "caller"))
+        if ((intptr_t)task_server->callers[i] == message->agreed.caller)
             return task_server->callers[i];
     return NULL;
 }
 
 void gang_task_server_deliver(struct gang_task_server *task_server,
-                              const struct gang_frame *message)
+                              const struct gang_message *message, const struct gang_frame *frame)
 {
-    for (size_t i = 0; gang_json_is(message->head, "left") && i < task_server->listener_count; i++)
-        gang_channel_send(task_server->listeners[i], json_incref(message->head), NULL, 0);
-    struct gang_channel *caller = addressee(task_server, message->head);
+    if (message->type == GANG_MESSAGE_LEFT)
+        for (size_t i = 0; i < task_server->listener_count; i++)
+            gang_channel_send(task_server->listeners[i], json_incref(frame->head), NULL, 0);
+    struct gang_channel *caller = addressee(task_server, message);
     if (caller)
-        gang_channel_send(caller, json_incref(message->head), message->data, message->size);
+        gang_channel_send(caller, json_incref(frame->head), frame->data, frame->size);
 }
 
 struct gang_task_server *gang_task_server_create(struct gang_reliable_channel *connection,
-                                                 const json_t *welcome,
+                                                 const struct gang_message_membership *membership,
                                                  const struct gang_key *secret,
                                                  void (*emptied)(void *owner), void *owner,
                                                  struct gang_error *error)
@@ -183,14 +218,14 @@ struct gang_task_server *gang_task_server_create(struct gang_reliable_channel *c
     struct gang_task_server *task_server = gang_allocate(1, sizeof *task_server);
     *task_server =
         (struct gang_task_server){.connection = connection,
-                                  .welcome = json_deep_copy(welcome),
                                   .endpoint = endpoint,
                                   .listener = gang_watch_create(fd, on_caller, task_server),
                                   .farewell = gang_timer_create(say_farewell, task_server),
                                   .emptied = emptied,
                                   .owner = owner};
     struct gang_key key = gang_key_derive(secret, "collectives", sizeof "collectives");
-    json_object_set_new(task_server->welcome, "key", json_string(gang_key_format(&key).hex));
+    task_server->welcome =
+        GANG_MESSAGE(welcome, .key = gang_key_format(&key).hex, .membership = *membership);
     gang_watch_set(task_server->listener, UV_READABLE);
     return task_server;
 }

@@ -6,12 +6,13 @@
  * log. See task/agent_channel.h for the other end. */
 #pragma once
 
+#include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
-/* `welcome` is the coordinator's first message for each caller. `emptied` is called when the last
+/* Each caller is welcomed with `membership`. `emptied` is called when the last
  * caller has gone. */
 struct gang_task_server *gang_task_server_create(struct gang_reliable_channel *connection,
-                                                 const json_t *welcome,
+                                                 const struct gang_message_membership *membership,
                                                  const struct gang_key *secret,
                                                  void (*emptied)(void *owner), void *owner,
                                                  struct gang_error *error);
@@ -23,6 +24,6 @@ uint64_t gang_task_server_messages(const struct gang_task_server *task_server);
 
 /* Passes on an answer from the coordinator to the caller that it is for. */
 void gang_task_server_deliver(struct gang_task_server *task_server,
-                              const struct gang_frame *message);
+                              const struct gang_message *message, const struct gang_frame *frame);
 
 void gang_task_server_resume(struct gang_task_server *task_server);

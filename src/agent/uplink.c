@@ -38,10 +38,9 @@ static void on_ready(void *owner, struct gang_channel *channel)
 {
     struct gang_uplink *uplink = owner;
     hang_up_others(uplink, channel);
-    gang_channel_send(channel,
-                      json_pack("{ss si ss}", "type", "agent", "slot", uplink->setup->slot, "token",
-                                uplink->token.hex),
-                      NULL, 0);
+    json_t *introduction =
+        GANG_MESSAGE(agent, .slot = uplink->setup->slot, .token = uplink->token.hex);
+    gang_channel_send(channel, introduction, NULL, 0);
     gang_reliable_channel_attach(uplink->connection, channel);
     if (!uplink->connected)
         uplink->handler->connected(uplink->owner, gang_channel_address(channel).text);
@@ -97,10 +96,15 @@ static void on_detached(void *owner)
     gang_timer_start(((struct gang_uplink *)owner)->redial, REDIAL_PAUSE_MS);
 }
 
-static void on_message(void *owner, const struct gang_frame *message)
+static void on_message(void *owner, const struct gang_frame *frame)
 {
-    const struct gang_uplink *uplink = owner;
-    uplink->handler->message(uplink->owner, message);
+    struct gang_uplink *uplink = owner;
+    struct gang_message message;
+    struct gang_error error;
+    if (gang_message_decode(frame->head, &message, &error) < 0)
+        on_lost(uplink, error.text);
+    else
+        uplink->handler->message(uplink->owner, &message, frame);
 }
 
 static void on_room(void *owner)

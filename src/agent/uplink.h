@@ -2,12 +2,14 @@
 #pragma once
 
 #include "agent/agent.h"
+#include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
 struct gang_uplink_handler {
     /* Once, when the first connection is made from `address`. */
     void (*connected)(void *owner, const char *address);
-    void (*message)(void *owner, const struct gang_frame *message);
+    void (*message)(void *owner, const struct gang_message *message,
+                    const struct gang_frame *frame);
     void (*room)(void *owner);
     void (*lost)(void *owner, const char *reason);
 };

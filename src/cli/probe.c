@@ -22,7 +22,7 @@ static int probe(const struct gang_arguments *arguments, struct gang_error *erro
     json_auto_t *report = json_object();
     int result = gang_cluster_check_bandwidth(&agent, port, endpoints, report, error);
     json_object_update_new(report, gang_cluster_check_host());
-    json_t *message = json_pack("{ss sO}", "type", "metrics", "values", report);
+    json_t *message = GANG_MESSAGE(metrics, .values = report);
     return gang_agent_channel_send(&agent, message, NULL, 0, error) < 0 ? -1 : result;
 }
 

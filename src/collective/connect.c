@@ -235,15 +235,14 @@ static int connect_leader(struct meeting *meeting, const int listeners[LISTENERS
     return 0;
 }
 
-int gang_group_connect(struct gang_group *group, const json_t *answer, int network, int local,
-                       struct gang_error *error)
+int gang_group_connect(struct gang_group *group, int network, int local, struct gang_error *error)
 {
     GANG_AUTO_FREE bool *expected = calloc((size_t)group->size, sizeof(bool));
     if (!expected)
         return gang_fail(error, "out of memory");
     struct meeting meeting = {.group = group,
-                              .members = json_object_get(answer, "members"),
-                              .generation = gang_json_int_or(answer, "generation", 0),
+                              .members = group->waiter.members,
+                              .generation = group->waiter.generation,
                               .expected = expected};
     if (gang_group_leads(group))
         return connect_leader(&meeting, (const int[]){network, local}, error);

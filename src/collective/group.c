@@ -98,14 +98,14 @@ void gang_doors_close(struct gang_doors *doors)
     gang_close_at(&doors->local);
 }
 
-static int meet(struct gang_group *group, const json_t *answer, int most_hosts,
-                const struct gang_doors *doors, struct gang_error *error)
+static int meet(struct gang_group *group, int most_hosts, const struct gang_doors *doors,
+                struct gang_error *error)
 {
     if (allocate(group, error) < 0 ||
-        find_hosts(group, json_object_get(answer, "members"), most_hosts, error) < 0)
+        find_hosts(group, group->waiter.members, most_hosts, error) < 0)
         return -1;
     arrange(group);
-    return gang_group_connect(group, answer, doors->network, doors->local, error);
+    return gang_group_connect(group, doors->network, doors->local, error);
 }
 
 static int stand_alone(struct gang_group *group, struct gang_error *error)
@@ -123,28 +123,23 @@ static int join(struct gang_group *group, struct gang_error *error)
     struct gang_agent_channel *agent = &group->agent;
     __attribute__((cleanup(gang_doors_close))) struct gang_doors doors;
     group->waiter.describe = describe_joining;
-    if (gang_doors_open(&doors, agent->address.text, error) < 0 ||
-        gang_agent_channel_send(agent,
-                                json_pack("{ss ss ss}", "type", "join", "network",
-                                          doors.network_endpoint.text, "local",
-                                          doors.local_endpoint.text),
-                                NULL, 0, error) < 0)
+    if (gang_doors_open(&doors, agent->address.text, error) < 0)
         return -1;
-    const json_t *answer = gang_waiter_await_members(&group->waiter, error);
-    if (!answer)
+    json_t *request = GANG_MESSAGE(join, .network = doors.network_endpoint.text,
+                                   .local = doors.local_endpoint.text);
+    if (gang_agent_channel_send(agent, request, NULL, 0, error) < 0 ||
+        gang_waiter_await_members(&group->waiter, error) < 0)
         return -1;
     /* An elastic job may have fewer ranks than it began with, and in another order. */
-    group->rank = gang_json_int_or(answer, "rank", agent->rank);
-    group->size = (int)json_array_size(json_object_get(answer, "members"));
+    group->rank = group->waiter.own_rank;
+    group->size = (int)json_array_size(group->waiter.members);
     if (group->size > agent->size || group->rank < 0 || group->rank >= group->size)
         return gang_fail(error, "the coordinator lists other ranks than the agent");
-    if (meet(group, answer, agent->size, &doors, error) < 0)
+    if (meet(group, agent->size, &doors, error) < 0)
         return -1;
-    return gang_agent_channel_send(agent,
-                                   json_pack("{ss ss ss}", "type", "connected", "transport",
-                                             gang_group_transport(group), "kernels",
-                                             group->kernels->name),
-                                   NULL, 0, error);
+    json_t *report = GANG_MESSAGE(connected, .transport = gang_group_transport(group),
+                                  .kernels = group->kernels->name);
+    return gang_agent_channel_send(agent, report, NULL, 0, error);
 }
 
 static const struct gang_group closed = {.agent = {.channel.fd = -1, .size = 1}};
@@ -173,9 +168,8 @@ int gang_group_open_subset(struct gang_group *group, const struct gang_subset *s
     size_t size = json_array_size(subset->members);
     *group = closed;
     group->kernels = world->kernels;
-    if (size > 1 &&
-        (gang_agent_channel_open(agent, error) < 0 ||
-         gang_agent_channel_send(agent, json_pack("{ss}", "type", "listen"), NULL, 0, error) < 0))
+    if (size > 1 && (gang_agent_channel_open(agent, error) < 0 ||
+                     gang_agent_channel_send(agent, GANG_MESSAGE(listen), NULL, 0, error) < 0))
         return -1;
     while (subset->ranks[group->rank] != world->rank)
         group->rank++;
@@ -187,14 +181,15 @@ int gang_group_open_subset(struct gang_group *group, const struct gang_subset *s
         return -1;
     waiter->describe = describe_joining;
     waiter->warning_ms = world->waiter.warning_ms;
-    waiter->members = json_pack("{sI sO}", "generation",
-                                (json_int_t)gang_json_integer(world->waiter.members, "generation"),
-                                "members", subset->members);
-    if (!waiter->members || !(waiter->world_ranks = calloc(size, sizeof(int))))
+    waiter->members = json_incref(subset->members);
+    waiter->generation = world->waiter.generation;
+    waiter->world_ranks = calloc(size, sizeof(int));
+    if (!waiter->members || !waiter->world_ranks)
         return gang_fail_memory(error);
     memcpy(waiter->world_ranks, subset->ranks, size * sizeof(int));
-    return size > 1 ? meet(group, waiter->members, world->size, subset->doors, error)
-                    : stand_alone(group, error);
+    if (size <= 1)
+        return stand_alone(group, error);
+    return meet(group, world->size, subset->doors, error);
 }
 
 void gang_group_disconnect(struct gang_group *group)

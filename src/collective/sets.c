@@ -20,9 +20,9 @@ static json_t *list_members(const struct gang_group *world, const struct gang_do
 {
     json_t *members = json_array();
     for (int i = 0; i < count; i++)
-        json_array_append_new(members, json_pack("[iss]", world->host_of[ranks[i]],
-                                                 all[ranks[i]].network_endpoint.text,
-                                                 all[ranks[i]].local_endpoint.text));
+        json_array_append_new(members, gang_member_entry(world->host_of[ranks[i]],
+                                                         all[ranks[i]].network_endpoint.text,
+                                                         all[ranks[i]].local_endpoint.text));
     return members;
 }
 

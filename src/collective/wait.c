@@ -1,7 +1,6 @@
 #include "collective/wait.h"
 
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/memory.h"
 
 #include <sched.h>
@@ -64,66 +63,83 @@ bool gang_waiter_spin(const struct gang_waiter *waiter, struct gang_pace *pace)
     return now - pace->started < YIELD_NS && sched_yield() == 0;
 }
 
-/* News that was on its way to this task's last communicator comes to its next. */
-static bool is_stale(const struct gang_waiter *waiter, const json_t *notice)
+/* The departed rank's number in this communicator, which is out of range if it had none. */
+static int find_departed(const struct gang_waiter *waiter, const struct gang_message_left *notice)
 {
-    return gang_json_integer(notice, "generation") !=
-           gang_json_integer(waiter->members, "generation");
+    if (!waiter->world_ranks)
+        return notice->rank;
+    for (int rank = 0; rank < waiter->size; rank++)
+        if (waiter->world_ranks[rank] == notice->rank)
+            return rank;
+    /* The loss of any rank ends the generation, even for a process set that it was not in. */
+    return notice->lost ? waiter->agent->rank : -1;
 }
 
-static void note_departure(struct gang_waiter *waiter, const json_t *notice)
+static void note_departure(struct gang_waiter *waiter, const struct gang_message_left *notice)
 {
-    int rank = gang_json_int_or(notice, "rank", -1);
-    if (waiter->world_ranks) { /* the loss of any rank ends the generation */
-        int own = 0;
-        while (own < waiter->size && waiter->world_ranks[own] != rank)
-            own++;
-        rank = own == waiter->size && gang_json_flag(notice, "lost") ? waiter->agent->rank : own;
-    }
+    int rank = find_departed(waiter, notice);
     if (rank < 0 || rank >= waiter->size)
         return;
     waiter->gone[rank] = true;
-    waiter->doomed = waiter->doomed || gang_json_flag(notice, "lost");
+    waiter->doomed = waiter->doomed || notice->lost;
     if (waiter->first_gone < 0) {
         waiter->first_gone = rank;
-        gang_fail_as(&waiter->cause, GANG_ERROR_PEER, "%s", gang_json_text(notice, "text"));
+        gang_fail_as(&waiter->cause, GANG_ERROR_PEER, "%s", notice->text);
     }
 }
 
-/* Reads the news until a message of this type comes, which it returns in *found if that is not
- * NULL. Returns 1 then, or 0 at the time-out. */
-static int listen_for(struct gang_waiter *waiter, const char *type, int64_t timeout_ms,
-                      json_t **found, struct gang_error *error)
+static void note_members(struct gang_waiter *waiter, const struct gang_message_members *list)
+{
+    if (waiter->members)
+        return;
+    waiter->members = json_incref(list->members);
+    waiter->generation = list->generation;
+    waiter->own_rank = list->rank;
+}
+
+/* Reads the agent's messages until one of this type comes. Returns 1 then, or 0 at the time-out.
+ * Unless `found` is NULL it gets that message, and the caller releases found->json. */
+static int listen_for(struct gang_waiter *waiter, enum gang_message_type type, int64_t timeout_ms,
+                      struct gang_message *found, struct gang_error *error)
 {
     int64_t deadline = gang_now_ms() + timeout_ms;
     for (;;) {
-        struct gang_frame message = {0};
-        int result = gang_agent_channel_receive(waiter->agent, &message,
-                                                GANG_MAX(deadline - gang_now_ms(), 0), error);
-        json_auto_t *head = message.head;
+        struct gang_frame frame;
+        struct gang_message message;
+        int64_t left = GANG_MAX(deadline - gang_now_ms(), 0);
+        int result = gang_agent_channel_receive(waiter->agent, &frame, &message, left, error);
+        json_auto_t *head = frame.head;
         if (result <= 0)
             return result;
-        if (gang_json_is(head, "refused"))
-            return gang_fail(error, "cannot join the other ranks: %s",
-                             gang_json_text(head, "text"));
-        if (gang_json_is(head, "left") && is_stale(waiter, head))
+        if (message.type == GANG_MESSAGE_REFUSED)
+            return gang_fail(error, "cannot join the other ranks: %s", message.refused.text);
+        if (message.type == GANG_MESSAGE_MEMBERS)
+            note_members(waiter, &message.members);
+        if (message.type == GANG_MESSAGE_LEFT) {
+            /* A notice that was sent to this task's last communicator can arrive at its next. */
+            if (message.left.generation != waiter->generation)
+                continue;
+            note_departure(waiter, &message.left);
+        }
+        if (message.type != type)
             continue;
-        if (gang_json_is(head, "left"))
-            note_departure(waiter, head);
-        if (gang_json_is(head, "members") && !waiter->members)
-            waiter->members = json_incref(head);
-        if (found && gang_json_is(head, type))
-            *found = json_incref(head);
-        if (gang_json_is(head, type))
-            return 1;
+        if (found) {
+            *found = message;
+            json_incref(found->json);
+        }
+        return 1;
     }
 }
 
-/* For what is worth trying to say, on the way to another error. */
-static void mention(struct gang_waiter *waiter, json_t *message, const char *answer, json_t **found)
+/* Sends a message and waits briefly for its `answer`, if it has one. Failures are ignored, since
+ * the caller is on its way to another error. `found` is as for listen_for. */
+static void try_to_send(struct gang_waiter *waiter, json_t *head, enum gang_message_type answer,
+                        struct gang_message *found)
 {
     struct gang_error ignored;
-    if (gang_agent_channel_send(waiter->agent, message, NULL, 0, &ignored) == 0 && answer)
+    if (gang_agent_channel_send(waiter->agent, head, NULL, 0, &ignored) < 0)
+        return;
+    if (answer != GANG_NO_MESSAGE)
         listen_for(waiter, answer, ANSWER_MS, found, &ignored);
 }
 
@@ -132,24 +148,23 @@ static void describe_wait(struct gang_waiter *waiter, int64_t waited, struct gan
     char subject[400];
     struct gang_list missing = {0};
     waiter->describe(waiter->subject, subject, sizeof subject, &missing);
-    json_auto_t *answer = NULL;
+    struct gang_message answer = {.missing.text = ""};
     if (waiter->world_ranks && !missing.count)
         gang_list_add(&missing, "the other ranks of its process set");
     if (!missing.count)
-        mention(waiter, json_pack("{ss}", "type", "who"), "missing", &answer);
-    const char *names = missing.count ? gang_list_text(&missing) : gang_json_text(answer, "text");
+        try_to_send(waiter, GANG_MESSAGE(who), GANG_MESSAGE_MISSING, &answer);
+    const char *names = missing.count ? gang_list_text(&missing) : answer.missing.text;
     gang_fail_as(out, GANG_ERROR_TIMEOUT, "%s has waited %s for %s", subject,
                  gang_duration_label(waited).text, *names ? names : "data from the other ranks");
+    json_decref(answer.json);
 }
 
 static int fail_on_first_gone(struct gang_waiter *waiter, struct gang_error *error)
 {
     char subject[400];
     waiter->describe(waiter->subject, subject, sizeof subject, &(struct gang_list){0});
-    mention(waiter,
-            json_pack("{ss si}", "type", "blame", "rank",
-                      gang_waiter_world_rank(waiter, waiter->first_gone)),
-            "noted", NULL);
+    int rank = gang_waiter_world_rank(waiter, waiter->first_gone);
+    try_to_send(waiter, GANG_MESSAGE(blame, .rank = rank), GANG_MESSAGE_NOTED, NULL);
     return gang_fail_as(error, GANG_ERROR_PEER, "%s failed: %s", subject, waiter->cause.text);
 }
 
@@ -171,16 +186,12 @@ static int judge(struct gang_waiter *waiter, struct gang_error *error)
     int64_t limit = waiter->agent->stall_ms;
     if (!waiter->reported && !waiter->world_ranks && waited >= GANG_MIN(REPORT_MS, limit / 4)) {
         waiter->reported = true;
-        mention(waiter, json_pack("{ss sI}", "type", "waiting", "round", (json_int_t)waiter->round),
-                NULL, NULL);
+        try_to_send(waiter, GANG_MESSAGE(waiting, .round = waiter->round), GANG_NO_MESSAGE, NULL);
     }
     if (waited >= limit) {
         describe_wait(waiter, limit, error);
         gang_fail_as(error, GANG_ERROR_TIMEOUT, "%s (timeouts.stall)", error->text);
-        mention(waiter,
-                json_pack("{ss sb so}", "type", "blame", "stalled", true, "text",
-                          gang_json_string(error->text)),
-                "noted", NULL);
+        try_to_send(waiter, GANG_MESSAGE(stalled, .text = error->text), GANG_MESSAGE_NOTED, NULL);
         return -1;
     }
     if (!waiter->warned && waited >= waiter->warning_ms) {
@@ -195,17 +206,21 @@ static int judge(struct gang_waiter *waiter, struct gang_error *error)
 
 int gang_waiter_check(struct gang_waiter *waiter, struct gang_error *error)
 {
-    return listen_for(waiter, "", 0, NULL, error) < 0 ? -1 : judge(waiter, error);
+    if (listen_for(waiter, GANG_NO_MESSAGE, 0, NULL, error) < 0)
+        return -1;
+    return judge(waiter, error);
 }
 
-const json_t *gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error)
+int gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error)
 {
-    while (!waiter->members)
-        if (listen_for(waiter, "members", GANG_NAP_MS, NULL, error) < 0 ||
-            (!waiter->members && judge(waiter, error) < 0))
-            return NULL;
+    while (!waiter->members) {
+        if (listen_for(waiter, GANG_MESSAGE_MEMBERS, GANG_NAP_MS, NULL, error) < 0)
+            return -1;
+        if (!waiter->members && judge(waiter, error) < 0)
+            return -1;
+    }
     gang_waiter_renew(waiter);
-    return waiter->members;
+    return 0;
 }
 
 int gang_waiter_fail_on(struct gang_waiter *waiter, int rank, const char *how,
@@ -213,7 +228,7 @@ int gang_waiter_fail_on(struct gang_waiter *waiter, int rank, const char *how,
 {
     /* This peer may have left only because another did. The coordinator knows who was first. */
     if (waiter->first_gone < 0)
-        listen_for(waiter, "left", ANSWER_MS, NULL, error);
+        listen_for(waiter, GANG_MESSAGE_LEFT, ANSWER_MS, NULL, error);
     if (waiter->first_gone < 0) {
         waiter->first_gone = rank;
         gang_fail(&waiter->cause, "rank %d %s", gang_waiter_world_rank(waiter, rank), how);
@@ -227,8 +242,6 @@ void gang_waiter_leave(struct gang_waiter *waiter, const struct gang_error *erro
     if (error)
         gang_fail(&reason, "gave up: %s", error->text);
     if (waiter->agent && waiter->agent->channel.fd >= 0)
-        mention(waiter,
-                json_pack("{ss so sb}", "type", "leave", "reason", gang_json_string(reason.text),
-                          "lost", error != NULL),
-                NULL, NULL);
+        try_to_send(waiter, GANG_MESSAGE(leave, .reason = reason.text, .lost = error != NULL),
+                    GANG_NO_MESSAGE, NULL);
 }

@@ -28,7 +28,11 @@ struct gang_waiter {
     int64_t warning_ms;
     int *world_ranks; /* by rank, in a process set; else NULL */
 
+    /* From the coordinator's "members". The list is NULL, and the generation 0, until then. */
     json_t *members;
+    int generation;
+    int own_rank;
+
     bool *gone;              /* by rank */
     bool doomed;             /* some rank was lost, so no operation can finish */
     int first_gone;          /* or -1 */
@@ -64,8 +68,8 @@ bool gang_waiter_spin(const struct gang_waiter *waiter, struct gang_pace *pace);
  * rank that has merely ended may have finished its part first: it is only marked in `gone`. */
 int gang_waiter_check(struct gang_waiter *waiter, struct gang_error *error);
 
-/* After asking to join: waits for the coordinator's list of members, and lends it. */
-const json_t *gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error);
+/* After asking to join: waits until `members` is known. */
+int gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error);
 
 /* Fails because `rank`, which we need, has gone; `how` is what we saw of it. */
 int gang_waiter_fail_on(struct gang_waiter *waiter, int rank, const char *how,

@@ -152,19 +152,20 @@ int gang_locality_deal(struct gang_plan *plan, const struct gang_dataset *datase
         return 0;
     const struct gang_files_digest digest = gang_files_digest(&dataset->files, gang_slice_of(""));
     const char *key = digest.hex;
-    json_auto_t *answer = gang_kvs_offer(key, NULL, error);
-    if (!answer)
+    json_auto_t *all = NULL;
+    json_auto_t *ranks = NULL;
+    if (gang_kvs_get(key, &all, &ranks, error) < 0)
         return -1;
-    if (!json_object_get(answer, "value")) {
-        const json_t *ranks = json_object_get(answer, "hosts");
+    if (!all) {
         json_auto_t *offer =
             json_array_size(ranks) == shard->count ? deal(dataset, ranks, error) : json_false();
-        json_decref(answer);
-        if (!(answer = offer ? gang_kvs_offer(key, offer, error) : NULL))
+        if (!offer)
+            return -1;
+        all = gang_kvs_offer(key, offer, error);
+        if (!all)
             return -1;
     }
-    const json_t *all = json_object_get(answer, "value");
-    return json_array_size(all) == shard->count
-               ? take_spans(plan, json_array_get(all, shard->index), dataset->files.count, error)
-               : 0;
+    if (json_array_size(all) != shard->count)
+        return 0;
+    return take_spans(plan, json_array_get(all, shard->index), dataset->files.count, error);
 }

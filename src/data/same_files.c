@@ -1,6 +1,5 @@
 #include "data/same_files.h"
 
-#include "base/json.h"
 #include "base/text.h"
 #include "data/prefix.h"
 #include "task/kvs.h"
@@ -42,10 +41,9 @@ static enum answer offer(const char *key, const struct gang_files_digest *digest
                          struct gang_error *error)
 {
     json_auto_t *own = json_string(digest->hex);
-    json_auto_t *answer = gang_kvs_offer(key, own, error);
-    if (!answer)
+    json_auto_t *standing = gang_kvs_offer(key, own, error);
+    if (!standing)
         return FAILED;
-    const json_t *standing = json_object_get(answer, "value");
     if (!json_is_string(standing))
         return UNKNOWN;
     return json_equal(standing, own) ? SAME : OTHER;

@@ -1,6 +1,5 @@
 #include "task/agent_channel.h"
 
-#include "base/json.h"
 #include "base/memory.h"
 #include "task/gauges.h"
 
@@ -33,22 +32,24 @@ int gang_agent_channel_open(struct gang_agent_channel *agent, struct gang_error 
                                    error) < 0)
         return blame_agent(error);
 
-    struct gang_frame message = {0};
-    int result = gang_blocking_channel_receive(&agent->channel, &message, WELCOME_MS, error);
-    json_auto_t *welcome = message.head;
-    if (result <= 0 || !gang_key_parse(&agent->key, gang_json_text(welcome, "key"))) {
+    struct gang_frame frame;
+    struct gang_message message;
+    int result = gang_agent_channel_receive(agent, &frame, &message, WELCOME_MS, error);
+    json_auto_t *head = frame.head;
+    if (result <= 0 || message.type != GANG_MESSAGE_WELCOME ||
+        !gang_key_parse(&agent->key, message.welcome.key)) {
         gang_agent_channel_close(agent);
         return gang_fail(error,
                          "the agent named by %s did not admit this process; it admits only those "
                          "that its task started",
                          agent_variable);
     }
-    agent->rank = gang_json_int_or(welcome, "rank", -1);
-    agent->size = gang_json_int_or(welcome, "size", 1);
-    snprintf(agent->address.text, sizeof agent->address.text, "%s",
-             gang_json_text(welcome, "address"));
-    agent->stall_ms = gang_json_integer(welcome, "stall_ms");
-    agent->crowded = gang_json_flag(welcome, "crowded");
+    const struct gang_message_membership *membership = &message.welcome.membership;
+    agent->rank = membership->rank;
+    agent->size = membership->size;
+    snprintf(agent->address.text, sizeof agent->address.text, "%s", membership->address);
+    agent->stall_ms = membership->stall_ms;
+    agent->crowded = membership->crowded;
     gang_gauges_open();
     return 0;
 }
@@ -63,15 +64,23 @@ int gang_agent_channel_send(struct gang_agent_channel *agent, json_t *head, cons
 {
     /* An agent that is cut off from its coordinator stops reading until it is back. */
     int timeout = (int)GANG_MIN(GANG_MAX(agent->stall_ms, WELCOME_MS), INT_MAX);
-    return gang_blocking_channel_send(&agent->channel, head, data, size, timeout, error) < 0
-               ? blame_agent(error)
-               : 0;
+    if (gang_blocking_channel_send(&agent->channel, head, data, size, timeout, error) < 0)
+        return blame_agent(error);
+    return 0;
 }
 
-int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *message,
-                               int64_t timeout_ms, struct gang_error *error)
+int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *frame,
+                               struct gang_message *message, int64_t timeout_ms,
+                               struct gang_error *error)
 {
-    int result = gang_blocking_channel_receive(&agent->channel, message,
-                                               (int)GANG_MIN(timeout_ms, INT_MAX), error);
-    return result < 0 ? blame_agent(error) : result;
+    *frame = (struct gang_frame){0};
+    int timeout = (int)GANG_MIN(timeout_ms, INT_MAX);
+    int result = gang_blocking_channel_receive(&agent->channel, frame, timeout, error);
+    if (result < 0)
+        return blame_agent(error);
+    if (result == 0 || gang_message_decode(frame->head, message, error) == 0)
+        return result;
+    json_decref(frame->head);
+    frame->head = NULL;
+    return blame_agent(error);
 }

@@ -4,6 +4,7 @@
 
 #include "base/units.h"
 #include "wire/blocking_channel.h"
+#include "wire/messages.h"
 
 struct gang_agent_channel {
     struct gang_blocking_channel channel;
@@ -21,9 +22,12 @@ bool gang_agent_channel_is_offered(void);
 int gang_agent_channel_open(struct gang_agent_channel *agent, struct gang_error *error);
 void gang_agent_channel_close(struct gang_agent_channel *agent);
 
-/* As gang_blocking_channel_send and gang_blocking_channel_receive, with errors that name the agent.
- */
+/* As gang_blocking_channel_send, with errors that name the agent. */
 int gang_agent_channel_send(struct gang_agent_channel *agent, json_t *head, const void *data,
                             size_t size, struct gang_error *error);
-int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *message,
-                               int64_t timeout_ms, struct gang_error *error);
+
+/* Returns 1 with a message, or 0 at the time-out. The message borrows from the frame, which is
+ * owned as from gang_session_read. Unless the result is 1, the frame's head is NULL. */
+int gang_agent_channel_receive(struct gang_agent_channel *agent, struct gang_frame *frame,
+                               struct gang_message *message, int64_t timeout_ms,
+                               struct gang_error *error);

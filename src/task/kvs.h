@@ -9,7 +9,10 @@
 
 bool gang_kvs_is_available(void);
 
-/* With an `offer` of NULL it only asks. The answer is new: {"value": the one that stands}, where
- * false means that the coordinator keeps no more; or if there is none yet, {"hosts": [[name,
- * address] for each rank]}. */
+/* Returns a new reference to the value that stands under the key, which is `offer` if there was
+ * none. JSON's false means that the coordinator keeps no more values. */
 json_t *gang_kvs_offer(const char *key, json_t *offer, struct gang_error *error);
+
+/* Sets *value to a new reference to the value that stands. If there is none yet, it sets *hosts
+ * instead, to a new array with [name, address] for each rank. */
+int gang_kvs_get(const char *key, json_t **value, json_t **hosts, struct gang_error *error);

@@ -42,17 +42,23 @@ static int end_turn(int result)
     return result;
 }
 
-static int send_values(const char *type, const char *values, struct gang_error *error)
+static json_t *parse_values(const char *values, struct gang_error *error)
 {
     json_error_t problem;
-    json_auto_t *object = json_loads(values, 0, &problem);
+    json_t *object = json_loads(values, 0, &problem);
     if (!object)
-        return gang_fail_as(error, GANG_ERROR_ARGUMENT, "cannot log that: %s", problem.text);
-    int result = take_turn(error);
-    if (result == 0)
-        result = gang_agent_channel_send(
-            &shared, json_pack("{ss sO}", "type", type, "values", object), NULL, 0, error);
-    return end_turn(result);
+        gang_fail_as(error, GANG_ERROR_ARGUMENT, "cannot log that: %s", problem.text);
+    return object;
+}
+
+/* Takes over `head`. */
+static int send_alone(json_t *head, struct gang_error *error)
+{
+    if (take_turn(error) < 0) {
+        json_decref(head);
+        return end_turn(-1);
+    }
+    return end_turn(gang_agent_channel_send(&shared, head, NULL, 0, error));
 }
 
 int gang_task_log(const char *values, struct gang_error *error)
@@ -60,42 +66,48 @@ int gang_task_log(const char *values, struct gang_error *error)
     if (strlen(values) > MOST_METRIC_BYTES)
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "one call logs at most %s of metrics",
                             gang_size_label(MOST_METRIC_BYTES).text);
-    return send_values("metrics", values, error);
+    json_auto_t *object = parse_values(values, error);
+    if (!object)
+        return -1;
+    return send_alone(GANG_MESSAGE(metrics, .values = object), error);
 }
 
 int gang_task_conclude(const char *values, struct gang_error *error)
 {
-    return send_values("outcome", values, error);
+    json_auto_t *object = parse_values(values, error);
+    if (!object)
+        return -1;
+    return send_alone(GANG_MESSAGE(outcome, .values = object), error);
 }
 
 static int store_chunk(int fd, size_t size, struct gang_error *error)
 {
     int64_t timeout = GANG_MAX(shared.stall_ms, LEAST_TIMEOUT_MS);
-    struct gang_frame chunk = {0};
-    int result = gang_agent_channel_receive(&shared, &chunk, timeout, error);
+    struct gang_frame chunk;
+    struct gang_message message;
+    int result = gang_agent_channel_receive(&shared, &chunk, &message, timeout, error);
     json_decref(chunk.head);
     if (result == 0)
         return gang_fail_as(error, GANG_ERROR_TIMEOUT, "waited %s for the function and its data",
                             gang_duration_label(timeout).text);
     if (result < 0)
         return -1;
-    if (chunk.size != size)
+    if (message.type != GANG_MESSAGE_PAYLOAD || chunk.size != size)
         return gang_fail(error, "the coordinator cannot read the function and its data");
-    return gang_file_write_all(fd, chunk.data, size) < 0
-               ? gang_fail_errno(error, "cannot store the function and its data")
-               : 0;
+    if (gang_file_write_all(fd, chunk.data, size) < 0)
+        return gang_fail_errno(error, "cannot store the function and its data");
+    return 0;
 }
 
 static int fetch(int fd, size_t offset, size_t end, struct gang_error *error)
 {
     for (size_t asked = offset; offset < end; offset += GANG_CHUNK) {
-        for (; asked < GANG_MIN(end, offset + FETCH_WINDOW); asked += GANG_CHUNK)
-            if (gang_agent_channel_send(&shared,
-                                        json_pack("{ss sI sI}", "type", "fetch", "offset",
-                                                  (json_int_t)asked, "size",
-                                                  (json_int_t)(end - asked)),
-                                        NULL, 0, error) < 0)
+        for (; asked < GANG_MIN(end, offset + FETCH_WINDOW); asked += GANG_CHUNK) {
+            json_t *request =
+                GANG_MESSAGE(fetch, .offset = (int64_t)asked, .size = (int64_t)(end - asked));
+            if (gang_agent_channel_send(&shared, request, NULL, 0, error) < 0)
                 return -1;
+        }
         if (store_chunk(fd, GANG_MIN(end - offset, (size_t)GANG_CHUNK), error) < 0)
             return -1;
     }
@@ -111,8 +123,7 @@ int gang_task_return(const void *bytes, size_t size, struct gang_error *error)
 {
     int result = take_turn(error);
     for (size_t done = 0; result == 0 && done < size; done += GANG_CHUNK)
-        result = gang_agent_channel_send(&shared, json_pack("{ss}", "type", "result"),
-                                         (const char *)bytes + done,
+        result = gang_agent_channel_send(&shared, GANG_MESSAGE(result), (const char *)bytes + done,
                                          GANG_MIN(size - done, (size_t)GANG_CHUNK), error);
     return end_turn(result);
 }

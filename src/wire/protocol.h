@@ -66,8 +66,8 @@ typedef json_t *gang_field_any;
 /* The rest is for the generated code. */
 
 #define GANG_PASTE(left, right) left##right
-#define GANG_JOIN(left, right) GANG_PASTE(left, right)
-#define GANG_PROTOCOL_NAME(suffix) GANG_JOIN(GANG_PROTOCOL, suffix)
+#define GANG_EXPAND_AND_PASTE(left, right) GANG_PASTE(left, right)
+#define GANG_PROTOCOL_NAME(suffix) GANG_EXPAND_AND_PASTE(GANG_PROTOCOL, suffix)
 
 /* Carries a struct's fields into a JSON object, or out of one. */
 struct gang_field_codec {

@@ -28,8 +28,7 @@ void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sw
     struct gang_error error;
     GANG_AUTO_CLOSE int fd = memfd_create("job", 0);
     assert_int_equal(gang_file_write_all(fd, job_file, strlen(job_file)), 0);
-    *rig =
-        (struct rig){gang_job_create(), .now = 1, .journal = json_array(), .orders = json_array()};
+    *rig = (struct rig){gang_job_create(), .now = 1, .journal = json_array()};
     rig->job->sweep = sweep;
     if (gang_job_read_call(rig->job, "test", fd, &error) < 0 ||
         gang_job_resolve(rig->job, &error) < 0)
@@ -43,7 +42,30 @@ void rig_close(struct rig *rig)
     gang_core_destroy(rig->core);
     gang_job_destroy(rig->job);
     json_decref(rig->journal);
-    json_decref(rig->orders);
+    for (size_t i = 0; i < rig->order_count; i++)
+        json_decref(rig->orders[i].action.body);
+    free(rig->orders);
+}
+
+static struct gang_message decode(json_t *head)
+{
+    struct gang_message message;
+    struct gang_error error;
+    if (gang_message_decode(head, &message, &error) < 0)
+        fail_msg("%s", error.text);
+    return message;
+}
+
+static void add_order(struct rig *rig, struct gang_action action)
+{
+    rig->orders = gang_grow(rig->orders, rig->order_count, sizeof *rig->orders);
+    struct rig_order *order = &rig->orders[rig->order_count++];
+    *order = (struct rig_order){.action = action};
+    if (action.kind == GANG_ACTION_SEND)
+        order->message = decode(action.body);
+    /* As an agent would. It takes time by the square of the gang's size. */
+    if (order->message.type == GANG_MESSAGE_START && rig->job->roles[0].replicas < FEW)
+        gang_environment_join(order->message.start.env);
 }
 
 void rig_handle(struct rig *rig, struct gang_event event)
@@ -58,44 +80,38 @@ void rig_handle(struct rig *rig, struct gang_event event)
             assert_non_null(action.body);
             json_array_append_new(rig->journal, action.body);
         } else {
-            const char *type = action.kind == GANG_ACTION_START_SLOT ? "start slot" : "stop slot";
-            json_t *order = action.kind == GANG_ACTION_SEND ? json_copy(action.body)
-                                                            : json_pack("{ss}", "type", type);
-            assert_non_null(order);
-            if (rig->job->roles[0].replicas < FEW) /* as an agent would; it is quadratic */
-                gang_environment_join(json_object_get(order, "env"));
-            json_object_set_new(order, "slot", json_integer(action.slot));
-            json_array_append_new(rig->orders, order);
-            json_decref(action.body);
+            add_order(rig, action);
         }
     }
 }
 
-void rig_say(struct rig *rig, int slot, json_t *message)
+void rig_say(struct rig *rig, int slot, json_t *head)
 {
-    rig_handle(rig, (struct gang_event){GANG_EVENT_MESSAGE, .slot = slot, .message = message});
-    json_decref(message);
+    struct gang_message message = decode(head);
+    rig_handle(rig, (struct gang_event){GANG_EVENT_MESSAGE, .slot = slot, .message = &message});
+    json_decref(head);
 }
 
 void rig_hello(struct rig *rig, int slot, const char *host)
 {
+    json_auto_t *cpus = json_pack("[[ii]]", 0, 1);
+    json_auto_t *addresses = json_pack("[{ss ss} {ss ss}]", "address", "bridge", "interface",
+                                       "docker0", "address", host, "interface", "eth0");
+    json_auto_t *ports = json_pack("[ii]", 10000 + slot, 20000 + slot);
     rig_say(rig, slot,
-            json_pack("{ss ss ss ss s[[ii]] s[] s[{ss ss} {ss ss}] s[ii]}", "type", "hello", "host",
-                      host, "network", host, "kernel", host, "cpus", 0, 1, "gpus", "addresses",
-                      "address", "bridge", "interface", "docker0", "address", host, "interface",
-                      "eth0", "ports", 10000 + slot, 20000 + slot));
+            GANG_MESSAGE(hello, .host = host, .network = host, .kernel = host, .cpus = cpus,
+                         .addresses = addresses, .ports = ports));
 }
 
 void rig_exited(struct rig *rig, int slot, int code, bool stopped)
 {
-    rig_say(rig, slot,
-            json_pack("{ss si so sb}", "type", "exited", "exit_code", code, "cause",
-                      json_sprintf("exited with code %d", code), "stopped", stopped));
+    GANG_AUTO_FREE char *cause = gang_format("exited with code %d", code);
+    rig_say(rig, slot, GANG_MESSAGE(exited, .exit_code = code, .cause = cause, .stopped = stopped));
 }
 
 void rig_drained(struct rig *rig, int slot)
 {
-    rig_say(rig, slot, json_pack("{ss}", "type", "drained"));
+    rig_say(rig, slot, GANG_MESSAGE(drained));
 }
 
 void rig_end_slot(struct rig *rig, int slot, bool preempted)
@@ -115,17 +131,28 @@ bool rig_tick(struct rig *rig)
     return deadline != 0;
 }
 
-json_t *rig_take(struct rig *rig, const char *type, int slot)
+static struct rig_order *take(struct rig *rig, unsigned kind, enum gang_message_type type, int slot)
 {
-    for (size_t i = 0; i < json_array_size(rig->orders); i++) {
-        json_t *order = json_array_get(rig->orders, i);
-        if (gang_json_is(order, type) && gang_json_int_or(order, "slot", -1) == slot) {
-            json_incref(order);
-            json_array_remove(rig->orders, i);
+    for (size_t i = 0; i < rig->order_count; i++) {
+        struct rig_order *order = &rig->orders[i];
+        if (!order->is_taken && order->action.kind == kind && order->message.type == type &&
+            order->action.slot == slot) {
+            order->is_taken = true;
             return order;
         }
     }
     return NULL;
+}
+
+const struct gang_message *rig_take(struct rig *rig, enum gang_message_type type, int slot)
+{
+    const struct rig_order *order = take(rig, GANG_ACTION_SEND, type, slot);
+    return order ? &order->message : NULL;
+}
+
+bool rig_took(struct rig *rig, unsigned kind, int slot)
+{
+    return take(rig, kind, GANG_NO_MESSAGE, slot) != NULL;
 }
 
 const json_t *rig_last(const struct rig *rig, const char *kind)
@@ -134,12 +161,6 @@ const json_t *rig_last(const struct rig *rig, const char *kind)
         if (gang_text_is(gang_json_text(json_array_get(rig->journal, i), "event"), kind))
             return json_array_get(rig->journal, i);
     return NULL;
-}
-
-bool rig_took(struct rig *rig, const char *type, int slot)
-{
-    json_auto_t *order = rig_take(rig, type, slot);
-    return order != NULL;
 }
 
 void rig_finish_task(struct rig *rig, int slot, int code, bool stopped)

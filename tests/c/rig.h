@@ -3,12 +3,20 @@
 
 #include "coordinator/core/core.h"
 
+/* An action of the core's that concerns a slot. */
+struct rig_order {
+    struct gang_action action;
+    struct gang_message message; /* action.body, decoded */
+    bool is_taken;
+};
+
 struct rig {
     struct gang_job *job;
     struct gang_core *core;
     int64_t now;
     json_t *journal;
-    json_t *orders; /* the other actions, oldest first, each with a "type" and a "slot" */
+    struct rig_order *orders; /* oldest first */
+    size_t order_count;
     bool finished;
 };
 
@@ -17,7 +25,7 @@ void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sw
 void rig_close(struct rig *rig);
 
 void rig_handle(struct rig *rig, struct gang_event event);
-void rig_say(struct rig *rig, int slot, json_t *message); /* takes it over */
+void rig_say(struct rig *rig, int slot, json_t *head); /* takes it over */
 void rig_hello(struct rig *rig, int slot, const char *host);
 void rig_exited(struct rig *rig, int slot, int code, bool stopped);
 void rig_drained(struct rig *rig, int slot);
@@ -26,13 +34,15 @@ void rig_end_slot(struct rig *rig, int slot, bool preempted);
 /* Moves the clock to the core's deadline. False if it has none. */
 bool rig_tick(struct rig *rig);
 
-/* Removes and returns the oldest order of a type for a slot, or NULL. */
-json_t *rig_take(struct rig *rig, const char *type, int slot);
+/* Takes the oldest message of a type for a slot, and lends it until the next event; or is NULL. */
+const struct gang_message *rig_take(struct rig *rig, enum gang_message_type type, int slot);
+
+/* Takes the oldest action of a kind for a slot. False if there is none. */
+bool rig_took(struct rig *rig, unsigned kind, int slot);
 
 /* The newest event of a kind, borrowed; or NULL. */
 const json_t *rig_last(const struct rig *rig, const char *kind);
 
-bool rig_took(struct rig *rig, const char *type, int slot);
 void rig_finish_task(struct rig *rig, int slot, int code, bool stopped);
 
 /* Lets every deadline pass, and returns the "end" event. */

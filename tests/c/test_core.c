@@ -6,8 +6,8 @@
 
 static void expect_variable(struct rig *rig, int slot, const char *name, const char *value)
 {
-    json_auto_t *order = rig_take(rig, "start", slot);
-    assert_string_equal(gang_json_text(json_object_get(order, "env"), name), value);
+    const struct gang_message *order = rig_take(rig, GANG_MESSAGE_START, slot);
+    assert_string_equal(gang_json_text(order->start.env, name), value);
 }
 
 static void start_on_one_host(struct rig *rig, const char *job_file)
@@ -19,10 +19,9 @@ static void start_on_one_host(struct rig *rig, const char *job_file)
 
 static void report_probe(struct rig *rig, int slot, int round, const char *results)
 {
-    assert_true(rig_took(rig, "probe", slot));
-    rig_say(rig, slot,
-            json_pack("{ss si so}", "type", "probed", "round", round, "results",
-                      json_loads(results, 0, NULL)));
+    assert_non_null(rig_take(rig, GANG_MESSAGE_PROBE, slot));
+    json_auto_t *parsed = json_loads(results, 0, NULL);
+    rig_say(rig, slot, GANG_MESSAGE(probed, .round = round, .results = parsed));
 }
 
 static void indices_are_contiguous_by_host_and_the_chief_leads(void **state)
@@ -68,10 +67,10 @@ static void the_blamed_task_is_named_even_if_it_exits_second(void **state)
 {
     RIG(rig);
     start_on_one_host(&rig, "{command: x, roles: {worker: {replicas: 3}}}");
-    rig_say(&rig, 0, json_pack("{ss si}", "type", "blame", "rank", 2));
+    rig_say(&rig, 0, GANG_MESSAGE(blame, .rank = 2));
     rig_finish_task(&rig, 0, 1, false);
-    assert_true(rig_took(&rig, "stop", 1));
-    assert_false(rig_took(&rig, "stop", 2));
+    assert_non_null(rig_take(&rig, GANG_MESSAGE_STOP, 1));
+    assert_null(rig_take(&rig, GANG_MESSAGE_STOP, 2));
     rig_finish_task(&rig, 1, 143, true);
     rig_finish_task(&rig, 2, 7, false);
     assert_int_equal(gang_json_integer(rig_run_down(&rig), "exit_status"), 7);
@@ -81,12 +80,12 @@ static void a_rank_that_gave_up_waiting_is_not_called_missing(void **state)
 {
     RIG(rig);
     start_on_one_host(&rig, "{command: x, roles: {worker: {replicas: 3}}}");
-    rig_say(&rig, 0, json_pack("{ss}", "type", "join"));
-    rig_say(&rig, 1, json_pack("{ss}", "type", "join"));
-    rig_say(&rig, 0, json_pack("{ss}", "type", "leave"));
-    rig_say(&rig, 1, json_pack("{ss}", "type", "who"));
-    json_auto_t *answer = rig_take(&rig, "missing", 1);
-    assert_string_equal(gang_json_text(answer, "text"), "rank 2 (worker:2 on a)");
+    rig_say(&rig, 0, GANG_MESSAGE(join));
+    rig_say(&rig, 1, GANG_MESSAGE(join));
+    rig_say(&rig, 0, GANG_MESSAGE(leave));
+    rig_say(&rig, 1, GANG_MESSAGE(who));
+    const struct gang_message *answer = rig_take(&rig, GANG_MESSAGE_MISSING, 1);
+    assert_string_equal(answer->missing.text, "rank 2 (worker:2 on a)");
 }
 
 static void preemption_is_free_and_the_old_slot_is_forgotten(void **state)
@@ -95,9 +94,10 @@ static void preemption_is_free_and_the_old_slot_is_forgotten(void **state)
     start_on_one_host(&rig, "{command: x, roles: {worker: {replicas: 2}}}");
     rig_handle(&rig, (struct gang_event){GANG_EVENT_AGENT_LOST, .slot = 1, .reason = "closed"});
     rig_finish_task(&rig, 0, 143, true);
-    assert_false(rig_took(&rig, "start slot", 3)); /* not while the old task may be alive */
+    assert_false(
+        rig_took(&rig, GANG_ACTION_START_SLOT, 3)); /* not while the old task may be alive */
     rig_end_slot(&rig, 1, true);
-    assert_true(rig_took(&rig, "start slot", 3));
+    assert_true(rig_took(&rig, GANG_ACTION_START_SLOT, 3));
     assert_contains(gang_json_text(rig_last(&rig, "restart"), "text"), "at no cost");
 
     rig_hello(&rig, 1, "a");
@@ -142,7 +142,7 @@ static void a_rank_that_left_without_failing_is_named(void **state)
     RIG(rig);
     start_on_one_host(&rig, "{command: x, roles: {worker: {replicas: 2}}}");
     rig_finish_task(&rig, 1, 0, false);
-    rig_say(&rig, 0, json_pack("{ss si}", "type", "blame", "rank", 1));
+    rig_say(&rig, 0, GANG_MESSAGE(blame, .rank = 1));
     rig_finish_task(&rig, 0, 1, false);
     assert_string_equal(gang_json_text(rig_run_down(&rig), "message"),
                         "worker:1 on a left while a collective still needed it, so worker:0 on a "
@@ -169,7 +169,7 @@ static void a_mute_agent_and_a_mute_engine_cannot_keep_a_run_alive(void **state)
     RIG(rig);
     start_on_one_host(&rig, "{command: x, timeouts: {run: 1h}}");
     assert_int_equal(gang_json_integer(rig_run_down(&rig), "exit_status"), 124);
-    assert_true(rig_took(&rig, "stop slot", 0));
+    assert_true(rig_took(&rig, GANG_ACTION_STOP_SLOT, 0));
     assert_contains(gang_json_text(rig_last(&rig, "note"), "text"),
                     "gave up waiting for the engine");
 }

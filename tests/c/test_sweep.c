@@ -10,9 +10,9 @@ static const char two_slots[] = "{command: x, roles: {worker: {replicas: 2}}}";
 
 static void expect_start(struct rig *rig, int slot, const char *task)
 {
-    json_auto_t *order = rig_take(rig, "start", slot);
-    assert_string_equal(gang_json_text(order, "task"), task);
-    rig_say(rig, slot, json_pack("{ss}", "type", "started"));
+    const struct gang_message *order = rig_take(rig, GANG_MESSAGE_START, slot);
+    assert_string_equal(order->start.task, task);
+    rig_say(rig, slot, GANG_MESSAGE(started));
 }
 
 static void a_late_slot_joins_in_and_a_spare_one_is_given_back(void **state)
@@ -23,12 +23,12 @@ static void a_late_slot_joins_in_and_a_spare_one_is_given_back(void **state)
     expect_start(&rig, 1, "trial:0");
     rig_finish_task(&rig, 1, 0, false);
     expect_start(&rig, 1, "trial:1");
-    assert_false(rig_took(&rig, "stop slot", 0));
+    assert_false(rig_took(&rig, GANG_ACTION_STOP_SLOT, 0));
     rig_hello(&rig, 2, "b");
     expect_start(&rig, 2, "trial:2");
-    assert_true(rig_took(&rig, "stop slot", 0));
+    assert_true(rig_took(&rig, GANG_ACTION_STOP_SLOT, 0));
     rig_finish_task(&rig, 2, 0, false);
-    assert_true(rig_took(&rig, "release", 2));
+    assert_non_null(rig_take(&rig, GANG_MESSAGE_RELEASE, 2));
 }
 
 static void a_trial_that_keeps_losing_its_slot_fails_alone(void **state)
@@ -81,7 +81,7 @@ static void with_no_slot_it_says_so_and_gives_up(void **state)
     rig_tick(&rig);
     assert_contains(gang_json_text(rig_last(&rig, "note"), "text"), "a slot, with 5 trials to run");
     assert_int_equal(gang_json_integer(rig_run_down(&rig), "exit_status"), 124);
-    assert_true(rig_took(&rig, "stop slot", 1));
+    assert_true(rig_took(&rig, GANG_ACTION_STOP_SLOT, 1));
 }
 
 static void idle_time_at_the_end_counts_against_the_slots(void **state)
@@ -100,6 +100,12 @@ static void idle_time_at_the_end_counts_against_the_slots(void **state)
     assert_float_equal(gang_json_number(rig_last(&rig, "tally"), "busy"), 0.75, 1e-6);
 }
 
+static void log_score(struct rig *rig, double score)
+{
+    json_auto_t *values = json_pack("{sf}", "score", score);
+    rig_say(rig, 0, GANG_MESSAGE(metrics, .values = values));
+}
+
 static void halving_keeps_one_in_each_factor(void **state)
 {
     RIG(rig);
@@ -112,16 +118,13 @@ static void halving_keeps_one_in_each_factor(void **state)
     rig_hello(&rig, 0, "a");
     for (size_t i = 0; i < GANG_COUNT(scores); i++) {
         for (int report = 1; report <= 2; report++) {
-            assert_false(rig_took(&rig, "stop", 0));
-            rig_say(&rig, 0,
-                    json_pack("{ss s{sf}}", "type", "metrics", "values", "score", scores[i]));
+            assert_null(rig_take(&rig, GANG_MESSAGE_STOP, 0));
+            log_score(&rig, scores[i]);
         }
-        bool stopped = rig_took(&rig, "stop", 0);
+        bool stopped = rig_take(&rig, GANG_MESSAGE_STOP, 0) != NULL;
         for (int report = 3; !stopped && report <= 6; report++) /* the last is at a rung */
-            rig_say(
-                &rig, 0,
-                json_pack("{ss s{sf}}", "type", "metrics", "values", "score", -1.0 * (double)i));
-        assert_false(rig_took(&rig, "stop", 0));
+            log_score(&rig, -1.0 * (double)i);
+        assert_null(rig_take(&rig, GANG_MESSAGE_STOP, 0));
         rig_finish_task(&rig, 0, stopped ? 143 : 0, stopped);
         assert_string_equal(gang_json_text(rig_last(&rig, "result"), "state"), states[i]);
     }

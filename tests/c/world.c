@@ -23,13 +23,6 @@ static bool goes_wrong(struct world *world, int odds)
     return does;
 }
 
-static void say(struct world *world, int id, const char *type, json_t *fields)
-{
-    json_t *message = fields ? fields : json_object();
-    json_object_set_new(message, "type", json_string(type));
-    rig_say(&world->rig, id, message);
-}
-
 static void end_task(struct world *world, struct slot *slot)
 {
     json_object_del(world->tasks, slot->task);
@@ -46,27 +39,26 @@ static void claim(json_t *holders, const char *what, char *own, size_t room)
         json_object_set(holders, what, json_true());
 }
 
-static void start_task(struct world *world, int id, json_t *order)
+static void start_task(struct world *world, int id, const struct gang_message_start *order)
 {
     struct slot *slot = &world->slots[id];
     assert_int_equal(slot->state, IDLE);
-    const char *task = gang_json_text(order, "task");
-    const char *rank = world->rig.job->sweep ? "" : gang_json_text_of(order, "env.GANGLINE_RANK");
+    const char *task = order->task;
+    const char *rank = world->rig.job->sweep ? "" : gang_json_text(order->env, "GANGLINE_RANK");
     claim(world->tasks, task, slot->task, sizeof slot->task);
     claim(world->ranks, rank, slot->rank, sizeof slot->rank);
     slot->state = RUNNING;
     slot->told_to_stop = false;
-    say(world, id, "started", NULL);
+    rig_say(&world->rig, id, GANG_MESSAGE(started));
 }
 
-static void answer_probe(struct world *world, int id, const json_t *order)
+static void answer_probe(struct world *world, int id, const struct gang_message_probe *order)
 {
-    json_t *results = json_array();
+    json_auto_t *results = json_array();
     json_auto_t *reached = json_pack("[bb]", false, !goes_wrong(world, 4 * world->fault_odds));
-    for (size_t i = 0; i < json_array_size(json_object_get(order, "targets")); i++)
+    for (size_t i = 0; i < json_array_size(order->targets); i++)
         json_array_append(results, reached);
-    say(world, id, "probed",
-        json_pack("{sO so}", "round", json_object_get(order, "round"), "results", results));
+    rig_say(&world->rig, id, GANG_MESSAGE(probed, .round = order->round, .results = results));
 }
 
 static void grant(struct world *world, int id)
@@ -81,21 +73,20 @@ static void grant(struct world *world, int id)
     world->lively[world->lively_count++] = id;
 }
 
-static void obey(struct world *world, json_t *order)
+static void obey(struct world *world, struct gang_action action, const struct gang_message *order)
 {
-    int id = gang_json_int_or(order, "slot", -1);
-    if (gang_json_is(order, "start slot")) {
+    int id = action.slot;
+    if (action.kind == GANG_ACTION_START_SLOT) {
         grant(world, id);
         return;
     }
     assert_in_range(id, 0, world->count - 1);
     struct slot *slot = &world->slots[id];
-    if (gang_json_is(order, "start"))
-        json_object_set_new(world->launches, gang_json_text(order, "task"),
-                            json_pack("{si sO sO}", "slot", id, "attempt",
-                                      json_object_get(order, "attempt"), "rank",
-                                      gang_json_at(order, "welcome.rank")));
-    if (gang_json_is(order, "stop slot")) {
+    if (order->type == GANG_MESSAGE_START)
+        json_object_set_new(world->launches, order->start.task,
+                            json_pack("{si si si}", "slot", id, "attempt", order->start.attempt,
+                                      "rank", order->start.membership.rank));
+    if (action.kind == GANG_ACTION_STOP_SLOT) {
         /* A gang must wait until the engine has ended the task, if the engine ever does. A sweep
          * need not, since it takes nothing more from that agent. */
         if (slot->is_forgotten || world->rig.job->sweep)
@@ -103,26 +94,56 @@ static void obey(struct world *world, json_t *order)
         slot->state = GANG_MAX(slot->state, ENDING);
     } else if (slot->state >= ENDING || slot->is_deaf) {
         return;
-    } else if (gang_json_is(order, "release")) {
+    } else if (order->type == GANG_MESSAGE_RELEASE) {
         assert_int_equal(slot->state, IDLE);
         slot->state = ENDING;
-    } else if (gang_json_is(order, "start")) {
-        start_task(world, id, order);
-    } else if (gang_json_is(order, "stop")) {
+    } else if (order->type == GANG_MESSAGE_START) {
+        start_task(world, id, &order->start);
+    } else if (order->type == GANG_MESSAGE_STOP) {
         slot->told_to_stop = true;
-    } else if (gang_json_is(order, "probe")) {
-        answer_probe(world, id, order);
+    } else if (order->type == GANG_MESSAGE_PROBE) {
+        answer_probe(world, id, &order->probe);
+    }
+}
+
+static void obey_next(struct world *world)
+{
+    /* It is copied, since the rig's orders move when the core answers what the agent does. */
+    struct rig_order order = world->rig.orders[world->obeyed];
+    world->rig.orders[world->obeyed++].action.body = NULL;
+    obey(world, order.action, &order.message);
+    json_decref(order.action.body);
+}
+
+/* Any message that a running task may cause. */
+static json_t *make_chatter(struct world *world)
+{
+    int number = roll(world, 8);
+    json_auto_t *values = json_pack("{si}", "loss", number);
+    double idle_seconds = goes_wrong(world, world->fault_odds) ? 3600 : 0;
+    switch (roll(world, 8)) {
+    case 0:
+        return GANG_MESSAGE(join);
+    case 1:
+        return GANG_MESSAGE(leave);
+    case 2:
+        return GANG_MESSAGE(who);
+    case 3:
+        return GANG_MESSAGE(blame, .rank = number);
+    case 4:
+        return GANG_MESSAGE(metrics, .values = values);
+    case 5:
+        return GANG_MESSAGE(raised);
+    case 6:
+        return GANG_MESSAGE(sample, .idle_seconds = idle_seconds);
+    default:
+        return GANG_MESSAGE(waiting);
     }
 }
 
 static void chatter(struct world *world, int id)
 {
-    static const char *const types[] = {"join",    "leave",  "who",    "blame",
-                                        "metrics", "raised", "sample", "waiting"};
-    int number = roll(world, 8);
-    say(world, id, types[roll(world, GANG_COUNT(types))],
-        json_pack("{si s{si} si}", "rank", number, "values", "loss", number, "idle_seconds",
-                  goes_wrong(world, world->fault_odds) ? 3600 : 0));
+    rig_say(&world->rig, id, make_chatter(world));
 }
 
 static void exit_task(struct world *world, int id)
@@ -130,8 +151,9 @@ static void exit_task(struct world *world, int id)
     struct slot *slot = &world->slots[id];
     slot->state = DRAINING;
     int code = goes_wrong(world, world->fault_odds / 2) ? 3 : 0;
+    json_auto_t *values = json_pack("{si}", "value_bytes", 1);
     if (code == 0 && !slot->told_to_stop)
-        say(world, id, "outcome", json_pack("{s{si}}", "values", "value_bytes", 1));
+        rig_say(&world->rig, id, GANG_MESSAGE(outcome, .values = values));
     rig_exited(&world->rig, id, slot->told_to_stop ? 143 : code, slot->told_to_stop);
 }
 
@@ -231,19 +253,18 @@ static bool notice_silence(struct world *world)
 static void take_step(struct world *world)
 {
     struct rig *rig = &world->rig;
-    json_t *order = json_array_get(rig->orders, world->obeyed);
-    if (order && roll(world, 2)) {
-        obey(world, order);
-        json_array_set(rig->orders, world->obeyed++, json_null());
+    bool has_order = world->obeyed < rig->order_count;
+    if (has_order && roll(world, 2)) {
+        obey_next(world);
     } else if (world->count && goes_wrong(world, world->fault_odds)) {
         int kind = roll(world, 20);
         if (kind == 0)
             harm_run(world);
-        else if (kind < 3 && !order)
+        else if (kind < 3 && !has_order)
             world->was_slow |= rig_tick(rig);
         else
             harm_slot(world, roll(world, world->count));
-    } else if (!move_any(world) && !order) {
+    } else if (!move_any(world) && !has_order) {
         bool waits = roll(world, 2) ? rig_tick(rig) || notice_silence(world)
                                     : notice_silence(world) || rig_tick(rig);
         if (!waits)
@@ -263,8 +284,8 @@ void world_run(struct world *world)
         assert_true(step < tasks * STEPS_PER_TASK);
         take_step(world);
     }
-    for (json_t *order; (order = json_array_get(world->rig.orders, world->obeyed)); world->obeyed++)
-        obey(world, order);
+    while (world->obeyed < world->rig.order_count)
+        obey_next(world);
 }
 
 void world_close(struct world *world)

@@ -103,12 +103,20 @@ def read(*patterns):
 
 
 def main():
-    head, kind = b'{"type":"output"}', b"HDFS_DELEGATION_TOKEN"
+    heads = [
+        b'{"type":"output"}',
+        b'{"type":"left","generation":1,"rank":2,"text":"gone","lost":true}',
+        b'{"type":"agreed","caller":1,"value":{},"hosts":[]}',
+        b'{"type":"drained","leftovers":0,"cpu_seconds":0.5,"peak_memory_bytes":1}',
+    ]
+    kind = b"HDFS_DELEGATION_TOKEN"
     entry = struct.pack("=QQQdqIi5B3x", 1, 2, 0, -1, 0, 8, 0, 0, 10, 0, 0, 1) + bytes(8)
     seeds = {
         "job": [TONY, *read("examples/**/*.yaml", "tests/engines/*.yaml")],
         "wire": [
-            struct.pack(f"{order}II", len(head) + 6, len(head)) + head + b"hi" for order in "<>"
+            struct.pack(f"{order}II", len(head) + 6, len(head)) + head + b"hi"
+            for head in heads
+            for order in "<>"
         ],
         "notices": [bytes([len(entry) // 8]) * 8 + entry * 2],
         "journal": [make_journal(), *read("tests/*/format-1/*/journal.jsonl")],

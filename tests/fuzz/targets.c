@@ -13,6 +13,7 @@
 #include "fs/hdfs/token.h"
 #include "journal/folder.h"
 #include "journal/replication_log.h"
+#include "wire/messages.h"
 
 #include <gangline/data.h>
 
@@ -55,14 +56,16 @@ static void read_wire(const char *bytes, size_t size)
         GANG_AUTO_BUFFER struct gang_buffer in = {0};
         GANG_AUTO_BUFFER struct gang_buffer out = {0};
         struct gang_session session;
-        struct gang_frame message;
+        struct gang_frame frame;
+        struct gang_message message;
         gang_session_open(&session, side, side == GANG_UNSEALED ? NULL : &(struct gang_key){0},
                           &out);
         gang_buffer_append(&in, bytes, size);
-        while (gang_session_read(&session, &in, &out, &message, &error) > 0) {
+        while (gang_session_read(&session, &in, &out, &frame, &error) > 0) {
             if (side != GANG_UNSEALED)
                 abort();
-            json_decref(message.head);
+            gang_message_decode(frame.head, &message, &error);
+            json_decref(frame.head);
         }
     }
 }

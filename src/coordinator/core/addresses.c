@@ -10,19 +10,18 @@
 
 static const json_t *candidates(const struct gang_host *host)
 {
-    return json_object_get(host->spokesman->agent, "addresses");
+    return host->spokesman->agent->addresses;
 }
 
 static json_t *describe_target(const struct gang_host *host)
 {
-    const json_t *agent = host->spokesman->agent;
-    json_t *endpoints = json_array();
+    int port = host->spokesman->agent->probe_port;
+    json_auto_t *endpoints = json_array();
     for (size_t i = 0; i < json_array_size(candidates(host)); i++) {
         const char *address = gang_json_text(json_array_get(candidates(host), i), "address");
-        int port = gang_json_int_or(agent, "probe_port", 0);
         json_array_append_new(endpoints, json_string(gang_endpoint(address, port).text));
     }
-    return json_pack("{si so}", "slot", host->spokesman->slot, "endpoints", endpoints);
+    return GANG_MESSAGE(probe_target, .slot = host->spokesman->slot, .endpoints = endpoints);
 }
 
 void gang_reach_probe(struct gang_core *core)
@@ -30,26 +29,28 @@ void gang_reach_probe(struct gang_core *core)
     core->reports_missing = core->host_count > 1 ? core->host_count : 0;
     if (!core->reports_missing)
         return;
-    json_t *targets = json_array();
+    json_auto_t *targets = json_array();
     for (int i = 0; i < core->host_count; i++) {
         json_decref(core->hosts[i].report);
         core->hosts[i].report = NULL;
         json_array_append_new(targets, describe_target(&core->hosts[i]));
     }
     /* The first try does not wait out an address that swallows packets. */
-    json_auto_t *message = json_pack("{ss si sb so}", "type", "probe", "round", ++core->probe_round,
-                                     "hasty", core->probe_tries++ == 0, "targets", targets);
+    bool hasty = core->probe_tries++ == 0;
+    core->probe_round++;
+    json_auto_t *message =
+        GANG_MESSAGE(probe, .round = core->probe_round, .hasty = hasty, .targets = targets);
     for (int i = 0; i < core->host_count; i++)
         gang_seat_send(core, core->hosts[i].spokesman, json_incref(message));
 }
 
-void gang_reach_report(struct gang_core *core, const struct gang_seat *seat, json_t *report)
+void gang_reach_report(struct gang_core *core, const struct gang_seat *seat,
+                       const struct gang_message_probed *report)
 {
     struct gang_host *host = &core->hosts[seat->host];
-    if (host->spokesman != seat || host->report ||
-        gang_json_int_or(report, "round", -1) != core->probe_round)
+    if (host->spokesman != seat || host->report || report->round != core->probe_round)
         return;
-    host->report = json_incref(report);
+    host->report = json_incref(report->results);
     core->reports_missing--;
 }
 
@@ -58,7 +59,7 @@ static const struct gang_host *find_objector(const struct gang_core *core, int t
                                              size_t address, const char **reason)
 {
     for (int from = 0; from < core->host_count; from++) {
-        const json_t *results = json_object_get(core->hosts[from].report, "results");
+        const json_t *results = core->hosts[from].report;
         const json_t *result = json_array_get(json_array_get(results, (size_t)target), address);
         if (from != target && !json_is_true(result)) {
             *reason = json_is_string(result) ? json_string_value(result) : "no answer";

@@ -3,25 +3,37 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "coordinator/core/share.h"
 
 #include <math.h>
 
-/* Agents' fields that, taken together, tell what they share. */
-static const char *const host_fields[] = {"network", "host", NULL};
-static const char *const cpu_pool_fields[] = {"kernel", "cpus", "quota_group", NULL};
-static const char *const gpu_pool_fields[] = {"kernel", "gpus", "gpu_devices", NULL};
+/* Each gives a new value, which is equal for agents that share the thing that it is named for. */
+typedef json_t *sharing_key(const struct gang_message_hello *agent);
 
-/* An object whose values are arrays of the positions in `order` of the seats whose agents agree in
- * `fields`. Its entries are in the order of their first seats. */
-static json_t *group_seats(struct gang_seat *const *order, int count, const char *const *fields)
+static json_t *host_key(const struct gang_message_hello *agent)
+{
+    return json_pack("[ss]", agent->network, agent->host);
+}
+
+static json_t *cpu_pool_key(const struct gang_message_hello *agent)
+{
+    return json_pack("[sOI]", agent->kernel, agent->cpus, (json_int_t)agent->quota_group);
+}
+
+static json_t *gpu_pool_key(const struct gang_message_hello *agent)
+{
+    return json_pack("[sOI]", agent->kernel, agent->gpus, (json_int_t)agent->gpu_devices);
+}
+
+/* An object whose values are arrays of the positions in `order` of the seats whose agents have the
+ * same key. Its entries are in the order of their first seats. */
+static json_t *group_seats(struct gang_seat *const *order, int count, sharing_key *key_of)
 {
     json_t *groups = json_object();
     GANG_AUTO_BUFFER struct gang_buffer key = {0};
     for (int i = 0; i < count; i++) {
-        json_auto_t *values = json_array();
-        for (const char *const *field = fields; *field; field++)
-            json_array_append(values, json_object_get(order[i]->agent, *field));
+        json_auto_t *values = key_of(order[i]->agent);
         gang_buffer_clear(&key);
         gang_json_append(&key, values);
         if (!json_object_get(groups, gang_buffer_text(&key)))
@@ -46,7 +58,7 @@ static void find_hosts(struct gang_core *core)
             if ((seat->role == leader) == (pass == 0))
                 core->by_index[placed++] = seat;
 
-    json_auto_t *groups = group_seats(core->by_index, core->seat_count, host_fields);
+    json_auto_t *groups = group_seats(core->by_index, core->seat_count, host_key);
     const char *key;
     const json_t *group;
     json_object_foreach(groups, key, group) {
@@ -101,7 +113,7 @@ static struct gang_claim claim_of(const struct gang_role *role)
 
 static bool is_in_pod(const struct gang_seat *seat)
 {
-    return json_object_get(seat->agent, "pod") != NULL;
+    return seat->agent->pod != NULL;
 }
 
 /* Takes over the CPUs of a claim, one of `count`. But where the engine grants a number of CPUs and
@@ -109,8 +121,8 @@ static bool is_in_pod(const struct gang_seat *seat)
  */
 static void take_cpus(struct gang_seat *seat, struct gang_claim *claim, int count)
 {
-    int granted = gang_json_int_or(seat->agent, "granted_cpus", 0);
-    double limit = gang_json_number(seat->agent, "quota");
+    int granted = seat->agent->granted_cpus;
+    double limit = seat->agent->quota;
     if (is_in_pod(seat))
         granted = claim->threads;
     seat->crowded = count > 1 && !claim->own_cpus;
@@ -124,7 +136,7 @@ static void take_cpus(struct gang_seat *seat, struct gang_claim *claim, int coun
 
 static int refuse_gpus(const struct gang_seat *seat, struct gang_error *error)
 {
-    int64_t count = (int64_t)json_array_size(json_object_get(seat->agent, "gpus"));
+    int64_t count = (int64_t)json_array_size(seat->agent->gpus);
     return gang_fail(error, "the tasks on %s ask for more than the %s there", gang_seat_host(seat),
                      gang_count_label(count, "GPU").text);
 }
@@ -132,7 +144,7 @@ static int refuse_gpus(const struct gang_seat *seat, struct gang_error *error)
 /* Deals `wanted` of the agent's GPUs, going round from `first`. */
 static int take_gpus(struct gang_seat *seat, int first, int wanted, struct gang_error *error)
 {
-    const json_t *gpus = json_object_get(seat->agent, "gpus");
+    const json_t *gpus = seat->agent->gpus;
     int total = (int)json_array_size(gpus);
     if (wanted > total)
         return refuse_gpus(seat, error);
@@ -147,14 +159,13 @@ static int take_granted_gpus(struct gang_seat *seat, struct gang_error *error)
     int asked = gang_role_gpus(seat->role);
     if (is_in_pod(seat) && asked != 0)
         return 0; /* the node's device plug-in has settled what it sees */
-    int granted = (int)json_array_size(json_object_get(seat->agent, "gpus"));
+    int granted = (int)json_array_size(seat->agent->gpus);
     return take_gpus(seat, 0, asked < 0 ? granted : asked, error);
 }
 
 static void share_cpus(const struct gang_seat *seat, struct gang_claim *claims, int count)
 {
-    gang_share_cpus(json_object_get(seat->agent, "cpus"), gang_json_number(seat->agent, "quota"),
-                    claims, count);
+    gang_share_cpus(seat->agent->cpus, seat->agent->quota, claims, count);
 }
 
 static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
@@ -166,10 +177,10 @@ static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
         claims[i] = claim_of(member(core->by_index, group, (size_t)i)->role);
 
     const struct gang_seat *first = member(core->by_index, group, 0);
-    bool granted = gang_json_flag(first->agent, "granted_gpus");
+    bool granted = first->agent->granted_gpus;
     if (!of_gpus)
         share_cpus(first, claims, count);
-    else if (!granted && !gang_share_gpus(json_object_get(first->agent, "gpus"), claims, count))
+    else if (!granted && !gang_share_gpus(first->agent->gpus, claims, count))
         return refuse_gpus(first, error);
 
     for (int i = 0; i < count; i++) {
@@ -188,8 +199,8 @@ static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
 int gang_assign_devices(struct gang_core *core, struct gang_error *error)
 {
     for (int of_gpus = 0; of_gpus <= 1; of_gpus++) {
-        json_auto_t *pools = group_seats(core->by_index, core->seat_count,
-                                         of_gpus ? gpu_pool_fields : cpu_pool_fields);
+        json_auto_t *pools =
+            group_seats(core->by_index, core->seat_count, of_gpus ? gpu_pool_key : cpu_pool_key);
         const char *key;
         const json_t *group;
         json_object_foreach(pools, key, group)
@@ -212,8 +223,7 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
     GANG_AUTO_FREE bool *held = gang_allocate((size_t)core->seat_count, sizeof *held);
     GANG_EACH_SEAT(core, other)
         if (other != seat && other->state >= GANG_SEAT_IDLE && other->state < GANG_SEAT_VACATING &&
-            json_equal(json_object_get(other->agent, "kernel"),
-                       json_object_get(seat->agent, "kernel")))
+            gang_text_is(other->agent->kernel, seat->agent->kernel))
             held[other->shift.position] = true;
     int position = 0;
     while (held[position])
@@ -228,8 +238,8 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struc
     int position = seat->shift.position = find_position(core, seat);
     seat->index = seat->rank = seat->local_rank = 0;
     seat->host = (int)(seat - core->seats);
-    core->hosts[seat->host] = (struct gang_host){
-        seat, .ranks = 1, .address = json_array_get(json_object_get(seat->agent, "addresses"), 0)};
+    core->hosts[seat->host] =
+        (struct gang_host){seat, .ranks = 1, .address = json_array_get(seat->agent->addresses, 0)};
     forget_devices(seat);
 
     GANG_AUTO_FREE struct gang_claim *claims = gang_allocate((size_t)count, sizeof *claims);
@@ -240,9 +250,9 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struc
     for (int i = 0; i < count; i++)
         json_decref(claims[i].own_cpus);
 
-    if (gang_json_flag(seat->agent, "granted_gpus"))
+    if (seat->agent->granted_gpus)
         return take_granted_gpus(seat, error);
-    int total = (int)json_array_size(json_object_get(seat->agent, "gpus"));
+    int total = (int)json_array_size(seat->agent->gpus);
     int asked = gang_role_gpus(seat->role);
     int wanted = asked < 0 ? GANG_MAX(total / count, 1) : asked;
     return asked < 0 && total == 0 ? 0 : take_gpus(seat, position * wanted, wanted, error);

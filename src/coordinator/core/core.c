@@ -1,7 +1,6 @@
 /* The core's front door: it hands each event to the part that it concerns. */
 #include "coordinator/core/queue.h"
 
-#include "base/json.h"
 #include "base/memory.h"
 
 struct gang_core *gang_core_create(const struct gang_job *job, const char *run_id)
@@ -48,7 +47,7 @@ void gang_core_destroy(struct gang_core *core)
     gang_kvs_clear(core);
     for (int i = 0; i < core->seat_count; i++) {
         gang_seat_forget_task(&core->seats[i]);
-        json_decref(core->seats[i].agent);
+        gang_seat_set_agent(&core->seats[i], NULL);
     }
     gang_queue_destroy(core->queue);
     free(core->seats);
@@ -59,71 +58,146 @@ void gang_core_destroy(struct gang_core *core)
     free(core);
 }
 
-static void on_hello(struct gang_core *core, struct gang_seat *seat, json_t *message)
+static void on_hello(struct gang_core *core, struct gang_seat *seat,
+                     const struct gang_message_hello *hello)
 {
-    seat->agent = json_incref(message);
+    gang_seat_set_agent(seat, hello);
     gang_seat_move(core, seat, GANG_SEAT_IDLE);
     json_t *event =
         json_pack("{ss si ss}", "event", "agent", "slot", seat->slot, "role", seat->role->name);
-    json_object_update_missing(event, message);
+    json_object_update_missing(event, hello->json);
     json_object_del(event, "type");
     gang_core_record(core, event);
     if (core->queue)
         gang_sweep_welcome(core, seat);
 }
 
-static void on_probed(struct gang_core *core, struct gang_seat *seat, json_t *message)
+static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
+                            const struct gang_message *message)
 {
-    if (core->phase == GANG_PROBING)
-        gang_reach_report(core, seat, message);
+    switch (message->type) {
+    case GANG_MESSAGE_PROBED:
+        if (core->phase == GANG_PROBING)
+            gang_reach_report(core, seat, &message->probed);
+        break;
+    case GANG_MESSAGE_STARTED:
+        gang_seat_record(core, seat, "started", json_incref(message->json));
+        break;
+    case GANG_MESSAGE_METRICS:
+        gang_seat_record(core, seat, "metrics", json_incref(message->json));
+        break;
+    case GANG_MESSAGE_CONNECTED:
+        gang_seat_record(core, seat, "connected", json_incref(message->json));
+        break;
+    case GANG_MESSAGE_SAMPLE:
+        gang_task_sampled(core, seat, &message->sample);
+        break;
+    case GANG_MESSAGE_AGREE:
+        gang_kvs_answer(core, seat, &message->agree);
+        break;
+    case GANG_MESSAGE_JOIN:
+        gang_members_join(core, seat, &message->join);
+        break;
+    case GANG_MESSAGE_WAITING:
+        gang_members_note_wait(core, seat, &message->waiting);
+        break;
+    case GANG_MESSAGE_WHO:
+        gang_members_list_missing(core, seat);
+        break;
+    case GANG_MESSAGE_LEAVE:
+        gang_members_leave(core, seat, message->leave.reason, message->leave.lost);
+        break;
+    case GANG_MESSAGE_BLAME:
+        gang_task_blames(core, seat, &message->blame);
+        break;
+    case GANG_MESSAGE_STALLED:
+        gang_task_stalled(core, seat, message->stalled.text);
+        break;
+    case GANG_MESSAGE_RAISED:
+        gang_task_raised(core, seat);
+        break;
+    case GANG_MESSAGE_EXITED:
+        gang_task_exited(core, seat, &message->exited);
+        break;
+    case GANG_MESSAGE_DRAINED:
+        gang_task_drained(core, seat, &message->drained);
+        break;
+    default:
+        break;
+    }
 }
 
-static void on_news(struct gang_core *core, struct gang_seat *seat, json_t *message)
+static void on_sweep_message(struct gang_core *core, struct gang_seat *seat,
+                             const struct gang_message *message)
 {
-    gang_seat_record(core, seat, gang_json_text(message, "type"), json_incref(message));
+    switch (message->type) {
+    case GANG_MESSAGE_STARTED:
+        gang_sweep_started(core, seat, &message->started);
+        break;
+    case GANG_MESSAGE_METRICS:
+        gang_trial_logged(core, seat, &message->metrics);
+        break;
+    case GANG_MESSAGE_SAMPLE:
+        gang_trial_sampled(core, seat, &message->sample);
+        break;
+    case GANG_MESSAGE_OUTCOME:
+        gang_trial_reported(core, seat, &message->outcome);
+        break;
+    case GANG_MESSAGE_EXITED:
+        gang_sweep_exited(core, seat, &message->exited);
+        break;
+    case GANG_MESSAGE_DRAINED:
+        gang_sweep_drained(core, seat, &message->drained);
+        break;
+    default:
+        break;
+    }
 }
 
-static void on_leave(struct gang_core *core, struct gang_seat *seat, json_t *message)
+/* Whether a seat in this state may send a message of this type. */
+static bool is_in_turn(enum gang_message_type type, enum gang_seat_state state)
 {
-    gang_members_leave(core, seat, gang_json_text(message, "reason"),
-                       gang_json_flag(message, "lost"));
+    switch (type) {
+    case GANG_MESSAGE_HELLO:
+        return state == GANG_SEAT_REQUESTED;
+    case GANG_MESSAGE_PROBED:
+        return state == GANG_SEAT_IDLE;
+    case GANG_MESSAGE_DRAINED:
+        return state == GANG_SEAT_DRAINING;
+    case GANG_MESSAGE_METRICS:
+    case GANG_MESSAGE_OUTCOME:
+    case GANG_MESSAGE_CONNECTED:
+    case GANG_MESSAGE_STACK:
+    case GANG_MESSAGE_AGREE:
+        return state == GANG_SEAT_BUSY || state == GANG_SEAT_DRAINING;
+    default:
+        return state == GANG_SEAT_BUSY;
+    }
 }
 
-static void on_unfit(struct gang_core *core, struct gang_seat *seat, json_t *message)
+static void on_message(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message *message)
 {
-    gang_task_lose_agent(core, seat, gang_json_text(message, "text"));
-    seat->task.outcome.is_explained = true;
+    if (!is_in_turn(message->type, seat->state))
+        return;
+    switch (message->type) {
+    case GANG_MESSAGE_HELLO:
+        on_hello(core, seat, &message->hello);
+        break;
+    case GANG_MESSAGE_STACK:
+        gang_seat_record(core, seat, "stack", json_incref(message->json));
+        break;
+    case GANG_MESSAGE_UNFIT:
+        gang_task_lose_agent(core, seat, message->unfit.text);
+        seat->task.outcome.is_explained = true;
+        break;
+    default:
+        if (core->queue)
+            on_sweep_message(core, seat, message);
+        else
+            on_gang_message(core, seat, message);
+    }
 }
-
-#define IN(state) (1U << GANG_SEAT_##state)
-
-typedef void handler(struct gang_core *core, struct gang_seat *seat, json_t *message);
-
-/* What an agent may say, and when. */
-static const struct {
-    const char *type;
-    unsigned states;
-    handler *in_gang, *in_sweep;
-} messages[] = {
-    {"metrics", IN(BUSY) | IN(DRAINING), on_news, gang_trial_logged},
-    {"outcome", IN(BUSY) | IN(DRAINING), NULL, gang_trial_reported},
-    {"sample", IN(BUSY), gang_task_sampled, gang_trial_sampled},
-    {"hello", IN(REQUESTED), on_hello, on_hello},
-    {"probed", IN(IDLE), on_probed},
-    {"started", IN(BUSY), on_news, gang_sweep_started},
-    {"connected", IN(BUSY) | IN(DRAINING), on_news},
-    {"stack", IN(BUSY) | IN(DRAINING), on_news, on_news},
-    {"join", IN(BUSY), gang_members_join},
-    {"agree", IN(BUSY) | IN(DRAINING), gang_kvs_answer},
-    {"waiting", IN(BUSY), gang_members_note_wait},
-    {"who", IN(BUSY), gang_members_list_missing},
-    {"leave", IN(BUSY), on_leave},
-    {"blame", IN(BUSY), gang_task_blames},
-    {"raised", IN(BUSY), gang_task_raised},
-    {"unfit", IN(BUSY), on_unfit, on_unfit},
-    {"exited", IN(BUSY), gang_task_exited, gang_sweep_exited},
-    {"drained", IN(DRAINING), gang_task_drained, gang_sweep_drained},
-};
 
 static struct gang_seat *find_seat(const struct gang_core *core, int slot)
 {
@@ -140,12 +214,8 @@ static void on_slot_event(struct gang_core *core, const struct gang_event *event
         gang_task_lose_agent(core, seat, event->reason);
     if (event->kind == GANG_EVENT_SLOT_ENDED)
         gang_task_end_slot(core, seat, event->reason, event->preempted);
-    for (size_t i = 0; event->kind == GANG_EVENT_MESSAGE && i < GANG_COUNT(messages); i++) {
-        handler *handle = core->queue ? messages[i].in_sweep : messages[i].in_gang;
-        if (handle && messages[i].states & 1U << seat->state &&
-            gang_json_is(event->message, messages[i].type))
-            handle(core, seat, event->message);
-    }
+    if (event->kind == GANG_EVENT_MESSAGE)
+        on_message(core, seat, event->message);
 }
 
 static void on_fault(struct gang_core *core, const struct gang_event *event)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "spec/job.h"
+#include "wire/messages.h"
 
 struct gang_event {
     enum {
@@ -19,7 +20,7 @@ struct gang_event {
     } kind;
     int64_t now; /* milliseconds, on any steady clock, above zero */
     int slot;
-    json_t *message; /* borrowed, as is the reason */
+    const struct gang_message *message; /* borrowed, as is the reason */
     const char *reason;
     bool preempted; /* SLOT_ENDED: not the job's fault, so not charged to its budget */
     int signal;     /* KILL: gives the exit status */

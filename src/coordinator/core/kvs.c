@@ -1,8 +1,6 @@
 /* The coordinator's side of task/kvs.h. */
 #include "coordinator/core/state.h"
 
-#include "base/json.h"
-
 enum {
     MOST_AGREED_BYTES = 8 << 20
 };
@@ -16,22 +14,31 @@ static json_t *list_hosts(const struct gang_core *core)
     return hosts;
 }
 
-void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat, json_t *message)
+/* The value that stands under the key, after any that the message offers; or NULL. */
+static json_t *settle(struct gang_core *core, const struct gang_message_agree *message)
 {
-    const char *key = gang_json_text(message, "key");
-    json_t *value = json_object_get(core->agreed, key);
-    /* Once it is full it stays so, and all who ask are told the same. */
-    if (!value && core->agreed_bytes >= MOST_AGREED_BYTES)
-        value = json_false();
-    if (!value && (value = json_object_get(message, "value"))) {
-        core->agreed = core->agreed ? core->agreed : json_object();
-        core->agreed_bytes += json_dumpb(message, NULL, 0, JSON_COMPACT);
-        json_object_set(core->agreed, key, value);
-    }
+    json_t *standing = json_object_get(core->agreed, message->key);
+    if (standing)
+        return standing;
+    /* Once the store is full it stays so, and all who ask are told the same. */
+    if (core->agreed_bytes >= MOST_AGREED_BYTES)
+        return json_false();
+    if (!message->value)
+        return NULL;
+    if (!core->agreed)
+        core->agreed = json_object();
+    core->agreed_bytes += json_dumpb(message->json, NULL, 0, JSON_COMPACT);
+    json_object_set(core->agreed, message->key, message->value);
+    return message->value;
+}
+
+void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat,
+                     const struct gang_message_agree *message)
+{
+    json_t *value = settle(core, message);
+    json_auto_t *hosts = value ? NULL : list_hosts(core);
     gang_seat_send(core, seat,
-                   json_pack("{ss sO* sO* so*}", "type", "agreed", "caller",
-                             json_object_get(message, "caller"), "value", value, "hosts",
-                             value ? NULL : list_hosts(core)));
+                   GANG_MESSAGE(agreed, .caller = message->caller, .value = value, .hosts = hosts));
 }
 
 void gang_kvs_clear(struct gang_core *core)

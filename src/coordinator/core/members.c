@@ -3,7 +3,6 @@
  * shared memory, or on a host that has vanished, would learn of it in no other way. */
 #include "coordinator/core/state.h"
 
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -13,8 +12,7 @@ static json_t *announce(const struct gang_seat *gone, int generation, const char
     int rank = generation ? gone->task.member : gone->rank;
     GANG_AUTO_FREE char *text = gang_format(
         "rank %d (%s on %s) %s", rank, gang_seat_name(gone).text, gang_seat_host(gone), reason);
-    return json_pack("{ss si si so sb}", "type", "left", "generation", generation, "rank", rank,
-                     "text", gang_json_string(text), "lost", lost);
+    return GANG_MESSAGE(left, .generation = generation, .rank = rank, .text = text, .lost = lost);
 }
 
 static void withdraw(struct gang_core *core, struct gang_seat *seat)
@@ -50,9 +48,7 @@ static json_t *list_members(struct gang_core *core)
             if (!seat->task.joining || seat->task.joined == is_newcomer)
                 continue;
             seat->task.member = (int)json_array_size(members);
-            json_array_append_new(members, json_pack("[iss]", core->hosts[seat->host].group,
-                                                     gang_json_text(seat->task.joining, "network"),
-                                                     gang_json_text(seat->task.joining, "local")));
+            json_array_append(members, seat->task.joining);
         }
     }
     return members;
@@ -75,8 +71,8 @@ void gang_members_regroup(struct gang_core *core)
         seat->task.round = 0;
         withdraw(core, seat);
         gang_seat_send(core, seat,
-                       json_pack("{ss si si sO}", "type", "members", "generation", core->generation,
-                                 "rank", seat->task.member, "members", members));
+                       GANG_MESSAGE(members, .generation = core->generation,
+                                    .rank = seat->task.member, .members = members));
     }
 }
 
@@ -92,11 +88,13 @@ struct gang_seat *gang_members_find(const struct gang_core *core, int member)
     return NULL;
 }
 
-void gang_members_join(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_members_join(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_join *message)
 {
     if (seat->rank < 0 || seat->task.joining)
         return;
-    seat->task.joining = json_incref(message);
+    seat->task.joining =
+        gang_member_entry(core->hosts[seat->host].group, message->network, message->local);
     seat->task.asked = true;
     core->joining_count++;
     gang_members_regroup(core);
@@ -105,12 +103,13 @@ void gang_members_join(struct gang_core *core, struct gang_seat *seat, json_t *m
             gang_members_refuse_joiners(core, core->by_rank[rank]);
 }
 
-void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat,
+                            const struct gang_message_waiting *message)
 {
-    seat->task.round = gang_json_integer(message, "round");
+    seat->task.round = message->round;
 }
 
-void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat)
 {
     struct gang_list missing = {0};
     for (int rank = 0; rank < core->size; rank++) {
@@ -122,9 +121,7 @@ void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat, j
                       other->task.generation ? other->task.member : rank,
                       gang_seat_name(other).text, gang_seat_host(other));
     }
-    gang_seat_send(core, seat,
-                   json_pack("{ss so}", "type", "missing", "text",
-                             gang_json_string(gang_list_text(&missing))));
+    gang_seat_send(core, seat, GANG_MESSAGE(missing, .text = gang_list_text(&missing)));
 }
 
 void gang_members_leave(struct gang_core *core, struct gang_seat *seat, const char *reason,

@@ -58,9 +58,12 @@ bool gang_sweep_step(struct gang_core *core);
 void gang_sweep_tick(struct gang_core *core);
 void gang_sweep_tally(struct gang_core *core);
 void gang_sweep_welcome(struct gang_core *core, struct gang_seat *seat);
-void gang_sweep_started(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_sweep_exited(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_sweep_drained(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_sweep_started(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_started *message);
+void gang_sweep_exited(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_exited *message);
+void gang_sweep_drained(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_drained *message);
 void gang_sweep_lose(struct gang_core *core, struct gang_seat *seat);
 
 /* trials.c: the queue, and what becomes of a trial. */
@@ -69,9 +72,12 @@ void gang_queue_destroy(struct gang_queue *queue);
 void gang_trials_take_over(struct gang_queue *queue, const json_t *tasks);
 void gang_trials_carry_over(struct gang_core *core);
 void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat);
-void gang_trial_logged(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_trial_reported(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_trial_logged(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_metrics *message);
+void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_sample *message);
+void gang_trial_reported(struct gang_core *core, struct gang_seat *seat,
+                         const struct gang_message_outcome *message);
 void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat);
 void gang_trial_settle(struct gang_core *core, struct gang_seat *seat);
 

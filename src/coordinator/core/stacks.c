@@ -1,8 +1,6 @@
 /* When a run seems to hang, asking its tasks for their Python stacks. */
 #include "coordinator/core/state.h"
 
-#include "base/json.h"
-
 enum {
     LEAST_PAUSE_MS = 2000 /* all ranks tell of one stall, at about the same time */
 };
@@ -13,11 +11,13 @@ void gang_stacks_ask(struct gang_core *core, const struct gang_seat *stuck, bool
     if (!core->queue && *asked && core->now - *asked < LEAST_PAUSE_MS)
         return;
     *asked = core->now;
-    GANG_EACH_SEAT(core, seat)
-        if (seat->state == GANG_SEAT_BUSY && (core->queue ? seat == stuck : seat->rank >= 0))
-            gang_seat_send(core, seat,
-                           json_pack("{ss sb}", "type", "show_stacks", "is_ending",
-                                     is_ending && seat != stuck && !seat->task.blocked));
+    GANG_EACH_SEAT(core, seat) {
+        bool is_asked = core->queue ? seat == stuck : seat->rank >= 0;
+        if (seat->state != GANG_SEAT_BUSY || !is_asked)
+            continue;
+        bool may_crash = is_ending && seat != stuck && !seat->task.blocked;
+        gang_seat_send(core, seat, GANG_MESSAGE(show_stacks, .is_ending = may_crash));
+    }
 }
 
 static bool is_all_quiet(const struct gang_core *core)
@@ -28,14 +28,15 @@ static bool is_all_quiet(const struct gang_core *core)
     return true;
 }
 
-void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat, const json_t *sample)
+void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat,
+                             const struct gang_message_sample *sample)
 {
     struct gang_task before = seat->task;
     double long_wait = (double)gang_suspicion_ms(core->job->timeouts.stall) / 1000;
     if (seat->rank < 0 || core->phase != GANG_RUNNING)
         return;
-    seat->task.blocked = gang_json_number(sample, "blocked_seconds") >= long_wait;
-    seat->task.quiet = gang_json_number(sample, "idle_seconds") >= long_wait;
+    seat->task.blocked = sample->blocked_seconds >= long_wait;
+    seat->task.quiet = sample->idle_seconds >= long_wait;
     if ((seat->task.blocked && !before.blocked) ||
         (seat->task.quiet && !before.quiet && is_all_quiet(core)))
         gang_stacks_ask(core, seat, false);

@@ -50,6 +50,19 @@ void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_se
     seat->state = state;
 }
 
+void gang_seat_set_agent(struct gang_seat *seat, const struct gang_message_hello *hello)
+{
+    if (seat->agent)
+        json_decref(seat->agent->json);
+    free(seat->agent);
+    seat->agent = NULL;
+    if (!hello)
+        return;
+    seat->agent = gang_allocate(1, sizeof *seat->agent);
+    *seat->agent = *hello;
+    json_incref(hello->json);
+}
+
 void gang_seat_forget_task(struct gang_seat *seat)
 {
     json_decref(seat->task.joining);
@@ -60,8 +73,7 @@ void gang_seat_forget_task(struct gang_seat *seat)
 
 void gang_seat_request(struct gang_core *core, struct gang_seat *seat)
 {
-    json_decref(seat->agent);
-    seat->agent = NULL;
+    gang_seat_set_agent(seat, NULL);
     seat->slot += core->seat_count;
     seat->forced = false;
     gang_seat_move(core, seat, GANG_SEAT_REQUESTED);
@@ -80,7 +92,7 @@ void gang_seat_release(struct gang_core *core, struct gang_seat *seat)
     if (seat->state == GANG_SEAT_REQUESTED)
         gang_seat_vacate(core, seat);
     if (seat->state == GANG_SEAT_IDLE) {
-        gang_seat_send(core, seat, json_pack("{ss}", "type", "release"));
+        gang_seat_send(core, seat, GANG_MESSAGE(release));
         gang_seat_move(core, seat, GANG_SEAT_VACATING);
     }
 }
@@ -88,9 +100,7 @@ void gang_seat_release(struct gang_core *core, struct gang_seat *seat)
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once)
 {
     if (seat->state == GANG_SEAT_BUSY || seat->state == GANG_SEAT_DRAINING)
-        gang_seat_send(
-            core, seat,
-            json_pack("{ss si}", "type", "stop", "grace_ms", at_once ? 0 : GANG_GRACE_MS));
+        gang_seat_send(core, seat, GANG_MESSAGE(stop, .grace_ms = at_once ? 0 : GANG_GRACE_MS));
 }
 
 void gang_seat_allow(struct gang_core *core, struct gang_seat *seat, int64_t ms)
@@ -114,12 +124,12 @@ struct gang_label gang_seat_name(const struct gang_seat *seat)
 
 const char *gang_seat_host(const struct gang_seat *seat)
 {
-    return seat->agent ? gang_json_text(seat->agent, "host") : "no host";
+    return seat->agent ? seat->agent->host : "no host";
 }
 
 int gang_seat_port(const struct gang_seat *seat, size_t which)
 {
-    return (int)json_integer_value(json_array_get(json_object_get(seat->agent, "ports"), which));
+    return (int)json_integer_value(json_array_get(seat->agent->ports, which));
 }
 
 const char *gang_seat_address(const struct gang_core *core, const struct gang_seat *seat)

@@ -62,7 +62,7 @@ struct gang_task {
 
     int64_t raised;           /* when it last began to print a Python traceback, or 0 */
     bool joined;              /* it has been in a communicator */
-    json_t *joining;          /* its request to join the collectives, until all have asked */
+    json_t *joining;          /* its entry for the list of members, until all have asked to join */
     bool asked;               /* it has made that request, though it may have given up since */
     int generation;           /* of the communicator that it is in, or 0 */
     int member;               /* its rank there, which in an elastic job may be another */
@@ -93,9 +93,9 @@ struct gang_shift {
 struct gang_seat {
     const struct gang_role *role;
     enum gang_seat_state state;
-    int slot;    /* its number plus a multiple of the number of seats */
-    bool forced; /* the engine was told to stop the slot */
-    json_t *agent;
+    int slot;                         /* its number plus a multiple of the number of seats */
+    bool forced;                      /* the engine was told to stop the slot */
+    struct gang_message_hello *agent; /* NULL until its agent has answered roll call */
 
     /* Dealt after roll call. */
     int index;
@@ -115,8 +115,8 @@ struct gang_seat {
 struct gang_host {
     struct gang_seat *spokesman; /* whose agent probes the others, and is probed */
     int ranks;
-    int group; /* its number among the hosts that have ranks */
-    json_t *report;
+    int group;             /* its number among the hosts that have ranks */
+    json_t *report;        /* the results of its probe, or NULL */
     const json_t *address; /* {"address", "interface"}, borrowed from the spokesman's agent */
 };
 
@@ -190,6 +190,8 @@ void gang_seat_send(struct gang_core *core, const struct gang_seat *seat, json_t
 void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, const char *kind,
                       json_t *fields);
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state);
+void gang_seat_set_agent(struct gang_seat *seat,
+                         const struct gang_message_hello *hello); /* or NULL */
 void gang_seat_forget_task(struct gang_seat *seat);
 void gang_seat_request(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);  /* by force */
@@ -211,7 +213,8 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat,
 
 /* addresses.c: an address for each host. `settle` fails if the reports so far show none. */
 void gang_reach_probe(struct gang_core *core);
-void gang_reach_report(struct gang_core *core, const struct gang_seat *seat, json_t *report);
+void gang_reach_report(struct gang_core *core, const struct gang_seat *seat,
+                       const struct gang_message_probed *report);
 int gang_reach_settle(struct gang_core *core, struct gang_error *error);
 
 /* task_command.c: starts one seat's task, or with NULL those of all. `alone` is for a sweep: it
@@ -225,9 +228,11 @@ void gang_env_templates_fill(json_t *env, const struct gang_core *core,
                              const struct gang_seat *seat, json_t *cluster);
 
 /* members.c: who is in the collectives. */
-void gang_members_join(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_members_join(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_join *message);
+void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat,
+                            const struct gang_message_waiting *message);
+void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat);
 void gang_members_leave(struct gang_core *core, struct gang_seat *seat, const char *reason,
                         bool lost);
 void gang_members_regroup(struct gang_core *core); /* if all who are left have asked */
@@ -236,10 +241,12 @@ void gang_members_refuse_joiners(struct gang_core *core, const struct gang_seat 
 
 /* stacks.c: in a gang all ranks are asked, and in a sweep only the trial that is stuck. */
 void gang_stacks_ask(struct gang_core *core, const struct gang_seat *stuck, bool is_ending);
-void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat, const json_t *sample);
+void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat,
+                             const struct gang_message_sample *sample);
 
 /* kvs.c: the values that the ranks have settled on. */
-void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat,
+                     const struct gang_message_agree *message);
 void gang_kvs_clear(struct gang_core *core);
 
 /* phases.c: the course of a run. `advance` moves on as far as the seats' states allow. */
@@ -255,13 +262,20 @@ void gang_phase_fail_on(struct gang_core *core, const struct gang_seat *failed);
 void gang_seat_insist(struct gang_core *core, struct gang_seat *seat);
 
 /* tasks.c: what becomes of a task. The first two are the part that holds in a sweep too. */
-void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_exited(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_drained(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_raised(struct gang_core *core, struct gang_seat *seat, json_t *message);
-void gang_task_blames(struct gang_core *core, struct gang_seat *seat, json_t *message);
+void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat,
+                         const struct gang_message_exited *message);
+void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat,
+                            const struct gang_message_drained *message);
+void gang_task_exited(struct gang_core *core, struct gang_seat *seat,
+                      const struct gang_message_exited *message);
+void gang_task_drained(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_drained *message);
+void gang_task_sampled(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_sample *message);
+void gang_task_raised(struct gang_core *core, struct gang_seat *seat);
+void gang_task_blames(struct gang_core *core, struct gang_seat *seat,
+                      const struct gang_message_blame *message);
+void gang_task_stalled(struct gang_core *core, struct gang_seat *seat, const char *text);
 void gang_task_lose_agent(struct gang_core *core, struct gang_seat *seat, const char *reason);
 void gang_task_end_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
                         bool preempted);

@@ -38,9 +38,10 @@ static void close_account(struct gang_queue *queue, struct gang_seat *seat, int6
     seat->shift.since = 0;
 }
 
-void gang_sweep_started(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_sweep_started(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_started *message)
 {
-    gang_seat_record(core, seat, "started", json_incref(message));
+    gang_seat_record(core, seat, "started", json_incref(message->json));
     if (seat->shift.trial < 0)
         return;
     core->queue->unsettled = core->queue->unsettled || core->queue->barren > 0;
@@ -62,7 +63,8 @@ static void stop_clock(struct gang_core *core, struct gang_seat *seat)
     core->queue->last_end = core->now;
 }
 
-void gang_sweep_exited(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_sweep_exited(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_exited *message)
 {
     gang_task_note_exit(core, seat, message);
     stop_clock(core, seat);
@@ -104,7 +106,8 @@ static void settle_warm_parent(struct gang_core *core, struct gang_seat *seat)
         gang_phase_fail_on(core, seat);
 }
 
-void gang_sweep_drained(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_sweep_drained(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_drained *message)
 {
     gang_task_note_drained(core, seat, message);
     gang_seat_allow(core, seat, 0);

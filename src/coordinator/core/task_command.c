@@ -174,26 +174,29 @@ static json_t *make_defaults(const struct gang_core *core, const struct gang_sea
         json_object_set_new(defaults, "TF_NUM_INTEROP_THREADS",
                             json_sprintf("%d", GANG_MIN(core->seat_count, MOST_INTER_OP_THREADS)));
     /* The first TensorFlow on a shared GPU would otherwise take all of its memory. */
-    if ((!seat->gpus || core->queue) && json_array_size(json_object_get(seat->agent, "gpus")))
+    if ((!seat->gpus || core->queue) && json_array_size(seat->agent->gpus))
         json_object_set_new(defaults, "TF_FORCE_GPU_ALLOW_GROWTH", json_string("true"));
     return defaults;
 }
 
 /* What the agent tells the task's own process when that asks. */
-static json_t *make_welcome(const struct gang_core *core, const struct gang_seat *seat)
+static struct gang_message_membership membership_of(const struct gang_core *core,
+                                                    const struct gang_seat *seat)
 {
-    int64_t stall = core->job->timeouts.stall ? core->job->timeouts.stall : DEFAULT_STALL_MS;
-    return json_pack("{ss si si ss sI sb}", "type", "welcome", "rank", seat->rank, "size",
-                     core->size, "address", gang_seat_address(core, seat), "stall_ms",
-                     (json_int_t)stall, "crowded", seat->crowded);
+    return (struct gang_message_membership){
+        .rank = seat->rank,
+        .size = core->size,
+        .address = gang_seat_address(core, seat),
+        .stall_ms = core->job->timeouts.stall ?: DEFAULT_STALL_MS,
+        .crowded = seat->crowded,
+    };
 }
 
-/* How the agent is to start it; see agent/warm.h. */
-static const char *choose_way(const struct gang_core *core, const struct gang_seat *seat)
+static enum gang_start_way choose_way(const struct gang_core *core, const struct gang_seat *seat)
 {
     if (!core->queue || !core->job->sweep->warm)
-        return "spawn";
-    return seat->shift.trial < 0 ? "warm" : "fork";
+        return GANG_START_SPAWN;
+    return seat->shift.trial < 0 ? GANG_START_WARM_PARENT : GANG_START_FORK;
 }
 
 static json_t *fill_command(const struct gang_core *core, const struct gang_seat *seat,
@@ -231,18 +234,26 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
                                "address", gang_seat_address(core, seat), "port", port, "cpus",
                                seat->cpus, "threads", seat->threads, "gpus", seat->gpus));
 
-    json_t *env = make_env(core, seat, cluster);
-    json_t *command = fill_command(core, seat, cluster, env);
-    gang_seat_send(core, seat,
-                   json_pack("{ss ss si ss so so so sO? si sO? sI so sb sb so}", "type", "start",
-                             "task", gang_seat_name(seat).text, "attempt", attempt, "way",
-                             choose_way(core, seat), "command", command, "env", env, "defaults",
-                             make_defaults(core, seat), "cpus", seat->cpus, "threads",
-                             seat->threads, "gpus", seat->gpus, "memory",
-                             (json_int_t)gang_role_memory_limit(role), "memory_key",
-                             json_string(gang_role_memory_key(role)), "yield_port",
-                             gang_command_has_key(role->program.command, "port"), "expands",
-                             role->expands, "welcome", make_welcome(core, seat)));
+    json_auto_t *env = make_env(core, seat, cluster);
+    json_auto_t *command = fill_command(core, seat, cluster, env);
+    json_auto_t *defaults = make_defaults(core, seat);
+    json_t *order = gang_message_encode_start((struct gang_message_start){
+        .task = gang_seat_name(seat).text,
+        .attempt = attempt,
+        .way = (int)choose_way(core, seat),
+        .command = command,
+        .env = env,
+        .defaults = defaults,
+        .cpus = seat->cpus,
+        .threads = seat->threads,
+        .gpus = seat->gpus,
+        .memory = gang_role_memory_limit(role),
+        .memory_key = gang_role_memory_key(role),
+        .yield_port = gang_command_has_key(role->program.command, "port"),
+        .expands = role->expands,
+        .membership = membership_of(core, seat),
+    });
+    gang_seat_send(core, seat, order);
 }
 
 void gang_launch(struct gang_core *core, struct gang_seat *only)

@@ -33,7 +33,7 @@ static void mark_done(struct gang_core *core, struct gang_seat *seat)
     gang_members_refuse_joiners(core, seat);
 }
 
-void gang_task_raised(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_raised(struct gang_core *core, struct gang_seat *seat)
 {
     seat->task.raised = core->now;
 }
@@ -127,22 +127,24 @@ static void on_failure(struct gang_core *core, struct gang_seat *seat)
     }
 }
 
-void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat,
+                         const struct gang_message_exited *message)
 {
     struct gang_outcome *outcome = &seat->task.outcome;
-    int code = gang_json_int_or(message, "exit_code", -1);
-    bool stopped = gang_json_flag(message, "stopped");
+    int code = message->exit_code;
+    bool stopped = message->stopped;
     *outcome = (struct gang_outcome){.state = code == 0 ? "succeeded" : "failed",
                                      .status = code < 0 ? GANG_EXIT_ERROR : code,
                                      .exit_code = code,
                                      .hopeless = code < 0};
-    snprintf(outcome->cause, sizeof outcome->cause, "%s", gang_json_text(message, "cause"));
+    snprintf(outcome->cause, sizeof outcome->cause, "%s", message->cause);
     if (stopped)
         outcome->state = "stopped";
     gang_seat_move(core, seat, GANG_SEAT_DRAINING);
 }
 
-void gang_task_exited(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_exited(struct gang_core *core, struct gang_seat *seat,
+                      const struct gang_message_exited *message)
 {
     gang_task_note_exit(core, seat, message);
     struct gang_outcome *outcome = &seat->task.outcome;
@@ -154,7 +156,7 @@ void gang_task_exited(struct gang_core *core, struct gang_seat *seat, json_t *me
     if (code > 0 && !gang_role_retries(seat->role, code)) {
         size_t used = strlen(outcome->cause);
         outcome->hopeless = true;
-        if (core->job->restarts && !gang_json_flag(message, "stopped"))
+        if (core->job->restarts && !message->stopped)
             snprintf(outcome->cause + used, sizeof outcome->cause - used,
                      ", which its restartPolicy does not retry");
     }
@@ -162,7 +164,7 @@ void gang_task_exited(struct gang_core *core, struct gang_seat *seat, json_t *me
     gang_members_leave(core, seat, outcome->cause, false);
     if (code == 0)
         mark_done(core, seat);
-    else if (!gang_json_flag(message, "stopped"))
+    else if (!message->stopped)
         on_failure(core, seat);
 }
 
@@ -176,17 +178,19 @@ static void record_exit(struct gang_core *core, const struct gang_seat *seat, js
     gang_seat_record(core, seat, "exit", fields);
 }
 
-void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat,
+                            const struct gang_message_drained *message)
 {
-    int leftovers = gang_json_int_or(message, "leftovers", 0);
+    int leftovers = message->leftovers;
     if (leftovers)
         gang_core_note(core, "%s left processes running, so %d had to be ended",
                        gang_seat_name(seat).text, leftovers);
-    record_exit(core, seat, message);
+    record_exit(core, seat, message->json);
     gang_seat_move(core, seat, GANG_SEAT_IDLE);
 }
 
-void gang_task_drained(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_drained(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_drained *message)
 {
     gang_task_note_drained(core, seat, message);
     if (!seat->task.again || core->phase != GANG_RUNNING)
@@ -197,14 +201,15 @@ void gang_task_drained(struct gang_core *core, struct gang_seat *seat, json_t *m
     gang_launch(core, seat);
 }
 
-void gang_task_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_sampled(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_sample *message)
 {
-    gang_seat_record(core, seat, "sample", json_incref(message));
+    gang_seat_record(core, seat, "sample", json_incref(message->json));
     gang_stacks_note_sample(core, seat, message);
     int64_t limit = core->job->timeouts.stall;
     if (!limit || seat->rank < 0 || core->phase != GANG_RUNNING)
         return;
-    set_idle(core, seat, gang_json_number(message, "idle_seconds") * 1000 >= (double)limit);
+    set_idle(core, seat, message->idle_seconds * 1000 >= (double)limit);
     if (!seat->task.idle || core->idle_count < core->size - core->ranks_done)
         return;
 
@@ -221,15 +226,19 @@ void gang_task_sampled(struct gang_core *core, struct gang_seat *seat, json_t *m
     gang_phase_stop(core, false);
 }
 
-void gang_task_blames(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_task_blames(struct gang_core *core, struct gang_seat *seat,
+                      const struct gang_message_blame *message)
 {
-    struct gang_seat *blamed = gang_members_find(core, gang_json_int_or(message, "rank", -1));
+    struct gang_seat *blamed = gang_members_find(core, message->rank);
     seat->task.deserted = blamed && blamed != seat;
     if (seat->task.deserted)
         seat->task.blames = blamed;
-    if (!gang_json_flag(message, "stalled"))
-        return;
-    gang_set_text(&seat->task.stall, gang_json_text(message, "text"));
+}
+
+void gang_task_stalled(struct gang_core *core, struct gang_seat *seat, const char *text)
+{
+    seat->task.deserted = false;
+    gang_set_text(&seat->task.stall, text);
     gang_stacks_ask(core, seat, true);
 }
 

@@ -110,13 +110,13 @@ void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat)
     cut_short(core, seat, cause);
 }
 
-void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_sample *message)
 {
-    gang_seat_record(core, seat, "sample", json_incref(message));
+    gang_seat_record(core, seat, "sample", json_incref(message->json));
     gang_stacks_note_sample(core, seat, message);
     int64_t limit = core->job->timeouts.stall;
-    if (!limit || seat->shift.trial < 0 ||
-        gang_json_number(message, "idle_seconds") * 1000 < (double)limit)
+    if (!limit || seat->shift.trial < 0 || message->idle_seconds * 1000 < (double)limit)
         return;
     GANG_AUTO_FREE char *cause =
         gang_format("stalled: it used no CPU and reported nothing for %s (timeouts.stall)",
@@ -124,12 +124,12 @@ void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat, json_t *
     cut_short(core, seat, cause);
 }
 
-void gang_trial_logged(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_trial_logged(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_metrics *message)
 {
-    gang_seat_record(core, seat, "metrics", json_incref(message));
+    gang_seat_record(core, seat, "metrics", json_incref(message->json));
     const struct gang_halving *rule = &core->job->sweep->halving;
-    json_t *value =
-        rule->metric ? json_object_get(json_object_get(message, "values"), rule->metric) : NULL;
+    json_t *value = rule->metric ? json_object_get(message->values, rule->metric) : NULL;
     if (!value || seat->shift.trial < 0 || seat->task.cut_short)
         return;
     core->queue->metric_seen = true;
@@ -137,10 +137,11 @@ void gang_trial_logged(struct gang_core *core, struct gang_seat *seat, json_t *m
         cut_short(core, seat, NULL);
 }
 
-void gang_trial_reported(struct gang_core *core, struct gang_seat *seat, json_t *message)
+void gang_trial_reported(struct gang_core *core, struct gang_seat *seat,
+                         const struct gang_message_outcome *message)
 {
     json_decref(seat->task.report);
-    seat->task.report = json_incref(json_object_get(message, "values"));
+    seat->task.report = json_incref(message->values);
 }
 
 static void finish(struct gang_core *core, struct gang_seat *seat, const char *state, int status,

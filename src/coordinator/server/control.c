@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "journal/folder.h"
 #include "wire/blocking_channel.h"
+#include "wire/messages.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -33,6 +34,23 @@ void gang_control_withdraw(const char *folder)
     unlink(path);
 }
 
+static int send_kill(const char *endpoint, const struct gang_key *secret, bool at_once,
+                     struct gang_error *error)
+{
+    __attribute__((cleanup(gang_blocking_channel_close))) struct gang_blocking_channel channel;
+    if (gang_blocking_channel_open(&channel, endpoint, secret, ANSWER_MS, error) < 0)
+        return -1;
+    json_t *order = GANG_MESSAGE(kill, .at_once = at_once);
+    if (gang_blocking_channel_send(&channel, order, NULL, 0, ANSWER_MS, error) < 0)
+        return -1;
+    struct gang_frame answer = {0};
+    int result = gang_blocking_channel_receive(&channel, &answer, ANSWER_MS, error);
+    json_decref(answer.head);
+    if (result == 0)
+        return gang_fail(error, "it does not answer");
+    return result;
+}
+
 int gang_control_kill(const char *folder, bool at_once, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
@@ -44,17 +62,7 @@ int gang_control_kill(const char *folder, bool at_once, struct gang_error *error
     if (!gang_key_parse(&secret, gang_json_text(control, "secret")))
         return gang_fail(error, "%s/" GANG_CONTROL_FILE " is damaged", folder);
 
-    struct gang_blocking_channel channel;
-    struct gang_frame answer = {0};
-    int result = gang_blocking_channel_open(&channel, endpoint, &secret, ANSWER_MS, error);
-    if (result == 0)
-        result = gang_blocking_channel_send(
-            &channel, json_pack("{ss sb}", "type", "kill", "at_once", at_once), NULL, 0, ANSWER_MS,
-            error);
-    if (result == 0 &&
-        (result = gang_blocking_channel_receive(&channel, &answer, ANSWER_MS, error)) == 0)
-        result = gang_fail(error, "it does not answer");
-    json_decref(answer.head);
-    gang_blocking_channel_close(&channel);
-    return result < 0 ? gang_fail(error, "the coordinator at %s: %s", endpoint, error->text) : 0;
+    if (send_kill(endpoint, &secret, at_once, error) < 0)
+        return gang_fail(error, "the coordinator at %s: %s", endpoint, error->text);
+    return 0;
 }

@@ -112,7 +112,7 @@ static void on_deadline(void *owner)
     dispatch(owner, (struct gang_event){.kind = GANG_EVENT_TICK});
 }
 
-static void on_message(void *owner, int slot, json_t *message)
+static void on_message(void *owner, int slot, const struct gang_message *message)
 {
     dispatch(owner, (struct gang_event){GANG_EVENT_MESSAGE, .slot = slot, .message = message});
 }
@@ -183,14 +183,19 @@ static void on_client(void *owner, int events)
         kill_run(server, SIGKILL, true, "the `gangline run` that it belonged to was killed");
 }
 
-static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *message)
+/* The port drops a caller whose channel nobody claims. */
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     struct server *server = owner;
-    if (gang_json_is(message->head, "agent")) {
-        gang_slots_admit(server->slots, channel, message->head);
-    } else if (gang_json_is(message->head, "kill")) {
-        gang_channel_send(channel, json_pack("{ss}", "type", "killing"), NULL, 0);
-        kill_run(server, SIGTERM, gang_json_flag(message->head, "at_once"), "by `gangline kill`");
+    struct gang_message message;
+    struct gang_error ignored;
+    if (gang_message_decode(frame->head, &message, &ignored) < 0)
+        return;
+    if (message.type == GANG_MESSAGE_AGENT) {
+        gang_slots_admit(server->slots, channel, &message.agent);
+    } else if (message.type == GANG_MESSAGE_KILL) {
+        gang_channel_send(channel, GANG_MESSAGE(killing), NULL, 0);
+        kill_run(server, SIGTERM, message.kill.at_once, "by `gangline kill`");
     }
 }
 

@@ -1,6 +1,5 @@
 #include "coordinator/server/slots.h"
 
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/folder.h"
@@ -39,41 +38,24 @@ static void aim_file(struct task_file *file, char *path)
     file->path = path;
 }
 
-static void store(const struct slot *slot, struct task_file *file, const struct gang_frame *message)
+static void store(const struct slot *slot, struct task_file *file, const struct gang_frame *frame)
 {
     struct gang_error error;
     if (!file->path ||
-        gang_record_append(file->path, &file->fd, message->data, message->size, &error) == 0)
+        gang_record_append(file->path, &file->fd, frame->data, frame->size, &error) == 0)
         return;
     aim_file(file, NULL);
     slot->slots->setup.listener->fault(slot->slots->setup.owner, slot->id, error.text);
 }
 
 /* A chunk that is empty marks the end. */
-static void send_payload(const struct slot *slot, const json_t *request)
+static void send_payload(const struct slot *slot, const struct gang_message_fetch *request)
 {
     GANG_AUTO_FREE char *chunk = gang_must(malloc(GANG_CHUNK));
-    size_t wanted = GANG_MIN((size_t)gang_json_integer(request, "size"), (size_t)GANG_CHUNK);
-    ssize_t size = pread(slot->slots->setup.payload, chunk, wanted,
-                         (off_t)gang_json_integer(request, "offset"));
-    gang_reliable_channel_send(slot->connection, json_pack("{ss}", "type", "payload"), chunk,
+    size_t wanted = GANG_MIN((size_t)request->size, (size_t)GANG_CHUNK);
+    ssize_t size = pread(slot->slots->setup.payload, chunk, wanted, (off_t)request->offset);
+    gang_reliable_channel_send(slot->connection, GANG_MESSAGE(payload), chunk,
                                (size_t)GANG_MAX(size, 0));
-}
-
-static void on_message(void *owner, const struct gang_frame *message)
-{
-    struct slot *slot = owner;
-    const struct gang_slots_setup *setup = &slot->slots->setup;
-    if (gang_json_is(message->head, "output")) {
-        store(slot, &slot->log, message);
-        setup->listener->logged(setup->owner);
-    } else if (gang_json_is(message->head, "result")) {
-        store(slot, &slot->result, message);
-    } else if (gang_json_is(message->head, "fetch")) {
-        send_payload(slot, message->head);
-    } else {
-        setup->listener->message(setup->owner, slot->id, message->head);
-    }
 }
 
 static void on_lost(void *owner, const char *reason)
@@ -82,6 +64,32 @@ static void on_lost(void *owner, const char *reason)
     const struct gang_slots_setup *setup = &slot->slots->setup;
     gang_slots_forget(slot->slots, slot->id);
     setup->listener->lost(setup->owner, slot->id, reason);
+}
+
+static void on_message(void *owner, const struct gang_frame *frame)
+{
+    struct slot *slot = owner;
+    const struct gang_slots_setup *setup = &slot->slots->setup;
+    struct gang_message message;
+    struct gang_error error;
+    if (gang_message_decode(frame->head, &message, &error) < 0) {
+        on_lost(slot, error.text);
+        return;
+    }
+    switch (message.type) {
+    case GANG_MESSAGE_OUTPUT:
+        store(slot, &slot->log, frame);
+        setup->listener->logged(setup->owner);
+        break;
+    case GANG_MESSAGE_RESULT:
+        store(slot, &slot->result, frame);
+        break;
+    case GANG_MESSAGE_FETCH:
+        send_payload(slot, &message.fetch);
+        break;
+    default:
+        setup->listener->message(setup->owner, slot->id, &message);
+    }
 }
 
 struct gang_slots *gang_slots_create(const struct gang_slots_setup *setup)
@@ -125,15 +133,15 @@ void gang_slots_forget(struct gang_slots *slots, int id)
 }
 
 void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
-                      const json_t *introduction)
+                      const struct gang_message_agent *introduction)
 {
     static const struct gang_reliable_channel_handler handler = {.message = on_message,
                                                                  .lost = on_lost};
-    struct slot *slot = find_slot(slots, gang_json_int_or(introduction, "slot", -1));
-    const char *token = gang_json_text(introduction, "token");
+    struct slot *slot = find_slot(slots, introduction->slot);
+    const char *token = introduction->token;
     if (!slot || (slot->token && !gang_text_is(slot->token, token))) {
         /* It is late, or a double. The port drops it if it does not go by itself. */
-        gang_channel_send(channel, json_pack("{ss}", "type", "release"), NULL, 0);
+        gang_channel_send(channel, GANG_MESSAGE(release), NULL, 0);
         return;
     }
     if (!slot->token) {
@@ -144,18 +152,19 @@ void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
     gang_reliable_channel_attach(slot->connection, channel);
 }
 
-void gang_slots_send(struct gang_slots *slots, int id, json_t *message)
+void gang_slots_send(struct gang_slots *slots, int id, json_t *head)
 {
     struct slot *slot = find_slot(slots, id);
     if (!slot || !slot->connection) {
-        json_decref(message);
+        json_decref(head);
         return;
     }
-    if (gang_json_is(message, "start")) {
-        const char *task = gang_json_text(message, "task");
-        int attempt = gang_json_int_or(message, "attempt", 0);
-        aim_file(&slot->log, gang_log_path(slots->setup.folder, task, attempt));
-        aim_file(&slot->result, gang_result_path(slots->setup.folder, task, attempt));
+    struct gang_message order;
+    struct gang_error ignored; /* the agent will say what is wrong with it */
+    if (gang_message_decode(head, &order, &ignored) == 0 && order.type == GANG_MESSAGE_START) {
+        const char *folder = slots->setup.folder;
+        aim_file(&slot->log, gang_log_path(folder, order.start.task, order.start.attempt));
+        aim_file(&slot->result, gang_result_path(folder, order.start.task, order.start.attempt));
     }
-    gang_reliable_channel_send(slot->connection, message, NULL, 0);
+    gang_reliable_channel_send(slot->connection, head, NULL, 0);
 }

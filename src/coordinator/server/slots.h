@@ -2,11 +2,12 @@
  * fills. */
 #pragma once
 
+#include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
 /* Bulk data stops here. All else goes to the listener, and so to the core. */
 struct gang_slots_listener {
-    void (*message)(void *owner, int slot, json_t *message);
+    void (*message)(void *owner, int slot, const struct gang_message *message);
     void (*logged)(void *owner);
     void (*lost)(void *owner, int slot, const char *reason);
     void (*fault)(void *owner, int slot, const char *reason);
@@ -30,7 +31,7 @@ void gang_slots_forget(struct gang_slots *slots, int slot);
 
 /* Claims a channel whose first message was an agent's introduction, or sends that agent away. */
 void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
-                      const json_t *introduction);
+                      const struct gang_message_agent *introduction);
 
-/* Takes over `message`. */
-void gang_slots_send(struct gang_slots *slots, int slot, json_t *message);
+/* Takes over `head`. */
+void gang_slots_send(struct gang_slots *slots, int slot, json_t *head);
