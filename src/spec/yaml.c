@@ -147,8 +147,10 @@ static int finish_map(struct parser *parser, struct gang_node *map)
     for (size_t i = 0; i < map->count; i += 2) {
         struct gang_node *key = map->items[i];
         if (key->kind > GANG_NODE_TEXT)
-            return fail_at(parser, key->line, "%s",
-                           "a key must be a word; if this is a template's {{ ... }}, fill it in");
+            return gang_fail_as(
+                parser->error, GANG_ERROR_DATA,
+                "%s:%d: a key must be a word; if this is a template's {{ ... }}, fill it in",
+                parser->source, key->line);
         int first = gang_json_int_or(seen, key->text, 0);
         if (first)
             return fail_at(parser, key->line, "\"%s\" is already set on line %d; remove one",

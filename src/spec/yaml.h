@@ -41,7 +41,9 @@ json_t *gang_node_to_json(const struct gang_node *node, bool is_typed);
 
 struct gang_yaml;
 
-/* `source` starts each error message. Aliases and "<<" are resolved, and a key may not repeat. */
+/* `source` starts each error message. Aliases and "<<" are resolved, and a key may not repeat.
+ * The error has the code GANG_ERROR_DATA only for a key that is a list or a map, which is what YAML
+ * makes of a template's {{ name }}. */
 struct gang_yaml *gang_yaml_parse(const char *source, const char *bytes, size_t size,
                                   struct gang_error *error);
 

@@ -56,7 +56,7 @@ int gang_unfilled_check(const char *text, bool is_name, struct gang_error *error
 void gang_unfilled_explain_syntax(const struct gang_cursor *cursor, const char *text)
 {
     const char *start = find_helm_placeholder(text);
-    if (!start && strstr(cursor->error->text, "a key must be a word"))
+    if (!start && cursor->error->code == GANG_ERROR_DATA)
         start = strstr(text, "{{");
     if (!start)
         return;
