@@ -1,149 +1,79 @@
 #include "spec/serialize.h"
 
-#include "base/json.h"
 #include "base/memory.h"
+#include "spec/members.h"
 #include "spec/sweep.h"
 
-#include <stddef.h>
-
-/* A table of these ends with one whose key is NULL. */
-struct member {
-    const char *key;
-    size_t offset;
-    enum {
-        INT,
-        LONG,
-        REAL,
-        FLAG,
-        TEXT,
-        JSON
-    } kind;
-};
-
-#define ROLE(name, kind) {#name, offsetof(struct gang_role, name), kind}
-static const struct member role_members[] = {
-    ROLE(name, TEXT),
-    ROLE(replicas, INT),
-    ROLE(min_replicas, INT),
-    ROLE(cpus, REAL),
-    ROLE(memory, LONG),
-    ROLE(gpus, INT),
-    ROLE(service, INT),
-    ROLE(on_failure, INT),
-    ROLE(program.command, JSON),
-    ROLE(program.env, JSON),
-    ROLE(program.image, TEXT),
-    ROLE(retry, INT),
-    ROLE(expands, FLAG),
-    ROLE(keeps_scripts, FLAG),
-    ROLE(memory_is_request, FLAG),
-    ROLE(memory_key, TEXT),
-    {0},
-};
-
-#define JOB(name, kind) {#name, offsetof(struct gang_job, name), kind}
-static const struct member job_members[] = {
-    JOB(name, TEXT),
-    JOB(engine, TEXT),
-    JOB(success, INT),
-    JOB(restarts, INT),
-    JOB(timeouts.start, LONG),
-    JOB(timeouts.run, LONG),
-    JOB(timeouts.stall, LONG),
-    JOB(timeouts.lost, LONG),
-    JOB(is_literal, FLAG),
-    JOB(env_templates, JSON),
-    JOB(tf_config.lists_every_role, FLAG),
-    JOB(tf_config.omitted_alone, FLAG),
-    {0},
-};
-
-#define SWEEP(name, kind) {#name, offsetof(struct gang_sweep, name), kind}
-static const struct member sweep_members[] = {
-    SWEEP(trials, JSON),        SWEEP(warm, FLAG),           SWEEP(timeout, LONG),
-    SWEEP(carried, JSON),       SWEEP(halving.metric, TEXT), SWEEP(halving.maximize, FLAG),
-    SWEEP(halving.factor, INT), SWEEP(halving.after, INT),   {0},
-};
-
-static json_t *serialize_member(const struct member *member, const void *at)
-{
-    switch (member->kind) {
-    case INT:
-        return json_integer(*(const int *)at);
-    case LONG:
-        return json_integer(*(const int64_t *)at);
-    case REAL:
-        return json_real(*(const double *)at);
-    case FLAG:
-        return json_boolean(*(const bool *)at);
-    case TEXT:
-        return gang_json_string(*(char *const *)at);
-    default:
-        return json_incref(*(json_t *const *)at);
-    }
-}
-
-static void deserialize_member(const struct member *member, json_t *value, void *at)
-{
-    switch (member->kind) {
-    case INT:
-        *(int *)at = (int)json_integer_value(value);
-        break;
-    case LONG:
-        *(int64_t *)at = json_integer_value(value);
-        break;
-    case REAL:
-        *(double *)at = json_number_value(value);
-        break;
-    case FLAG:
-        *(bool *)at = json_is_true(value);
-        break;
-    case TEXT:
-        if (json_is_string(value))
-            gang_set_text(at, json_string_value(value));
-        break;
-    default:
-        json_decref(*(json_t **)at);
-        *(json_t **)at = json_incref(value);
-    }
-}
-
-static json_t *serialize(const struct member *members, const void *object)
+/* Leaves out each member that is NULL. */
+static json_t *serialize(const struct gang_member *table, const void *owner)
 {
     json_t *serialized = json_object();
-    for (; members->key; members++)
-        json_object_set_new(serialized, members->key,
-                            serialize_member(members, (const char *)object + members->offset));
+    for (const struct gang_member *member = table; member->name; member++) {
+        json_auto_t *value = gang_member_value(member, owner);
+        if (!json_is_null(value))
+            json_object_set(serialized, member->name, value);
+    }
     return serialized;
 }
 
-static void deserialize(const struct member *members, const json_t *serialized, void *object)
+static void set_member(const struct gang_member *member, void *owner, json_t *value)
 {
-    for (; members->key; members++)
-        deserialize_member(members, json_object_get(serialized, members->key),
-                           (char *)object + members->offset);
+    void *target = (char *)owner + member->offset;
+    switch (member->type) {
+    case GANG_MEMBER_INT:
+        *(int *)target = (int)json_integer_value(value);
+        break;
+    case GANG_MEMBER_INT64:
+        *(int64_t *)target = json_integer_value(value);
+        break;
+    case GANG_MEMBER_DOUBLE:
+        *(double *)target = json_number_value(value);
+        break;
+    case GANG_MEMBER_BOOL:
+        *(bool *)target = json_is_true(value);
+        break;
+    case GANG_MEMBER_TEXT:
+        if (json_is_string(value))
+            gang_set_text(target, json_string_value(value));
+        break;
+    case GANG_MEMBER_JSON:
+        json_decref(*(json_t **)target);
+        *(json_t **)target = json_incref(value);
+        break;
+    default: /* the caller sees to the roles and the sweep */
+        break;
+    }
+}
+
+static void deserialize(const struct gang_member *table, const json_t *serialized, void *owner)
+{
+    for (const struct gang_member *member = table; member->name; member++)
+        set_member(member, owner, json_object_get(serialized, member->name));
 }
 
 json_t *gang_job_serialize(const struct gang_job *job)
 {
-    json_t *serialized = serialize(job_members, job), *roles = json_array();
+    json_t *serialized = serialize(gang_job_members, job);
+    json_t *roles = json_array();
     for (int i = 0; i < job->role_count; i++)
-        json_array_append_new(roles, serialize(role_members, &job->roles[i]));
+        json_array_append_new(roles, serialize(gang_role_members, &job->roles[i]));
     json_object_set_new(serialized, "roles", roles);
     if (job->sweep)
-        json_object_set_new(serialized, "sweep", serialize(sweep_members, job->sweep));
+        json_object_set_new(serialized, "sweep", serialize(gang_sweep_members, job->sweep));
     return serialized;
 }
 
 struct gang_job *gang_job_deserialize(const json_t *serialized)
 {
     struct gang_job *job = gang_job_create();
+    deserialize(gang_job_members, serialized, job);
     const json_t *roles = json_object_get(serialized, "roles");
-    deserialize(job_members, serialized, job);
     for (size_t i = 0; i < GANG_MIN(json_array_size(roles), GANG_MAX_ROLES); i++)
-        deserialize(role_members, json_array_get(roles, i), gang_job_add_role(job, ""));
-    if (json_object_get(serialized, "sweep"))
-        deserialize(sweep_members, json_object_get(serialized, "sweep"),
-                    job->sweep = gang_sweep_create());
+        deserialize(gang_role_members, json_array_get(roles, i), gang_job_add_role(job, ""));
+    const json_t *sweep = json_object_get(serialized, "sweep");
+    if (sweep) {
+        job->sweep = gang_sweep_create();
+        deserialize(gang_sweep_members, sweep, job->sweep);
+    }
     return job;
 }

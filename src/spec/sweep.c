@@ -122,27 +122,6 @@ void gang_sweep_offer_slots(struct gang_job *job, int slots)
     job->roles[0].replicas = GANG_MAX(GANG_MIN(slots, useful), 1);
 }
 
-json_t *gang_sweep_describe(const struct gang_sweep *sweep)
-{
-    json_t *trials = json_array();
-    for (size_t i = 0; i < json_array_size(sweep->trials); i++) {
-        json_t *trial = json_copy(json_array_get(sweep->trials, i));
-        json_object_del(trial, "words");
-        json_object_del(trial, "is_plain");
-        json_array_append_new(trials, trial);
-    }
-    const struct gang_halving *rule = &sweep->halving;
-    json_t *halving = rule->metric ? json_pack("{ss ss si si}", "metric", rule->metric, "mode",
-                                               rule->maximize ? "max" : "min", "factor",
-                                               rule->factor, "after", rule->after)
-                                   : json_null();
-    return json_pack("{ss so so sO? s{si sO} so}", "of", sweep->warm ? "function" : "command",
-                     "timeout",
-                     sweep->timeout ? json_real((double)sweep->timeout / 1000) : json_null(),
-                     "halving", halving, "arguments", sweep->arguments, "identity", "version",
-                     GANG_IDENTITY_VERSION, "parts", sweep->parts, "trials", trials);
-}
-
 const char *gang_goal_parse(const char *text, bool *maximize, struct gang_error *error)
 {
     enum {

@@ -40,8 +40,6 @@ int gang_sweep_resolve(struct gang_job *job, struct gang_error *error);
 /* What an engine calls, from `fit`, with the number of slots that it could fill. */
 void gang_sweep_offer_slots(struct gang_job *job, int slots);
 
-json_t *gang_sweep_describe(const struct gang_sweep *sweep);
-
 /* Reads "min:NAME" or "max:NAME". Returns the name, borrowed from `text`; or NULL. */
 const char *gang_goal_parse(const char *text, bool *maximize, struct gang_error *error);
 

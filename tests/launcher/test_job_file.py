@@ -48,6 +48,12 @@ def test_plan_resolves_a_whole_file(gl):
     assert gl.json("ls") == []
 
 
+def test_plan_shows_the_fewest_replicas_of_an_elastic_role(gl):
+    path = gl.job("command: x\nroles: {worker: {replicas: 4, min_replicas: 2}, ps: {}}")
+    roles = gl.json("plan", path)["roles"]
+    assert (roles["worker"]["min_replicas"], roles["ps"]["min_replicas"]) == (2, None)
+
+
 def test_what_has_no_effect_is_said_with_its_line(gl):
     warnings = "\n".join(
         gl.json("plan", gl.job(FULL), env={"CUDA_VISIBLE_DEVICES": ""})["warnings"]
