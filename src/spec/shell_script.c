@@ -1,31 +1,18 @@
-/* Reads a script as far as is needed to know how each place in it is quoted, and where it runs text
- * as code. It follows POSIX's grammar, with bash's additions. Where the shells differ, or the
- * script is not whole, every place is left unknown. */
+/* The lexer for shell scripts. It finds how each place in a script is quoted, and hands each simple
+ * command to shell_hazards.c. It follows POSIX's grammar, with bash's additions. Where the shells
+ * differ, or the script is not whole, every place is left unknown. */
 #include "spec/shell.h"
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "spec/shell_hazards.h"
 
-#include <ctype.h>
 #include <string.h>
-
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum {
     DEEPEST = 32,
     MOST_DOCUMENTS = 16, /* that begin on one line */
 };
-
-/* The words after which a command may start. */
-static const char command_openers[] = "! { if then elif else while until do time command builtin";
-
-/* Builtins that take a variable's name, in which bash evaluates a subscript. */
-static const char naming_builtins[] =
-    "declare typeset local readonly read unset let mapfile readarray getopts wait compgen";
-
-/* Variables whose values bash expands or evaluates. */
-static const char evaluated_variables[] =
-    "BASH_ENV ENV PS0 PS1 PS4 PROMPT_COMMAND RANDOM SRANDOM SECONDS OPTIND HISTCMD";
 
 struct document {
     char *delimiter;
@@ -36,23 +23,15 @@ struct lexer {
     struct gang_shell_script *script;
     const char *start, *at, *end;
     int depth;
-    bool is_lost;
-    bool has_conditional;  /* a [[, in which -eq evaluates its operands */
-    bool has_stored_shell; /* in a variable, as `run=eval` and `sh="bash -c"` do */
-    size_t variables;      /* how many have been expanded so far */
+    bool is_lost;     /* it has met something that it cannot read with certainty */
+    size_t variables; /* how many have been expanded so far */
     struct document documents[MOST_DOCUMENTS]; /* whose bodies start on the next line */
     size_t document_count;
-    json_t *written; /* the files that output has been sent to; see name_file */
-};
-
-struct word {
-    struct gang_buffer text; /* without its quotes, and with marks for its expansions */
-    const char *start, *end;
-    bool has_variable;
+    struct gang_shell_history history;
 };
 
 struct command {
-    struct word *words;
+    struct gang_shell_word *words;
     size_t count;
 };
 
@@ -180,7 +159,7 @@ static void read_arithmetic(struct lexer *lexer, const char brackets[2])
 static void read_parameter(struct lexer *lexer, bool is_quoted)
 {
     const char *name = lexer->at + is_at(lexer, "#");
-    const char *rest = name + GANG_MAX(strspn(name, NAME_LETTERS), strspn(name, "@*"));
+    const char *rest = name + GANG_MAX(strspn(name, GANG_SHELL_NAME_LETTERS), strspn(name, "@*"));
     if (gang_text_starts(rest, "[@]"))
         rest += strlen("[@]");
     bool is_simple = *rest == ':' ? strspn(rest + 1, "-=?+") : strspn(rest, "}-=?+#%/");
@@ -215,9 +194,9 @@ static bool read_expansion(struct lexer *lexer, struct gang_buffer *text, bool i
         lexer->variables++;
         read_parameter(lexer, is_quoted);
     } else if (is_at(lexer, "$") && lexer->at + 1 < lexer->end &&
-               strchr(NAME_LETTERS "@*#?$!-", lexer->at[1])) {
+               strchr(GANG_SHELL_NAME_LETTERS "@*#?$!-", lexer->at[1])) {
         lexer->variables++;
-        lexer->at += 1 + GANG_MAX(strspn(lexer->at + 1, NAME_LETTERS), 1);
+        lexer->at += 1 + GANG_MAX(strspn(lexer->at + 1, GANG_SHELL_NAME_LETTERS), 1);
     } else {
         return false;
     }
@@ -246,9 +225,9 @@ static void read_expanding(struct lexer *lexer, struct gang_buffer *text, char c
         expect(lexer, "\"");
 }
 
-static struct word read_word(struct lexer *lexer)
+static struct gang_shell_word read_word(struct lexer *lexer)
 {
-    struct word word = {.start = lexer->at};
+    struct gang_shell_word word = {.start = lexer->at};
     size_t variables = lexer->variables;
     while (has_more(lexer)) {
         if (accept(lexer, "<(") || accept(lexer, ">(")) {
@@ -293,7 +272,7 @@ static void open_document(struct lexer *lexer)
 {
     bool strips_tabs = accept(lexer, "-");
     skip_blanks(lexer);
-    struct word word = read_word(lexer);
+    struct gang_shell_word word = read_word(lexer);
     GANG_AUTO_FREE char *written = gang_format("%.*s", (int)(word.end - word.start), word.start);
     const char *delimiter = gang_buffer_text(&word.text);
     if (lexer->document_count == MOST_DOCUMENTS || !gang_text_is_valid(delimiter)) {
@@ -343,16 +322,6 @@ static void read_documents(struct lexer *lexer)
     }
 }
 
-/* A word as it is written, but for its quotes and a leading ./; the caller frees it. */
-static char *name_file(const struct word *word)
-{
-    GANG_AUTO_BUFFER struct gang_buffer name = {0};
-    for (const char *at = word->start; at < word->end; at++)
-        gang_buffer_append(&name, at, !strchr("'\"", *at));
-    const char *text = gang_buffer_text(&name);
-    return gang_format("%s", text + (gang_text_starts(text, "./") ? strlen("./") : 0));
-}
-
 /* Reads the redirection that starts here, if one does. */
 static bool read_redirection(struct lexer *lexer)
 {
@@ -367,115 +336,21 @@ static bool read_redirection(struct lexer *lexer)
         !accept(lexer, ">&") && !accept(lexer, "<&") && !accept(lexer, ">|"))
         lexer->at++;
     skip_blanks(lexer);
-    struct word target = read_word(lexer);
+    struct gang_shell_word target = read_word(lexer);
     /* bash expands the word after >& twice. */
     if (duplicates && !gang_text_is_valid(gang_buffer_text(&target.text)))
         lexer->script->runs_data = true;
-    GANG_AUTO_FREE char *name = name_file(&target);
     if (writes && !duplicates)
-        json_object_set_nocheck(lexer->written, name, json_true());
+        gang_shell_note_written(&lexer->history, &target);
     gang_buffer_free(&target.text);
     return true;
 }
 
-static void take_as_code(struct lexer *lexer, struct word *word)
+static void take_as_code(struct lexer *lexer, struct gang_shell_word *word)
 {
     set_context(lexer, word->start, word->end, GANG_IN_CODE);
     lexer->script->runs_data = lexer->script->runs_data || word->has_variable;
     read_text(lexer->script, gang_buffer_text(&word->text), lexer->depth + 1);
-}
-
-static bool is_assignment(const char *word)
-{
-    const char *after_name = word + strspn(word, NAME_LETTERS);
-    return after_name > word && (strspn(after_name, "=[") || gang_text_starts(after_name, "+="));
-}
-
-/* Whether a word assigns to an element, as a[i]=1 does, or to a variable that bash evaluates. */
-static bool assigns_evaluated(const char *word)
-{
-    size_t length = strspn(word, NAME_LETTERS);
-    if (word[length] == '[')
-        return strstr(word, "]=") || strstr(word, "]+=");
-    GANG_AUTO_FREE char *name = gang_format("%.*s", (int)length, word);
-    return is_assignment(word) && gang_text_is_among(name, evaluated_variables);
-}
-
-/* Whether bash may evaluate a subscript, or a number, in some word of this command. */
-static bool evaluates(struct lexer *lexer, char *const *words, size_t count, size_t program)
-{
-    const char *name = program < count ? words[program] : "";
-    lexer->has_conditional = lexer->has_conditional || gang_text_is(name, "[[");
-    if (gang_text_is_among(name, naming_builtins))
-        return true;
-    /* The word in the place of printf's format could turn out to be its -v. */
-    if (gang_text_is(name, "printf") && program + 1 < count &&
-        strspn(words[program + 1], GANG_MARK_VALUE GANG_MARK_EXPANSION))
-        return true;
-    bool v_takes_name = lexer->has_conditional || gang_text_is_among(name, "[ test printf");
-    for (size_t i = 0; i < count; i++) {
-        if (assigns_evaluated(words[i]) || (v_takes_name && gang_text_starts(words[i], "-v")))
-            return true;
-        if (lexer->has_conditional && gang_text_is_among(words[i], "-eq -ne -lt -le -gt -ge"))
-            return true;
-    }
-    return false;
-}
-
-static size_t find_program(char *const *words, size_t count)
-{
-    size_t i = 0;
-    while (i < count) {
-        bool is_descriptor = *words[i] && !words[i][strspn(words[i], "0123456789")];
-        if (gang_text_is(words[i], "function"))
-            i += 2;
-        else if (gang_text_is_among(words[i], command_openers) || is_assignment(words[i]) ||
-                 is_descriptor || (*words[i] == '-' && *words[0] != '-'))
-            i++;
-        else
-            return i;
-    }
-    return count;
-}
-
-static bool stores_shell(const char *word)
-{
-    if (!is_assignment(word) || !strchr(word, '='))
-        return false;
-    const char *value = strchr(word, '=') + 1;
-    GANG_AUTO_FREE char *first = gang_format("%.*s", (int)strcspn(value, " "), value);
-    return gang_text_is(first, "eval") || gang_shell_is_shell(first);
-}
-
-/* Whether a command takes all of its arguments as code. */
-static bool is_eval(const struct lexer *lexer, const char *program)
-{
-    return gang_text_is_among(program, "eval trap alias") ||
-           (lexer->has_stored_shell && gang_text_starts(program, GANG_MARK_EXPANSION));
-}
-
-/* Whether a command runs a file that the script has written, as in `echo ... >go.sh; sh go.sh`. */
-static bool runs_written(const struct lexer *lexer, const struct command *command,
-                         char *const *words, size_t program)
-{
-    bool is_run = true;
-    for (size_t i = program; i < command->count; i++) {
-        GANG_AUTO_FREE char *name = name_file(&command->words[i]);
-        if (is_run && json_object_get(lexer->written, name))
-            return true;
-        is_run = gang_shell_is_shell(words[i]) || gang_text_is_among(words[i], ". source exec") ||
-                 (is_run && *words[i] == '-');
-    }
-    return false;
-}
-
-/* The words' texts, which stay the command's. */
-static char **list_texts(struct command *command)
-{
-    char **texts = gang_allocate(command->count + 1, sizeof *texts);
-    for (size_t i = 0; i < command->count; i++)
-        texts[i] = (char *)gang_buffer_text(&command->words[i].text);
-    return texts;
 }
 
 static void clear_command(struct command *command)
@@ -489,21 +364,12 @@ static void clear_command(struct command *command)
 /* Notes what a whole simple command runs as code, and clears it. */
 static void finish_command(struct lexer *lexer, struct command *command)
 {
-    struct gang_shell_script *script = lexer->script;
-    size_t count = command->count;
-    GANG_AUTO_FREE char **words = list_texts(command);
-    GANG_AUTO_FREE enum gang_word_use *uses = gang_allocate(count + 1, sizeof *uses);
-    size_t program = find_program(words, count);
-    if (evaluates(lexer, words, count, program))
-        script->evaluates_data = true;
-    if (gang_shell_classify_words(words + program, count - program, uses + program) ||
-        runs_written(lexer, command, words, program))
-        script->runs_data = true;
-    for (size_t i = 0; i < count; i++) {
-        lexer->has_stored_shell = lexer->has_stored_shell || stores_shell(words[i]);
-        if (uses[i] != GANG_WORD_DATA || (i > program && is_eval(lexer, words[program])))
+    GANG_AUTO_FREE bool *is_code = gang_allocate(command->count + 1, sizeof *is_code);
+    gang_shell_find_hazards(lexer->script, &lexer->history, command->words, command->count,
+                            is_code);
+    for (size_t i = 0; i < command->count; i++)
+        if (is_code[i])
             take_as_code(lexer, &command->words[i]);
-    }
     clear_command(command);
 }
 
@@ -514,11 +380,10 @@ static int add_word(struct lexer *lexer, struct command *command)
     if (!is_first) {
         const char *before = gang_buffer_text(&command->words[command->count - 1].text);
         const char *first = gang_buffer_text(&command->words[0].text);
-        is_first = gang_text_is_among(before, command_openers) &&
-                   gang_text_is_among(first, command_openers);
+        is_first = gang_shell_opens_command(before) && gang_shell_opens_command(first);
     }
     command->words = gang_grow(command->words, command->count, sizeof *command->words);
-    struct word *word = &command->words[command->count++];
+    struct gang_shell_word *word = &command->words[command->count++];
     *word = read_word(lexer);
     if (!is_first || word->end - word->start != (ptrdiff_t)strlen("case"))
         return 0;
@@ -570,7 +435,8 @@ static void lex(struct gang_shell_script *script, const char *text, int depth)
     size_t length = strlen(text);
     *script = (struct gang_shell_script){gang_allocate(length + 1, 1), json_object()};
     json_auto_t *written = json_object();
-    struct lexer lexer = {script, text, text, text + length, depth, .written = written};
+    struct lexer lexer = {script,        text,  text,
+                          text + length, depth, .history = {.written = written}};
     read_commands(&lexer, false);
     for (size_t i = 0; i < lexer.document_count; i++)
         free(lexer.documents[i].delimiter);
