@@ -50,95 +50,140 @@ bool gang_shell_has_command(const struct gang_arguments *arguments)
            gang_option_value(arguments, "--shell_script");
 }
 
+static bool is_bare_number(const char *text)
+{
+    return !text[strspn(text, "0123456789")];
+}
+
 /* A bare number counts MiB. */
 static char *as_size(const char *text)
 {
-    return gang_format("%s%s", text, text[strspn(text, "0123456789")] ? "" : "m");
+    return gang_format("%s%s", text, is_bare_number(text) ? "m" : "");
 }
 
-static int set_resource(struct gang_job *job, const char *flag, const char *pair,
-                        struct gang_error *error)
+/* Splits NAME=VALUE. Returns our key for that resource, or NULL. */
+static const char *find_resource(const char *pair, const char **value)
 {
     static const struct {
         const char *theirs, *ours;
-    } names[] = {{"memory-mb=", "memory"},
-                 {"memory=", "memory"},
-                 {"vcores=", "cpus"},
-                 {"yarn.io/gpu=", "gpus"},
-                 {"nvidia.com/gpu=", "gpus"}};
+    } names[] = {
+        {"memory-mb=", "memory"}, {"memory=", "memory"},       {"vcores=", "cpus"},
+        {"yarn.io/gpu=", "gpus"}, {"nvidia.com/gpu=", "gpus"},
+    };
     for (size_t i = 0; i < GANG_COUNT(names); i++) {
-        if (strncasecmp(pair, names[i].theirs, strlen(names[i].theirs)) != 0)
-            continue;
-        const char *value = pair + strlen(names[i].theirs);
-        GANG_AUTO_FREE char *size = gang_text_is(names[i].ours, "memory") ? as_size(value) : NULL;
-        if (!strstr(flag, "master"))
-            return gang_job_override(job, flag, names[i].ours, size ? size : value, error);
-        if (size)
-            return gang_job_set_in_section(job, flag, "yarn", "master_memory", size, error);
+        if (strncasecmp(pair, names[i].theirs, strlen(names[i].theirs)) == 0) {
+            *value = pair + strlen(names[i].theirs);
+            return names[i].ours;
+        }
+    }
+    return NULL;
+}
 
+static int set_memory(struct gang_job *job, const char *flag, const char *value,
+                      struct gang_error *error)
+{
+    GANG_AUTO_FREE char *size = as_size(value);
+    return gang_job_override(job, flag, "memory", size, error);
+}
+
+static int set_master_memory(struct gang_job *job, const char *flag, const char *value,
+                             struct gang_error *error)
+{
+    GANG_AUTO_FREE char *size = as_size(value);
+    return gang_job_set_in_section(job, flag, "yarn", "master_memory", size, error);
+}
+
+static int set_resource(struct gang_job *job, const struct gang_given *given, const char *pair,
+                        struct gang_error *error)
+{
+    const char *flag = given->spelling;
+    const char *value = NULL;
+    const char *key = find_resource(pair, &value);
+    if (!key)
+        return gang_fail(error,
+                         "%s: \"%s\" is not one that Gangline asks for; write "
+                         "memory-mb=N,vcores=N,yarn.io/gpu=N",
+                         flag, pair);
+    bool is_memory = gang_text_is(key, "memory");
+    if (gang_text_is(given->option->name, "--master_resources")) {
+        if (is_memory)
+            return set_master_memory(job, flag, value, error);
         gang_job_warn(job, "%s: %s has no effect", flag, pair);
         return 0;
     }
-    return gang_fail(
-        error,
-        "%s: \"%s\" is not one that Gangline asks for; write memory-mb=N,vcores=N,yarn.io/gpu=N",
-        flag, pair);
+    if (is_memory)
+        return set_memory(job, flag, value, error);
+    return gang_job_override(job, flag, key, value, error);
 }
 
-static int apply_list(struct gang_job *job, const struct gang_given *given,
-                      struct gang_error *error)
+/* The list may stand in square brackets. */
+static int set_resources(struct gang_job *job, const struct gang_given *given,
+                         struct gang_error *error)
 {
-    bool are_files = gang_text_is(given->option->name, "--localize_files");
-    GANG_AUTO_FREE char *bare =
-        gang_format("%s", given->value + (!are_files && *given->value == '['));
-    bare[strcspn(bare, are_files ? "" : "]")] = '\0';
-    json_auto_t *items = gang_hadoop_split(bare);
-    for (size_t i = 0; i < json_array_size(items); i++) {
-        const char *item = gang_json_text_at(items, i);
-        if (are_files)
-            json_array_append_new(job->extra_files, json_pack("{ss sb ss}", "path", item, "is_flat",
-                                                              true, "place", given->spelling));
-        else if (set_resource(job, given->spelling, item, error) < 0)
+    const char *start = given->value + (*given->value == '[');
+    GANG_AUTO_FREE char *list = gang_format("%.*s", (int)strcspn(start, "]"), start);
+    json_auto_t *pairs = gang_hadoop_split(list);
+    for (size_t i = 0; i < json_array_size(pairs); i++)
+        if (set_resource(job, given, gang_json_text_at(pairs, i), error) < 0)
             return -1;
-    }
     return 0;
+}
+
+static void add_files(struct gang_job *job, const struct gang_given *given)
+{
+    json_auto_t *paths = gang_hadoop_split(given->value);
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        json_array_append_new(job->extra_files,
+                              json_pack("{sO sb ss}", "path", json_array_get(paths, i), "is_flat",
+                                        true, "place", given->spelling));
+}
+
+/* With two dashes or a unit, the user more likely meant a flag of Gangline's. */
+static int set_timeout(struct gang_job *job, const struct gang_given *given,
+                       struct gang_error *error)
+{
+    if (!is_bare_number(given->value) || gang_text_starts(given->spelling, "--"))
+        return gang_fail(
+            error, "-timeout is the distributed shell's, in milliseconds; ours is --run-timeout");
+    GANG_AUTO_FREE char *time = gang_format("%sms", given->value);
+    return gang_job_override(job, given->spelling, "timeouts.run", time, error);
 }
 
 static int apply_one(struct gang_job *job, const struct gang_given *given, struct gang_error *error)
 {
     const char *name = given->option->name + strlen("--");
-    GANG_AUTO_FREE char *size = as_size(given->value);
-    if (strstr(name, "_resources") || gang_text_is(name, "localize_files"))
-        return apply_list(job, given, error);
+    if (given->option->key || gang_text_starts(name, "shell_"))
+        return 0; /* it is applied with Gangline's own flags, or by set_command */
+    if (gang_text_is_among(name, "container_resources master_resources"))
+        return set_resources(job, given, error);
     if (gang_text_is(name, "container_memory"))
-        return gang_job_override(job, given->spelling, "memory", size, error);
-    GANG_AUTO_FREE char *time = gang_format("%sms", given->value);
-    if (gang_text_is(name, "timeout") && !given->value[strspn(given->value, "0123456789")] &&
-        !gang_text_starts(given->spelling, "--"))
-        return gang_job_override(job, given->spelling, "timeouts.run", time, error);
+        return set_memory(job, given->spelling, given->value, error);
     if (gang_text_is(name, "timeout"))
-        return gang_fail(
-            error, "-timeout is the distributed shell's, in milliseconds; ours is --run-timeout");
+        return set_timeout(job, given, error);
     if (gang_text_is(name, "master_memory"))
-        return gang_job_set_in_section(job, given->spelling, "yarn", "master_memory", size, error);
+        return set_master_memory(job, given->spelling, given->value, error);
     if (gang_text_is(name, "node_label_expression"))
         return gang_job_set_in_section(job, given->spelling, "yarn", "label", given->value, error);
-    if (!given->option->key && !gang_text_starts(name, "shell_"))
+    if (gang_text_is(name, "localize_files"))
+        add_files(job, given);
+    else
         gang_job_warn(job, "%s: has no effect", given->spelling);
     return 0;
 }
 
-/* As the distributed shell does, it joins them with spaces for bash to read. */
+/* Joins the command and its arguments with spaces for bash to read, as the distributed shell does.
+ */
 static int set_command(struct gang_job *job, const struct gang_arguments *arguments,
                        struct gang_error *error)
 {
     const char *command = gang_option_value(arguments, "--shell_command");
     const char *script = gang_option_value(arguments, "--shell_script");
-    if (!command && !script)
-        return gang_option_value(arguments, "--shell_args")
-                   ? gang_fail(error, "-shell_args goes with -shell_command or -shell_script")
-                   : 0;
-    if (!!command + !!script + !!arguments->command > 1)
+    if (!command && !script) {
+        if (gang_option_value(arguments, "--shell_args"))
+            return gang_fail(error, "-shell_args goes with -shell_command or -shell_script");
+        return 0;
+    }
+    if ((command && script) || arguments->command)
         return gang_fail(error, "give one of -shell_command, -shell_script and a command after --");
     if (script)
         json_array_append_new(job->extra_files,

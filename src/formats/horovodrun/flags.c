@@ -80,12 +80,18 @@ int gang_horovodrun_translate(char **words, int count, gang_option_finder *find_
     if (!translation && !own && !names_hosts)
         return gang_fail(
             error, "horovodrun has no option %s here; see `gangline horovodrun --help`", name);
-    bool takes_next = (names_hosts || (own ? own->value != NULL : translation->has_value)) &&
-                      !words[0][strlen(name)];
+    bool has_value = names_hosts;
+    if (own)
+        has_value = own->value != NULL;
+    else if (translation)
+        has_value = translation->has_value;
+    const char *equals = strchr(words[0], '=');
+    bool takes_next = has_value && !equals;
     if (takes_next && count < 2)
         return gang_fail(error, "%s needs a value", name);
-    const char *value =
-        takes_next ? words[1] : words[0] + strlen(name) + (words[0][strlen(name)] == '=');
+    const char *value = equals ? equals + 1 : "";
+    if (takes_next)
+        value = words[1];
 
     if (names_hosts && check_hosts(name, value, error) < 0)
         return -1;
