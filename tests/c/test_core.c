@@ -3,6 +3,7 @@
 #include "rig.h"
 
 #include "base/json.h"
+#include "spec/env_template.h"
 
 static void expect_variable(struct rig *rig, int slot, const char *name, const char *value)
 {
@@ -43,6 +44,48 @@ static void indices_are_contiguous_by_host_and_the_chief_leads(void **state)
     expect_variable(&rig, 3, "LOCAL_RANK", "2");
     expect_variable(&rig, 0, "MASTER_PORT", "20004");
     expect_variable(&rig, 2, "GROUP_RANK", "1");
+}
+
+static void templates_of_variables_are_filled_in_for_each_task(void **state)
+{
+    static const struct gang_env_template templates[] = {
+        {"SELF", "{role}:{index} is {rank} of {size} at {endpoint}, {is_rank_0}"},
+        {"OTHERS", "{replicas:ps} from {port:ps}; {address:0} has {spare_port:0}"},
+        {"UNKNOWN", "{colour} {port:cook} {{attempt}} {"},
+        {"ALL", "{cluster}"},
+        {"FIRST_PS", "yes", "ps"},
+        {"RANK", "over Gangline's"},
+        {"OWN", "under the job's"},
+        {0},
+    };
+    RIG(rig);
+    rig_open(&rig,
+             "{command: x, env: {OWN: kept}, roles: {worker: {}, ps: {replicas: 2}, chief: {}}}");
+    gang_job_add_env_templates(rig.job, templates);
+    json_auto_t *envs = json_array();
+    for (int slot = 0; slot < 4; slot++)
+        rig_hello(&rig, slot, "a");
+    for (int slot = 0; slot < 4; slot++) {
+        json_auto_t *order = rig_take(&rig, "start", slot);
+        json_array_append(envs, json_object_get(order, "env"));
+    }
+
+    const json_t *worker = json_array_get(envs, 0);
+    assert_string_equal(gang_json_text(worker, "SELF"),
+                        "worker:0 is 1 of 2 at 127.0.0.1:10000, false");
+    assert_string_equal(gang_json_text(json_array_get(envs, 3), "SELF"),
+                        "chief:0 is 0 of 2 at 127.0.0.1:10003, true");
+    assert_string_equal(gang_json_text(worker, "OTHERS"), "2 from 10001; 127.0.0.1 has 20003");
+    assert_string_equal(gang_json_text(worker, "UNKNOWN"), "{colour} {port:cook} {0} {");
+    assert_string_equal(
+        gang_json_text(worker, "ALL"),
+        "{\"worker\":[\"127.0.0.1:10000\"],\"ps\":[\"127.0.0.1:10001\",\"127.0.0.1:10002\"],"
+        "\"chief\":[\"127.0.0.1:10003\"]}");
+    assert_string_equal(gang_json_text(worker, "RANK"), "over Gangline's");
+    assert_string_equal(gang_json_text(worker, "OWN"), "kept");
+    for (size_t slot = 0; slot < 4; slot++)
+        assert_int_equal(json_object_get(json_array_get(envs, slot), "FIRST_PS") != NULL,
+                         slot == 1);
 }
 
 static void hosts_that_cannot_meet_are_named(void **state)
@@ -178,6 +221,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(indices_are_contiguous_by_host_and_the_chief_leads),
+        cmocka_unit_test(templates_of_variables_are_filled_in_for_each_task),
         cmocka_unit_test(hosts_that_cannot_meet_are_named),
         cmocka_unit_test(the_blamed_task_is_named_even_if_it_exits_second),
         cmocka_unit_test(a_rank_that_gave_up_waiting_is_not_called_missing),
