@@ -15,7 +15,7 @@ suites=$(
 		doctor     pytest tests/doctor
 		fabric     SPARK_FLAVOR=fabric tests/clusters/spark.sh exec pytest tests/spark -m "fabric and $length"
 		secure     HADOOP_FLAVOR=secure tests/clusters/hadoop.sh exec pytest tests/yarn tests/hdfs
-		python     pytest tests/collectives tests/sweeps tests/data tests/shipping tests/clusters
+		python     pytest tests/collectives tests/sweeps tests/data tests/shipping tests/clusters tests/docs
 		faults     pytest tests/faults
 		sanitized  GANGLINE_TEST_EXECUTABLE=build/checked/bin/gangline pytest tests/launcher
 		launcher   pytest tests/launcher tests/engines
