@@ -65,10 +65,8 @@ static void templates_of_variables_are_filled_in_for_each_task(void **state)
     json_auto_t *envs = json_array();
     for (int slot = 0; slot < 4; slot++)
         rig_hello(&rig, slot, "a");
-    for (int slot = 0; slot < 4; slot++) {
-        json_auto_t *order = rig_take(&rig, "start", slot);
-        json_array_append(envs, json_object_get(order, "env"));
-    }
+    for (int slot = 0; slot < 4; slot++)
+        json_array_append(envs, rig_take(&rig, GANG_MESSAGE_START, slot)->start.env);
 
     const json_t *worker = json_array_get(envs, 0);
     assert_string_equal(gang_json_text(worker, "SELF"),
