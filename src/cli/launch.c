@@ -271,7 +271,7 @@ int gang_launch_for_caller(int (*command)(const struct gang_arguments *, struct 
 const struct gang_option gang_launch_options[] = {
     {"--detach", "-d", .help = "print the run's id and return; the job outlives the terminal"},
     {"--json", .help = "print the final status as JSON; all other output goes to stderr"},
-    {"--engine-fd", .value = "FD"},   /* a socket to an engine; see engine/bridge.c */
+    {"--engine-fd", .value = "FD"},   /* a socket to an engine; see engine/bridge_messages.def */
     {"--payload-fd", .value = "FD"},  /* a file that tasks may fetch */
     {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */

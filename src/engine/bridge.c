@@ -1,18 +1,3 @@
-/* The engine contract as JSON lines, for engines written in other languages. Each has a "type":
- *
- *     to it    fit        job, settings (its section of the job), places (of the keys), planning,
- *                         staging (as in staging/manifest.h)
- *     from it  fits       warnings, slots (that it could fill); and, if known, id and place (of the
- *                         run) and setting (as in the job)
- *              refused    reason
- *     to it    start      slot, role, arguments, secret
- *              stop       slot
- *     from it  ended      slot, reason, preempted
- *              cancelled  reason, at_once
- *              broke      reason
- *              note       text
- *
- * A slot's shape is its role's, in the job. The socket closes when the run is over. */
 #include "engine/bridge.h"
 
 #include "base/clock.h"
@@ -27,6 +12,16 @@
 #include "staging/manifest.h"
 
 #include <poll.h>
+
+#define GANG_PROTOCOL gang_bridge_message
+#define GANG_PROTOCOL_TABLE "engine/bridge_messages.def"
+#include "wire/protocol_declare.inc"
+
+#define GANG_PROTOCOL gang_bridge_message
+#define GANG_PROTOCOL_TABLE "engine/bridge_messages.def"
+#include "wire/protocol_define.inc"
+
+#define BRIDGE_MESSAGE(name, ...) GANG_ENCODE(gang_bridge_message, name, __VA_ARGS__)
 
 enum {
     READ_SIZE = 16 << 10,
@@ -71,45 +66,91 @@ static int pump(struct bridge *bridge, int fd, struct gang_error *error)
     return 0;
 }
 
-int gang_bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
+/* Waits for the next message, and lends its line; or gives NULL. */
+static const char *await_answer(struct bridge *bridge, int64_t timeout, struct gang_error *error)
 {
-    struct bridge *bridge = (struct bridge *)engine;
-    json_t *staging = gang_staging_manifest(job, error);
-    if (!staging)
-        return -1;
-    queue(bridge, json_pack("{ss so sO* sO sb so}", "type", "fit", "job", gang_job_describe(job),
-                            "settings", gang_job_settings(job), "places", job->places, "planning",
-                            engine->only_planning, "staging", staging));
-    int64_t timeout = GANG_MAX(job->timeouts.start, LEAST_FIT_MS);
-    int64_t deadline = gang_now_ms() + timeout;
-    const char *line;
-    while (!(line = gang_buffer_take_line(&bridge->in, NULL)) || !gang_text_starts(line, "{\"")) {
+    for (int64_t deadline = gang_now_ms() + timeout;;) {
+        const char *line = gang_buffer_take_line(&bridge->in, NULL);
+        if (line && gang_text_starts(line, "{\""))
+            return line;
         if (line)
             continue; /* a sign of life, or a JVM's own logging */
         int64_t left = deadline - gang_now_ms();
-        if (left <= 0)
-            return gang_fail(error, "the engine did not say within %s whether the job fits",
-                             gang_duration_label(timeout).text);
+        if (left <= 0) {
+            gang_fail(error, "the engine did not say within %s whether the job fits",
+                      gang_duration_label(timeout).text);
+            return NULL;
+        }
         short events = bridge->out.size ? POLLIN | POLLOUT : POLLIN;
         poll(&(struct pollfd){.fd = bridge->base.fd, .events = events}, 1,
              (int)GANG_MIN(left, 1000));
         if (pump(bridge, bridge->base.fd, error) < 0)
-            return -1;
+            return NULL;
     }
-    json_auto_t *answer = json_loads(line, 0, NULL);
-    const json_t *warnings = json_object_get(answer, "warnings");
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        gang_job_warn(job, "%s", gang_json_text_at(warnings, i));
-    gang_sweep_offer_slots(job, gang_json_int_or(answer, "slots", 1));
-    json_object_update(job->setting, json_object_get(answer, "setting"));
-    if (*gang_json_text(answer, "id") && !engine->only_planning) {
-        gang_set_text(&job->engine_id, gang_json_text(answer, "id"));
-        job->cluster = json_incref(json_object_get(answer, "place"));
+}
+
+static void accept_fit(const struct gang_engine *engine, struct gang_job *job,
+                       const struct gang_bridge_message_fits *fits)
+{
+    for (size_t i = 0; i < json_array_size(fits->warnings); i++)
+        gang_job_warn(job, "%s", gang_json_text_at(fits->warnings, i));
+    gang_sweep_offer_slots(job, fits->slots);
+    json_object_update(job->setting, fits->setting);
+    if (fits->id && !engine->only_planning) {
+        gang_set_text(&job->engine_id, fits->id);
+        job->cluster = json_incref(fits->place);
     }
-    if (gang_json_is(answer, "refused"))
-        return gang_fail(error, "%s", gang_json_text(answer, "reason"));
-    return gang_json_is(answer, "fits") ? 0
-                                        : gang_fail(error, "the engine's answer makes no sense");
+}
+
+int gang_bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
+{
+    struct bridge *bridge = (struct bridge *)engine;
+    json_auto_t *staging = gang_staging_manifest(job, error);
+    if (!staging)
+        return -1;
+    json_auto_t *description = gang_job_describe(job);
+    queue(bridge, BRIDGE_MESSAGE(fit, .job = description, .settings = gang_job_settings(job),
+                                 .places = job->places, .planning = engine->only_planning,
+                                 .staging = staging));
+    const char *line = await_answer(bridge, GANG_MAX(job->timeouts.start, LEAST_FIT_MS), error);
+    if (!line)
+        return -1;
+
+    json_auto_t *json = json_loads(line, 0, NULL);
+    struct gang_bridge_message answer;
+    if (gang_bridge_message_decode(json, &answer, error) < 0)
+        return gang_fail_in(error, "the engine's answer makes no sense");
+    if (answer.type == GANG_BRIDGE_REFUSED)
+        return gang_fail(error, "%s", answer.refused.reason);
+    if (answer.type != GANG_BRIDGE_FITS)
+        return gang_fail(error, "the engine did not say whether the job fits");
+    accept_fit(engine, job, &answer.fits);
+    return 0;
+}
+
+static int take_report(const struct gang_engine *engine, const char *line, struct gang_error *error)
+{
+    json_auto_t *json = json_loads(line, 0, NULL);
+    struct gang_bridge_message report;
+    if (gang_bridge_message_decode(json, &report, error) < 0)
+        return gang_fail_in(error, "the engine's report makes no sense");
+    switch (report.type) {
+    case GANG_BRIDGE_ENDED:
+        engine->listener->ended(engine->owner, report.ended.slot, report.ended.reason,
+                                report.ended.preempted);
+        return 0;
+    case GANG_BRIDGE_CANCELLED:
+        engine->listener->cancelled(engine->owner, report.cancelled.reason,
+                                    report.cancelled.at_once);
+        return 0;
+    case GANG_BRIDGE_NOTE:
+        engine->listener->note(engine->owner, report.note.text);
+        return 0;
+    case GANG_BRIDGE_BROKE:
+        return gang_fail(error, "%s", report.broke.reason);
+    default:
+        return gang_fail(error, "the engine has sent a message that is not a report");
+    }
 }
 
 static void on_ready(void *owner, int events)
@@ -117,22 +158,8 @@ static void on_ready(void *owner, int events)
     struct bridge *bridge = owner;
     struct gang_error error;
     int result = pump(bridge, gang_watch_fd(bridge->watch), &error);
-    for (const char *line; result == 0 && (line = gang_buffer_take_line(&bridge->in, NULL));) {
-        json_auto_t *report = json_loads(line, 0, NULL);
-        if (gang_json_is(report, "ended"))
-            bridge->base.listener->ended(bridge->base.owner, gang_json_int_or(report, "slot", -1),
-                                         gang_json_text(report, "reason"),
-                                         gang_json_flag(report, "preempted"));
-        else if (gang_json_is(report, "cancelled"))
-            bridge->base.listener->cancelled(bridge->base.owner, gang_json_text(report, "reason"),
-                                             gang_json_flag(report, "at_once"));
-        else if (gang_json_is(report, "note"))
-            bridge->base.listener->note(bridge->base.owner, gang_json_text(report, "text"));
-        else if (gang_json_is(report, "broke"))
-            result = gang_fail(&error, "%s", gang_json_text(report, "reason"));
-        else
-            result = gang_fail(&error, "the engine's report makes no sense");
-    }
+    for (const char *line; result == 0 && (line = gang_buffer_take_line(&bridge->in, NULL));)
+        result = take_report(&bridge->base, line, &error);
     if (result == 0) {
         gang_watch_set(bridge->watch, UV_READABLE | (bridge->out.size ? UV_WRITABLE : 0));
         return;
@@ -152,15 +179,15 @@ static void bridge_open(struct gang_engine *engine, const struct gang_job *job)
 static int bridge_start(struct gang_engine *engine, const struct gang_slot *slot,
                         struct gang_error *error)
 {
-    queue((struct bridge *)engine,
-          json_pack("{ss si ss sO ss}", "type", "start", "slot", slot->id, "role", slot->role->name,
-                    "arguments", slot->arguments, "secret", gang_key_format(slot->secret).hex));
+    queue((struct bridge *)engine, BRIDGE_MESSAGE(start, .slot = slot->id, .role = slot->role->name,
+                                                  .arguments = slot->arguments,
+                                                  .secret = gang_key_format(slot->secret).hex));
     return 0;
 }
 
 static void bridge_stop(struct gang_engine *engine, int slot)
 {
-    queue((struct bridge *)engine, json_pack("{ss si}", "type", "stop", "slot", slot));
+    queue((struct bridge *)engine, BRIDGE_MESSAGE(stop, .slot = slot));
 }
 
 static void bridge_destroy(struct gang_engine *engine)

@@ -1,4 +1,5 @@
-/* An engine in another process, which may be in another language. bridge.c has the messages. */
+/* An engine in another process, which may be in another language. bridge_messages.def has the
+ * messages. */
 #pragma once
 
 #include "engine/engine.h"

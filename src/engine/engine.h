@@ -11,7 +11,7 @@
 struct gang_slot {
     int id; /* never reused within a run */
     const struct gang_role *role;
-    const json_t *arguments;       /* for the executable, after its name */
+    json_t *arguments;             /* for the executable, after its name */
     const struct gang_key *secret; /* to be read, in hexadecimal, from descriptor 3 */
 };
 

@@ -183,3 +183,8 @@ bool gang_reliable_channel_is_full(const struct gang_reliable_channel *reliable)
 {
     return reliable->weight >= WINDOW;
 }
+
+bool gang_reliable_channel_has_timed_out(const struct gang_reliable_channel *reliable)
+{
+    return reliable->silent_beats > BEATS_UNTIL_LOST;
+}

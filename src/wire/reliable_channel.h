@@ -35,3 +35,6 @@ void gang_reliable_channel_send(struct gang_reliable_channel *reliable, json_t *
                                 const void *data, size_t size);
 
 bool gang_reliable_channel_is_full(const struct gang_reliable_channel *reliable);
+
+/* Once it is lost: whether the peer fell silent, and did not close the connection. */
+bool gang_reliable_channel_has_timed_out(const struct gang_reliable_channel *reliable);

@@ -20,11 +20,8 @@ CLUSTERS = {
 }
 CLUSTER = next((engine for mark, engine in CLUSTERS.items() if mark in os.environ), None)
 ENGINE = os.environ.get("GANGLINE_TEST_ENGINE", CLUSTER or "local")
-HOSTS = sorted(
-    os.environ.get("GANGLINE_TEST_HOSTS", "node1,node2" if CLUSTER else os.uname().nodename).split(
-        ","
-    )
-)
+USUAL_HOSTS = "node1,node2" if CLUSTER else os.uname().nodename
+HOSTS = sorted(os.environ.get("GANGLINE_TEST_HOSTS", USUAL_HOSTS).split(","))
 RUN = ("run", "job.yaml", "--on", ENGINE)
 
 

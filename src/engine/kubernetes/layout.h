@@ -17,7 +17,7 @@
 /* In that of the coordinator's pod. The client uploads the first three, the plan last. */
 #define GANG_POD_FIRST_REPLICATION_LOG "first.tape"
 #define GANG_POD_PAYLOAD "payload"
-#define GANG_POD_PLAN "plan"            /* {job, lost_ms, artifacts: [{file, name}]} */
+#define GANG_POD_PLAN "plan"            /* {job, artifacts: [{file, name}]} */
 #define GANG_POD_REPLICATION_LOG "tape" /* each relay holds a shared lock on it */
 #define GANG_POD_OVER "over"            /* the replication log is whole */
 #define GANG_POD_PLAYED "played"        /* and a client has all of it */

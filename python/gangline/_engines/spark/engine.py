@@ -1,4 +1,4 @@
-"""The Spark engine: it answers the coordinator, in the JSON lines of src/engine/bridge.c."""
+"""The Spark engine: it answers the coordinator, in the JSON lines of src/engine/bridge_messages.def."""
 
 from __future__ import annotations
 

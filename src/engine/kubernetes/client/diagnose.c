@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
+#include "engine/kubernetes/messages.h"
 #include "spec/pod_resources.h"
 
 #include <string.h>
@@ -154,17 +155,19 @@ static void diagnose(struct inquiry *inquiry, struct symptom symptom)
     GANG_AUTO_FREE char *text =
         gang_format("%s %s (%s%s%s); %s", subject, rule->what, is_ours ? "" : symptom.reason,
                     is_ours || !*cause ? "" : ": ", cause, rule->fix);
-    json_array_append_new(
-        inquiry->troubles,
-        json_pack("{ss so so ss sb sb sb sb}", "type", "trouble", "text", gang_json_string(text),
-                  "key",
-                  json_sprintf("%s %s",
-                               gang_json_text(gang_json_at(symptom.object, "metadata.labels"),
-                                              GANG_LABEL_ROLE),
-                               rule->what),
-                  "pod", name, "is_fatal", timeout != NEVER && age >= timeout, "has_ended",
-                  symptom.has_ended, "is_eviction", gang_text_is(rule->reason, "Evicted"),
-                  "others_fit", rule->is_for_room && inquiry->has_room));
+    const json_t *labels = gang_json_at(symptom.object, "metadata.labels");
+    GANG_AUTO_FREE char *key =
+        gang_format("%s %s", gang_json_text(labels, GANG_LABEL_ROLE), rule->what);
+    const struct gang_pod_message_trouble trouble = {
+        .text = text,
+        .key = key,
+        .pod = name,
+        .is_fatal = timeout != NEVER && age >= timeout,
+        .has_ended = symptom.has_ended,
+        .is_eviction = gang_text_is(rule->reason, "Evicted"),
+        .others_fit = rule->is_for_room && inquiry->has_room,
+    };
+    json_array_append_new(inquiry->troubles, gang_pod_message_encode_trouble(trouble));
 }
 
 /* The latest of an object's events whose reason starts so, or NULL. */

@@ -8,6 +8,7 @@
 #include "engine/kubernetes/client/diagnose.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
+#include "engine/kubernetes/messages.h"
 #include "journal/summary.h"
 
 #include <poll.h>
@@ -47,8 +48,7 @@ static void pass_on_kill(const struct session *session, const struct gang_exec *
 {
     const struct gang_follow_wish *wish = &session->follower->wish;
     if (wish->kills)
-        gang_json_stream_send(&exec->stream,
-                              json_pack("{ss sb}", "type", "kill", "at_once", wish->at_once));
+        gang_json_stream_send(&exec->stream, GANG_POD_MESSAGE(kill, .at_once = wish->at_once));
 }
 
 static bool is_kill_overdue(const struct session *session)
@@ -95,15 +95,17 @@ static void look(struct session *session, const struct gang_exec *exec, bool is_
     struct gang_error ignored; /* the start time-out still holds */
     json_auto_t *troubles = gang_kubernetes_diagnose(session->cluster, session->seen, &ignored);
     size_t i;
-    json_t *trouble;
-    json_array_foreach(troubles, i, trouble) {
-        const char *key = gang_json_text(trouble, "key");
-        gang_json_stream_send(&exec->stream, json_incref(trouble));
-        /* One that waits will find it in the record. */
-        if (!session->follower->wish.waits && !gang_json_flag(trouble, "has_ended") &&
-            !json_object_get(session->seen, key))
-            gang_say("%s", gang_json_text(trouble, "text"));
-        json_object_set(session->seen, key, json_true());
+    json_t *message;
+    json_array_foreach(troubles, i, message) {
+        struct gang_pod_message_trouble trouble;
+        if (gang_pod_message_decode_trouble(message, &trouble, &ignored) < 0)
+            continue;
+        gang_json_stream_send(&exec->stream, json_incref(message));
+        /* A follower that waits will find the provider's note in the record. */
+        if (!session->follower->wish.waits && !trouble.has_ended &&
+            !json_object_get(session->seen, trouble.key))
+            gang_say("%s", trouble.text);
+        json_object_set(session->seen, trouble.key, json_true());
     }
     /* Requests that came meanwhile are stale. A long wait is no reason to keep the API server busy.
      */
@@ -115,7 +117,7 @@ static void look(struct session *session, const struct gang_exec *exec, bool is_
 static int finish_relay(struct session *session, const struct gang_exec *exec, bool is_over,
                         struct gang_error *error)
 {
-    gang_json_stream_send(&exec->stream, json_pack("{ss sb}", "type", "bye", "has_all", is_over));
+    gang_json_stream_send(&exec->stream, GANG_POD_MESSAGE(bye, .has_all = is_over));
     session->is_done = true;
     if (!is_over)
         return 0;
@@ -136,24 +138,28 @@ static int play(struct session *session, struct gang_exec *exec, size_t size,
 
 static int take_message(struct session *session, struct gang_exec *exec, struct gang_error *error)
 {
-    json_auto_t *message = gang_exec_receive(exec, session->follower->wish.caller, error);
-    if (!message)
+    json_auto_t *json = gang_exec_receive(exec, session->follower->wish.caller, error);
+    struct gang_pod_message message;
+    if (!json || gang_pod_message_decode(json, &message, error) < 0)
         return -1;
     session->last_contact = gang_now_ms();
-    if (gang_json_is(message, "tape"))
-        return play(session, exec, (size_t)gang_json_integer(message, "size"), error);
-    if (gang_json_is(message, "look")) {
-        look(session, exec, gang_json_flag(message, "is_urgent"));
-    } else if (gang_json_is(message, "pulse")) {
+    switch (message.type) {
+    case GANG_POD_LOG:
+        return play(session, exec, (size_t)message.tape.size, error);
+    case GANG_POD_LOOK:
+        look(session, exec, message.look.is_urgent);
+        return 0;
+    case GANG_POD_PULSE:
         gang_json_stream_send(&exec->stream, json_object());
-    } else if (gang_json_is(message, "other")) {
+        return 0;
+    case GANG_POD_OTHER:
         hear_caller(session);
         if (!session->is_done)
             pass_on_kill(session, exec);
-    } else {
-        return finish_relay(session, exec, gang_json_is(message, "over"), error);
+        return 0;
+    default:
+        return finish_relay(session, exec, message.type == GANG_POD_LOG_ENDED, error);
     }
-    return 0;
 }
 
 /* Follows the run through `gangline kubernetes relay` in the coordinator's pod. */
@@ -165,10 +171,11 @@ static int relay(struct session *session, const char *pod, struct gang_error *er
     if (follower->wish.waits)
         json_array_append_new(words, json_string("--wait"));
     GANG_AUTO_EXEC struct gang_exec exec = GANG_NO_EXEC;
-    json_auto_t *hello = gang_exec_open(&exec, session->cluster, pod, words, error);
-    if (!hello)
+    json_auto_t *first = gang_exec_open(&exec, session->cluster, pod, words, error);
+    struct gang_pod_message_hello hello;
+    if (!first || gang_pod_message_decode_hello(first, &hello, error) < 0)
         return -1;
-    if (!gang_json_flag(hello, "has_job")) {
+    if (!hello.has_job) {
         if (follower->wish.kills)
             return end_by_force(session, GANG_REMOTE_KILLED, "by `gangline kill`", error);
         gang_say("the coordinator still waits for the client that started it to upload the job");

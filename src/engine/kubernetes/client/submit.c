@@ -11,6 +11,7 @@
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/runs.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "remote/submission.h"
 #include "spec/serialize.h"
 #include "staging/cache.h"
@@ -116,13 +117,16 @@ static int look(const struct submitter *submitter, json_t *seen, struct gang_err
     struct gang_error ignored;
     json_auto_t *troubles = gang_kubernetes_diagnose(submitter->cluster, seen, &ignored);
     size_t i;
-    const json_t *trouble;
-    json_array_foreach(troubles, i, trouble) {
-        if (gang_json_flag(trouble, "is_fatal"))
-            return gang_fail(error, "%s", gang_json_text(trouble, "text"));
-        if (!json_object_get(seen, gang_json_text(trouble, "key")))
-            gang_say("%s", gang_json_text(trouble, "text"));
-        json_object_set(seen, gang_json_text(trouble, "key"), json_true());
+    json_t *message;
+    json_array_foreach(troubles, i, message) {
+        struct gang_pod_message_trouble trouble;
+        if (gang_pod_message_decode_trouble(message, &trouble, error) < 0)
+            return -1;
+        if (trouble.is_fatal)
+            return gang_fail(error, "%s", trouble.text);
+        if (!json_object_get(seen, trouble.key))
+            gang_say("%s", trouble.text);
+        json_object_set(seen, trouble.key, json_true());
     }
     return 0; /* if the API server is away, the start time-out tells */
 }
@@ -197,8 +201,8 @@ static int upload_file(struct submitter *submitter, const char *name, int fd,
                        struct gang_error *error)
 {
     off_t size = lseek(fd, 0, SEEK_END);
-    gang_json_stream_send(&submitter->exec.stream, json_pack("{ss ss sI}", "type", "file", "name",
-                                                             name, "length", (json_int_t)size));
+    gang_json_stream_send(&submitter->exec.stream,
+                          GANG_POD_MESSAGE(file, .name = name, .length = (int64_t)size));
     for (off_t offset = 0; offset < size;) {
         if (check_interruption(error) < 0)
             return -1;
@@ -214,8 +218,7 @@ static int upload(struct submitter *submitter, const struct gang_submission *sub
                   int payload, struct gang_error *error)
 {
     const struct gang_job *job = submitter->manifest->job;
-    json_auto_t *plan = json_pack("{so sI s[]}", "job", gang_job_serialize(job), "lost_ms",
-                                  (json_int_t)job->timeouts.lost, "artifacts");
+    json_auto_t *plan = json_pack("{so s[]}", "job", gang_job_serialize(job), "artifacts");
     size_t i;
     const json_t *artifact;
     json_array_foreach(submission->artifacts, i, artifact) {
@@ -235,9 +238,8 @@ static int upload(struct submitter *submitter, const struct gang_submission *sub
         return -1;
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
     gang_json_append(&text, plan);
-    gang_json_stream_send(&submitter->exec.stream,
-                          json_pack("{ss ss sI}", "type", "file", "name", GANG_POD_PLAN, "length",
-                                    (json_int_t)text.size));
+    gang_json_stream_send(&submitter->exec.stream, GANG_POD_MESSAGE(file, .name = GANG_POD_PLAN,
+                                                                    .length = (int64_t)text.size));
     gang_file_write_all(submitter->exec.stream.fd, text.data, text.size);
     json_auto_t *answer = gang_exec_receive(&submitter->exec, -1, error);
     return answer ? 0 : gang_fail_in(error, "cannot upload to the coordinator's pod");
@@ -259,13 +261,19 @@ static int hand_over(struct submitter *submitter, const struct gang_record *reco
         if (stat(gang_json_text(json_array_get(submission.artifacts, i), "path"), &facts) == 0)
             size += facts.st_size;
     }
-    json_auto_t *hello =
-        check_interruption(error) < 0 || create_coordinator(submitter, record->id, error) < 0
-            ? NULL
-            : await_coordinator(submitter, error);
-    if (!hello || (size > QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0) ||
-        create_tasks(submitter, gang_json_text(hello, "address"), error) < 0 ||
-        (size <= QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0))
+    if (check_interruption(error) < 0 || create_coordinator(submitter, record->id, error) < 0)
+        return -1;
+    json_auto_t *first = await_coordinator(submitter, error);
+    struct gang_pod_message_hello hello;
+    if (!first || gang_pod_message_decode_hello(first, &hello, error) < 0)
+        return -1;
+
+    /* A small upload goes last, so that the tasks' pods start meanwhile. */
+    if (size > QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0)
+        return -1;
+    if (create_tasks(submitter, hello.address ?: "", error) < 0)
+        return -1;
+    if (size <= QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0)
         return -1;
     if (set_owner(submitter, submitter->supplies, "replace", "0", submitter->coordinator, error) <
         0)

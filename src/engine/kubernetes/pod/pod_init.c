@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "engine/child_agent.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "engine/kubernetes/pod/stage_in.h"
 #include "host/spawn.h"
 #include "host/tree.h"
@@ -38,36 +39,44 @@ static void leave(struct pod_init *pod_init, int status)
 
 static void report_end(const struct pod_init *pod_init, const char *reason)
 {
-    gang_reliable_channel_send(
-        pod_init->connection,
-        json_pack("{ss so}", "type", "ended", "reason", gang_json_string(reason)), NULL, 0);
+    gang_reliable_channel_send(pod_init->connection, GANG_POD_MESSAGE(ended, .reason = reason),
+                               NULL, 0);
 }
 
-static pid_t start_agent(const struct pod_init *pod_init, const json_t *slot,
+static pid_t start_agent(const struct pod_init *pod_init, const struct gang_pod_message_slot *slot,
                          struct gang_error *error)
 {
     json_auto_t *ours =
         json_pack("[s ss ss so]", "--granted-gpus", "--pod", getenv(GANG_POD_NAME_VARIABLE) ?: "",
                   "--host", getenv(GANG_POD_NODE_VARIABLE) ?: "", "--port",
                   json_sprintf("%d", GANG_MAX(pod_init->setup->port, 0)));
-    json_auto_t *arguments = json_copy(json_object_get(slot, "arguments"));
+    json_auto_t *arguments = json_copy(slot->arguments);
     json_array_extend(arguments, ours);
-    return gang_child_start(arguments, gang_json_text(slot, "secret"), NULL, error);
+    return gang_child_start(arguments, slot->secret, NULL, error);
 }
 
-static void on_order(void *owner, const struct gang_frame *message)
+static void take_slot(struct pod_init *pod_init, const struct gang_pod_message_slot *slot)
+{
+    struct gang_error error;
+    pid_t guard = start_agent(pod_init, slot, &error);
+    if (guard < 0)
+        report_end(pod_init, error.text);
+    else
+        pod_init->guard = guard;
+}
+
+static void on_order(void *owner, const struct gang_frame *frame)
 {
     struct pod_init *pod_init = owner;
-    struct gang_error error;
-    if (gang_json_is(message->head, "leave")) {
+    struct gang_pod_message order;
+    struct gang_error ignored;
+    gang_pod_message_decode(frame->head, &order, &ignored);
+    if (order.type == GANG_POD_LEAVE)
         leave(pod_init, 0);
-    } else if (gang_json_is(message->head, "stop") && pod_init->guard) {
+    else if (order.type == GANG_POD_STOP && pod_init->guard)
         kill(pod_init->guard, GANG_SIGNAL_FORCE);
-    } else if (gang_json_is(message->head, "slot") &&
-               (pod_init->guard = start_agent(pod_init, message->head, &error)) < 0) {
-        pod_init->guard = 0;
-        report_end(pod_init, error.text);
-    }
+    else if (order.type == GANG_POD_SLOT)
+        take_slot(pod_init, &order.slot);
 }
 
 static void on_lost(void *owner, const char *reason)
@@ -97,7 +106,7 @@ static void on_signal(void *owner, int signal)
         reap(pod_init);
         return;
     }
-    gang_reliable_channel_send(pod_init->connection, json_pack("{ss}", "type", "leaving"), NULL, 0);
+    gang_reliable_channel_send(pod_init->connection, GANG_POD_MESSAGE(leaving, ), NULL, 0);
     leave(pod_init, GANG_EXIT_SIGNAL + signal);
 }
 
@@ -107,9 +116,8 @@ static void on_ready(void *owner, struct gang_channel *channel)
     int64_t index = -1;
     gang_integer_parse(getenv("JOB_COMPLETION_INDEX") ?: "", &index);
     gang_channel_send(channel,
-                      json_pack("{ss ss? ss sI}", "type", "join", "pod",
-                                getenv(GANG_POD_NAME_VARIABLE), "role", pod_init->setup->role,
-                                "index", (json_int_t)index),
+                      GANG_POD_MESSAGE(join, .pod = getenv(GANG_POD_NAME_VARIABLE),
+                                       .role = pod_init->setup->role, .index = (int)index),
                       NULL, 0);
     gang_reliable_channel_attach(pod_init->connection, channel);
 }

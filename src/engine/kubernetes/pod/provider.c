@@ -1,10 +1,6 @@
 /* The Kubernetes engine as the coordinator sees it. It cannot make a pod: the client has made a Job
  * for each role, and Kubernetes keeps that filled. So pods call in, and a slot is one of them.
- *
- *     from a task pod    list (pod), fetch (artifact, offset), join (pod, role, index), leaving,
- * ended to it           artifacts, chunk, slot (arguments, secret), stop, leave from a watcher
- * watch, kill, trouble (as in engine/kubernetes/client/diagnose.h) to it           look: a pod is
- * missing, and only a client can find out why */
+ * messages.def has what they say. */
 #include "engine/kubernetes/pod/programs.h"
 
 #include "base/clock.h"
@@ -13,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "wire/reliable_channel.h"
 
 #include <fcntl.h>
@@ -20,7 +17,7 @@
 enum {
     FIRST_LOOK_MS = 2000,
     LOOK_MS = 1000,
-    INQUEST_LOOKS = 5, /* for a watcher to say why a pod has vanished */
+    LOOKS_FOR_CAUSE = 5, /* for a watcher to say why a pod has vanished */
     CHUNK = 256 << 10,
     MOST_WATCHERS = 32,
     /* A pod that is ended for its own fault, as by a probe, looks like one that is evicted. */
@@ -28,7 +25,7 @@ enum {
     FREE_SHORT_STAYS = 4, /* in a row */
 };
 
-/* The place of one index of one Job. */
+/* One index of one Job, whichever pod has it now. */
 struct replica {
     struct provider *provider;
     struct gang_reliable_channel *connection; /* NULL while it has no pod */
@@ -37,7 +34,7 @@ struct replica {
     bool is_leaving, was_stopped;
     int64_t arrival;
     int short_stays;
-    int inquest; /* the looks that are left, after its pod has vanished */
+    int looks_left; /* the looks that are left, after its pod has vanished */
 };
 
 struct provider {
@@ -83,7 +80,7 @@ static void end_slot(struct replica *replica, const char *reason)
         add_news(replica->provider, replica->slot, reason, false);
     }
     replica->slot = -1;
-    replica->inquest = 0;
+    replica->looks_left = 0;
 }
 
 static void end_unexplained(struct replica *replica)
@@ -145,62 +142,79 @@ static void look(void *owner)
     provider->has_looked = true;
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
-        if (!replica->inquest)
+        if (!replica->looks_left)
             continue;
-        if (--replica->inquest == 0)
+        if (--replica->looks_left == 0)
             end_unexplained(replica);
-        is_urgent = is_urgent || replica->inquest;
+        is_urgent = is_urgent || replica->looks_left;
     }
     for (size_t i = 0; (is_urgent || json_object_size(provider->requests)) && i < MOST_WATCHERS;
          i++)
         if (provider->watchers[i])
-            gang_channel_send(provider->watchers[i],
-                              json_pack("{ss sb}", "type", "look", "is_urgent", is_urgent), NULL,
-                              0);
+            gang_channel_send(provider->watchers[i], GANG_POD_MESSAGE(look, .is_urgent = is_urgent),
+                              NULL, 0);
     gang_timer_start(provider->looker, LOOK_MS);
 }
 
-static void on_pod_init(void *owner, const struct gang_frame *message)
+static void on_agent_ended(struct replica *replica, const char *reason)
 {
-    struct replica *replica = owner;
-    const char *reason = gang_json_text(message->head, "reason");
-    replica->is_leaving = replica->is_leaving || gang_json_is(message->head, "leaving");
-    if (!gang_json_is(message->head, "ended"))
-        return;
     end_slot(replica, replica->was_stopped ? "" : reason);
-    if (!*reason && !replica->was_stopped && !replica->is_leaving) {
+    bool is_finished = !*reason && !replica->was_stopped;
+    if (is_finished && !replica->is_leaving) {
         replica->is_leaving = true;
-        gang_reliable_channel_send(replica->connection, json_pack("{ss}", "type", "leave"), NULL,
-                                   0);
+        gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
     }
 }
 
-static void on_pod_init_lost(void *owner, const char *reason)
+static void on_pod_message(void *owner, const struct gang_frame *frame)
 {
     struct replica *replica = owner;
-    gang_reliable_channel_destroy(replica->connection);
-    replica->connection = NULL;
-    if (replica->is_leaving || replica->slot < 0 || gang_text_starts(reason, "nothing was heard"))
-        end_slot(replica, reason);
-    else
-        replica->inquest = INQUEST_LOOKS;
+    struct gang_pod_message message;
+    struct gang_error ignored;
+    gang_pod_message_decode(frame->head, &message, &ignored);
+    if (message.type == GANG_POD_LEAVING)
+        replica->is_leaving = true;
+    else if (message.type == GANG_POD_ENDED)
+        on_agent_ended(replica, message.ended.reason);
 }
 
-static void admit(struct provider *provider, struct gang_channel *channel, const json_t *pod_init)
+/* A connection that closes with no warning means a container that was killed. A watcher may be able
+ * to say why, so the slot's end waits for a few looks. */
+static void on_pod_lost(void *owner, const char *reason)
 {
-    static const struct gang_reliable_channel_handler handler = {.message = on_pod_init,
-                                                                 .lost = on_pod_init_lost};
-    int role = gang_job_find_role(provider->job, gang_json_text(pod_init, "role")),
-        index = gang_json_int_or(pod_init, "index", -1);
-    if (role < 0 || index < 0 || index >= provider->job->roles[role].replicas) {
+    struct replica *replica = owner;
+    bool was_silent = gang_reliable_channel_has_timed_out(replica->connection);
+    gang_reliable_channel_destroy(replica->connection);
+    replica->connection = NULL;
+    if (replica->is_leaving || replica->slot < 0 || was_silent)
+        end_slot(replica, reason);
+    else
+        replica->looks_left = LOOKS_FOR_CAUSE;
+}
+
+static struct replica *find_index(const struct provider *provider, const char *role_name, int index)
+{
+    const struct gang_job *job = provider->job;
+    int role = gang_job_find_role(job, role_name);
+    if (role < 0 || index < 0 || index >= job->roles[role].replicas)
+        return NULL;
+    while (role-- > 0)
+        index += job->roles[role].replicas;
+    return &provider->replicas[index];
+}
+
+static void admit(struct provider *provider, struct gang_channel *channel,
+                  const struct gang_pod_message_join *join)
+{
+    static const struct gang_reliable_channel_handler handler = {.message = on_pod_message,
+                                                                 .lost = on_pod_lost};
+    struct replica *replica = find_index(provider, join->role, join->index);
+    if (!replica) {
         gang_channel_close(channel);
         return;
     }
-    while (role-- > 0)
-        index += provider->job->roles[role].replicas;
-    struct replica *replica = &provider->replicas[index];
-    replica->is_leaving =
-        replica->is_leaving || replica->connection; /* it has been replaced behind its back */
+    if (replica->connection) /* its Job has replaced a pod that still seems to be there */
+        replica->is_leaving = true;
     if (replica->pod)
         end_unexplained(replica);
     gang_reliable_channel_destroy(replica->connection);
@@ -208,43 +222,58 @@ static void admit(struct provider *provider, struct gang_channel *channel, const
         gang_reliable_channel_create(provider->job->timeouts.lost, false, &handler, replica);
     replica->is_leaving = false;
     replica->arrival = gang_now_ms();
-    gang_set_text(&replica->pod, gang_json_text(pod_init, "pod"));
+    gang_set_text(&replica->pod, join->pod);
     json_object_set(provider->callers, replica->pod, json_true());
     gang_reliable_channel_attach(replica->connection, channel);
     gang_timer_start(provider->settler, 0);
 }
 
+static void list_artifacts(const struct provider *provider, struct gang_channel *channel,
+                           const char *pod)
+{
+    json_object_set(provider->callers, pod, json_false());
+    json_t *answer =
+        GANG_POD_MESSAGE(artifacts, .artifacts = json_object_get(provider->plan, "artifacts"),
+                         .lost_ms = provider->job->timeouts.lost);
+    gang_channel_send(channel, answer, NULL, 0);
+}
+
 static void send_chunk(const struct provider *provider, struct gang_channel *channel,
-                       const json_t *request)
+                       const struct gang_pod_message_fetch *fetch)
 {
     static char chunk[CHUNK];
-    const json_t *artifact = json_array_get(json_object_get(provider->plan, "artifacts"),
-                                            (size_t)gang_json_integer(request, "artifact"));
+    const json_t *artifact =
+        json_array_get(json_object_get(provider->plan, "artifacts"), (size_t)fetch->artifact);
     GANG_AUTO_CLOSE int fd = open(gang_json_text(artifact, "file"), O_RDONLY | O_CLOEXEC);
-    ssize_t size = pread(fd, chunk, sizeof chunk, gang_json_integer(request, "offset"));
-    gang_channel_send(channel, json_pack("{ss}", "type", "chunk"), chunk,
-                      (size_t)GANG_MAX(size, 0));
+    ssize_t size = pread(fd, chunk, sizeof chunk, fetch->offset);
+    gang_channel_send(channel, GANG_POD_MESSAGE(chunk, ), chunk, (size_t)GANG_MAX(size, 0));
+}
+
+/* A pod that has joined is judged by its agent, and one that is fetching is on its way. */
+static bool matters(const struct provider *provider, const struct gang_pod_message_trouble *trouble)
+{
+    const json_t *has_joined = json_object_get(provider->callers, trouble->pod);
+    if (trouble->is_eviction || !has_joined)
+        return true;
+    return json_is_false(has_joined) && trouble->has_ended;
 }
 
 /* The watcher sees every pod, and only we know which of them matter. */
-static void heed(struct provider *provider, const json_t *trouble)
+static void take_trouble(struct provider *provider, const struct gang_pod_message_trouble *trouble)
 {
-    const char *text = gang_json_text(trouble, "text"), *pod = gang_json_text(trouble, "pod");
-    const json_t *has_joined = json_object_get(provider->callers, pod);
-    for (struct replica *replica = provider->replicas;
-         gang_json_flag(trouble, "has_ended") && replica < provider->replicas + provider->count;
-         replica++)
-        if (replica->inquest && gang_text_is(replica->pod, pod))
-            end_slot(replica, text);
-    if (!gang_json_flag(trouble, "is_eviction") &&
-        (json_is_true(has_joined) || (has_joined && !gang_json_flag(trouble, "has_ended"))))
+    for (int i = 0; trouble->has_ended && i < provider->count; i++) {
+        struct replica *replica = &provider->replicas[i];
+        if (replica->looks_left && gang_text_is(replica->pod, trouble->pod))
+            end_slot(replica, trouble->text);
+    }
+    if (!matters(provider, trouble))
         return;
-    if (gang_json_flag(trouble, "is_fatal") && !provider->has_begun &&
-        !(provider->job->sweep && gang_json_flag(trouble, "others_fit")))
-        provider->base.listener->broke(provider->base.owner, text);
-    else if (!json_object_get(provider->told, gang_json_text(trouble, "key")))
-        provider->base.listener->note(provider->base.owner, text);
-    json_object_set(provider->told, gang_json_text(trouble, "key"), json_true());
+    bool can_do_without = provider->has_begun || (provider->job->sweep && trouble->others_fit);
+    if (trouble->is_fatal && !can_do_without)
+        provider->base.listener->broke(provider->base.owner, trouble->text);
+    else if (!json_object_get(provider->told, trouble->key))
+        provider->base.listener->note(provider->base.owner, trouble->text);
+    json_object_set(provider->told, trouble->key, json_true());
 }
 
 static void swap_watcher(struct provider *provider, const struct gang_channel *old,
@@ -263,36 +292,45 @@ static void on_closed(void *owner, struct gang_channel *channel, const char *rea
     swap_watcher(owner, channel, NULL);
 }
 
-static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *message)
+static void add_watcher(struct provider *provider, struct gang_channel *channel)
+{
+    swap_watcher(provider, NULL, channel);
+    if (provider->has_looked && json_object_size(provider->requests))
+        gang_channel_send(channel, GANG_POD_MESSAGE(look, ), NULL, 0);
+    else
+        gang_channel_send(channel, GANG_POD_MESSAGE(pulse, ), NULL, 0);
+}
+
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     static const struct gang_channel_handler staying = {.message = on_caller, .closed = on_closed};
     struct provider *provider = owner;
-    const json_t *head = message->head;
     gang_channel_claim(channel, &staying, provider);
-    if (gang_json_is(head, "list")) {
-        json_object_set(provider->callers, gang_json_text(head, "pod"), json_false());
-        gang_channel_send(channel,
-                          json_pack("{ss sO sO}", "type", "artifacts", "artifacts",
-                                    json_object_get(provider->plan, "artifacts"), "lost_ms",
-                                    gang_json_at(provider->plan, "lost_ms")),
-                          NULL, 0);
-    } else if (gang_json_is(head, "fetch")) {
-        send_chunk(provider, channel, head);
-    } else if (gang_json_is(head, "join")) {
-        admit(provider, channel, head);
-    } else if (gang_json_is(head, "watch")) {
-        swap_watcher(provider, NULL, channel);
-        gang_channel_send(channel,
-                          json_pack("{ss}", "type",
-                                    provider->has_looked && json_object_size(provider->requests)
-                                        ? "look"
-                                        : "pulse"),
-                          NULL, 0);
-    } else if (gang_json_is(head, "trouble")) {
-        heed(provider, head);
-    } else if (gang_json_is(head, "kill")) {
+    struct gang_pod_message message;
+    struct gang_error ignored; /* a newer client may say what we do not know */
+    gang_pod_message_decode(frame->head, &message, &ignored);
+    switch (message.type) {
+    case GANG_POD_LIST:
+        list_artifacts(provider, channel, message.list.pod);
+        break;
+    case GANG_POD_FETCH:
+        send_chunk(provider, channel, &message.fetch);
+        break;
+    case GANG_POD_JOIN:
+        admit(provider, channel, &message.join);
+        break;
+    case GANG_POD_WATCH:
+        add_watcher(provider, channel);
+        break;
+    case GANG_POD_TROUBLE:
+        take_trouble(provider, &message.trouble);
+        break;
+    case GANG_POD_KILL:
         provider->base.listener->cancelled(provider->base.owner, "by `gangline kill`",
-                                           gang_json_flag(head, "at_once"));
+                                           message.kill.at_once);
+        break;
+    default:
+        break;
     }
 }
 
@@ -319,9 +357,9 @@ static int provider_start(struct gang_engine *engine, const struct gang_slot *sl
     GANG_AUTO_FREE char *key = gang_format("%d", slot->id);
     gang_timer_start(provider->settler, 0);
     return json_object_set_new(provider->requests, key,
-                               json_pack("{ss si sO ss}", "type", "slot", "slot", slot->id,
-                                         "arguments", slot->arguments, "secret",
-                                         gang_key_format(slot->secret).hex));
+                               GANG_POD_MESSAGE(slot, .slot = slot->id,
+                                                .arguments = slot->arguments,
+                                                .secret = gang_key_format(slot->secret).hex));
 }
 
 static void provider_stop(struct gang_engine *engine, int slot)
@@ -334,8 +372,7 @@ static void provider_stop(struct gang_engine *engine, int slot)
          replica < provider->replicas + provider->count; replica++) {
         if (replica->slot == slot && replica->connection) {
             replica->was_stopped = true;
-            gang_reliable_channel_send(replica->connection, json_pack("{ss}", "type", "stop"), NULL,
-                                       0);
+            gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(stop, ), NULL, 0);
         }
     }
 }
@@ -346,8 +383,7 @@ static void provider_destroy(struct gang_engine *engine)
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
         if (replica->connection)
-            gang_reliable_channel_send(replica->connection, json_pack("{ss}", "type", "leave"),
-                                       NULL, 0);
+            gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
         gang_reliable_channel_destroy(replica->connection);
         free(replica->pod);
     }

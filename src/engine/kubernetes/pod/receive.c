@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "remote/json_stream.h"
 
 #include <fcntl.h>
@@ -15,12 +16,15 @@ enum {
     READ_SIZE = 256 << 10
 };
 
-static int store(struct gang_json_stream *client, const json_t *file, struct gang_error *error)
+static int store(struct gang_json_stream *client, json_t *message, struct gang_error *error)
 {
-    const char *name = gang_json_text(file, "name");
+    struct gang_pod_message_file file;
+    if (gang_pod_message_decode_file(message, &file, error) < 0)
+        return -1;
+    const char *name = file.name;
     GANG_AUTO_CLOSE int fd =
         open("draft", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    for (size_t left = (size_t)gang_json_integer(file, "length"); left > 0;) {
+    for (size_t left = (size_t)file.length; left > 0;) {
         if (!client->in.size && gang_buffer_read(&client->in, client->fd, READ_SIZE) <= 0)
             return gang_fail(error, "the upload broke off");
         size_t size = GANG_MIN(left, client->in.size);
@@ -40,13 +44,12 @@ int gang_pod_receive(struct gang_error *error)
     GANG_AUTO_JSON_STREAM struct gang_json_stream client = {STDIN_FILENO};
     if (chdir(GANG_POD_SCRATCH) < 0)
         return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
-    gang_json_stream_write(
-        STDOUT_FILENO,
-        json_pack("{ss ss?}", "type", "hello", "address", getenv("GANGLINE_ADDRESS")), NULL, 0);
+    gang_json_stream_write(STDOUT_FILENO,
+                           GANG_POD_MESSAGE(hello, .address = getenv("GANGLINE_ADDRESS")), NULL, 0);
     while (access(GANG_POD_PLAN, F_OK) < 0) {
         json_auto_t *file = gang_json_stream_receive(&client, -1, error);
         if (!file || store(&client, file, error) < 0)
             return -1;
     }
-    return gang_json_stream_write(STDOUT_FILENO, json_pack("{ss}", "type", "stored"), NULL, 0);
+    return gang_json_stream_write(STDOUT_FILENO, GANG_POD_MESSAGE(stored, ), NULL, 0);
 }

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/socket.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "remote/json_stream.h"
 #include "wire/blocking_channel.h"
 
@@ -47,7 +48,7 @@ static void visit_provider(struct relay *relay)
         gang_blocking_channel_open(&relay->provider,
                                    gang_endpoint(GANG_LOOPBACK, GANG_PROVIDER_PORT).text,
                                    &relay->secret, PROVIDER_MS, &ignored) == 0 &&
-        gang_blocking_channel_send(&relay->provider, json_pack("{ss}", "type", "watch"), NULL, 0,
+        gang_blocking_channel_send(&relay->provider, GANG_POD_MESSAGE(watch, ), NULL, 0,
                                    PROVIDER_MS, &ignored) == 0)
         timeout_ms = PROVIDER_MS; /* for its answer, which a client that does not wait needs too */
     for (struct gang_frame message;
@@ -71,7 +72,7 @@ static bool send_replication_log(struct relay *relay)
         return false;
     relay->offset += size;
     relay->last_heard = gang_now_ms(); /* a client that is reading has no time for a pulse */
-    return say(json_pack("{ss}", "type", "tape"), bytes, (size_t)size) == 0;
+    return say(GANG_POD_MESSAGE(tape, ), bytes, (size_t)size) == 0;
 }
 
 /* Returns false when the client has gone. What is for the provider waits until that is open. */
@@ -86,9 +87,10 @@ static bool take_orders(struct relay *relay, int timeout_ms)
     for (const char *line; (relay->provider.fd >= 0 || relay->has_ended) &&
                            (line = gang_buffer_take_line(&relay->orders, NULL));) {
         json_auto_t *order = json_loads(line, 0, NULL);
-        if (gang_json_is(order, "bye")) {
-            GANG_AUTO_CLOSE int mark =
-                gang_json_flag(order, "has_all") ? creat(GANG_POD_PLAYED, S_IRUSR) : -1;
+        struct gang_pod_message message;
+        gang_pod_message_decode(order, &message, &ignored);
+        if (message.type == GANG_POD_BYE) {
+            GANG_AUTO_CLOSE int mark = message.bye.has_all ? creat(GANG_POD_PLAYED, S_IRUSR) : -1;
             return false;
         }
         if (json_object_size(order) && relay->provider.fd >= 0)
@@ -98,6 +100,27 @@ static bool take_orders(struct relay *relay, int timeout_ms)
     return gang_now_ms() - relay->last_heard < SILENCE_MS;
 }
 
+static int64_t size_of_log(void)
+{
+    struct stat facts;
+    return stat(GANG_POD_REPLICATION_LOG, &facts) < 0 ? 0 : facts.st_size;
+}
+
+/* Sends more of the log, and returns true; or else tells the client, if it has all that it will
+ * get. `enough` is the offset at which a client that does not wait has caught up. */
+static bool send_next(struct relay *relay, int64_t enough)
+{
+    bool is_whole = access(GANG_POD_OVER, F_OK) == 0; /* before reading, so nothing is missed */
+    if ((is_whole || relay->offset < enough) && send_replication_log(relay))
+        return true;
+    relay->has_ended = is_whole || enough != INT64_MAX;
+    if (is_whole)
+        say(GANG_POD_MESSAGE(over, ), NULL, 0);
+    else if (relay->has_ended)
+        say(GANG_POD_MESSAGE(caught_up, ), NULL, 0);
+    return false;
+}
+
 int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error)
 {
     struct relay relay = {-1, offset, .provider.fd = -1, .last_heard = gang_now_ms()};
@@ -105,23 +128,13 @@ int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error)
         return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
     if (gang_pod_read_secret(&relay.secret, error) < 0)
         return -1;
-    struct stat replication_log = {0};
-    int64_t enough = waits ? INT64_MAX
-                     : stat(GANG_POD_REPLICATION_LOG, &replication_log) < 0
-                         ? 0
-                         : replication_log.st_size;
-    say(json_pack("{ss sb}", "type", "hello", "has_job", access(GANG_POD_PLAN, F_OK) == 0), NULL,
-        0);
+    int64_t enough = waits ? INT64_MAX : size_of_log();
+    say(GANG_POD_MESSAGE(hello, .has_job = access(GANG_POD_PLAN, F_OK) == 0), NULL, 0);
     for (bool is_behind = true; take_orders(&relay, is_behind ? 0 : LOOK_MS);) {
         visit_provider(&relay);
-        bool is_whole =
-            access(GANG_POD_OVER, F_OK) == 0; /* before reading, so that nothing is missed */
-        is_behind =
-            !relay.has_ended && (is_whole || relay.offset < enough) && send_replication_log(&relay);
-        if (!is_behind && !relay.has_ended && (relay.has_ended = is_whole || !waits))
-            say(json_pack("{ss}", "type", is_whole ? "over" : "caught_up"), NULL, 0);
+        is_behind = !relay.has_ended && send_next(&relay, enough);
         if (gang_now_ms() - relay.last_said > PULSE_MS &&
-            say(json_pack("{ss}", "type", "pulse"), NULL, 0) == 0)
+            say(GANG_POD_MESSAGE(pulse, ), NULL, 0) == 0)
             relay.last_said = gang_now_ms();
     }
     gang_blocking_channel_close(&relay.provider);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
 #include "staging/manifest.h"
 #include "staging/unpack.h"
 #include "wire/blocking_channel.h"
@@ -43,8 +44,8 @@ static ssize_t fetch(void *owner, const void **bytes, struct gang_error *error)
     struct download *download = owner;
     struct gang_frame chunk;
     if (ask(download->channel,
-            json_pack("{ss sI sI}", "type", "fetch", "artifact", (json_int_t)download->artifact,
-                      "offset", (json_int_t)download->offset),
+            GANG_POD_MESSAGE(fetch, .artifact = (int)download->artifact,
+                             .offset = download->offset),
             &chunk, error) < 0)
         return -1;
     json_decref(chunk.head);
@@ -106,16 +107,19 @@ int64_t gang_pod_stage_in(const struct gang_pod_init_setup *setup, const struct 
     __attribute__((cleanup(gang_blocking_channel_close))) struct gang_blocking_channel channel;
     struct gang_frame answer;
     if (dial(&channel, setup, secret, error) < 0 ||
-        ask(&channel, json_pack("{ss ss?}", "type", "list", "pod", getenv(GANG_POD_NAME_VARIABLE)),
-            &answer, error) < 0)
+        ask(&channel, GANG_POD_MESSAGE(list, .pod = getenv(GANG_POD_NAME_VARIABLE)), &answer,
+            error) < 0)
         return -1;
-    json_auto_t *list = answer.head;
+    json_auto_t *head = answer.head;
+    struct gang_pod_message_artifacts list;
+    if (gang_pod_message_decode_artifacts(head, &list, error) < 0)
+        return -1;
     size_t i;
     const json_t *artifact;
-    json_array_foreach(json_object_get(list, "artifacts"), i, artifact)
+    json_array_foreach(list.artifacts, i, artifact)
         if (place_artifact(setup, (struct download){&channel, i}, gang_json_text(artifact, "name"),
                            error) < 0)
             return -1;
     set_variables();
-    return gang_json_integer(list, "lost_ms");
+    return list.lost_ms;
 }
