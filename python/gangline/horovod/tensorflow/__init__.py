@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from gangline.tensorflow import _ops  # it refuses an old TensorFlow, so it comes first
+
+# isort: split
 from gangline.horovod.common.basics import *
 from gangline.horovod.tensorflow import _keras_patches, elastic, mpi_ops, util
 from gangline.horovod.tensorflow._tf1_sessions import BroadcastGlobalVariablesHook
@@ -15,6 +18,5 @@ from gangline.horovod.tensorflow.functions import *
 from gangline.horovod.tensorflow.mpi_ops import *
 from gangline.horovod.tensorflow.sync_batch_norm import SyncBatchNormalization
 from gangline.horovod.tensorflow.util import _executing_eagerly
-from gangline.tensorflow import _ops  # it refuses an old TensorFlow, so it comes first
 
 _keras_patches.build()
