@@ -84,7 +84,7 @@ __all__ = [
 
 _SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")  # not an engine
 
-# The rest of __all__ are the collectives.
+# The module of each public name that is imported on first use. The rest are the collectives.
 _HOMES = {
     **dict.fromkeys(("doctor", "logs", "run", "show", "status"), "_client.run"),
     **dict.fromkeys(("Range", "grid", "random_search"), "_client.search_space"),
@@ -99,7 +99,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"gangline.{name}")
     if name not in __all__:
         raise AttributeError(f"module 'gangline' has no attribute {name!r}")
-    module = importlib.import_module(f"gangline.{_HOMES.get(name, '_core.collectives')}")
+    home = _HOMES.get(name, "_core.collectives")
+    module = importlib.import_module(f"gangline.{home}")
     return globals().setdefault(name, getattr(module, name))
 
 

@@ -12,7 +12,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from gangline._client import executable, metric_direction
 from gangline._core import pickling
@@ -34,6 +34,8 @@ def _to_number(value: Any) -> float | None:
 class Trial:
     """One call of a sweep's function."""
 
+    __module__ = "gangline"
+
     index: int
     params: Any
     state: str
@@ -49,12 +51,23 @@ class Trial:
     _pickled: bytes | None
     """What the file holds, if that is small."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """In a trial that the first release pickled, `_stored` is the file or else its content."""
+        stored = state.pop("_stored", None)
+        self._file = stored if isinstance(stored, Path) else None
+        self._pickled = stored if isinstance(stored, bytes) else None
+        vars(self).update(state)
+
     @functools.cached_property
     def value(self) -> Any:
         """What the function returned, or None. It is unpickled on first use."""
-        if self._file is None:
+        if self._pickled:
+            file: IO[bytes] = io.BytesIO(self._pickled)
+        elif self._file:
+            file = self._file.open("rb")
+        else:
             return self._outline
-        with io.BytesIO(self._pickled) if self._pickled else self._file.open("rb") as file:
+        with file:
             try:
                 return pickling.load_returned(file)
             except Exception as error:
@@ -107,6 +120,8 @@ def _row(trial: Trial) -> dict[str, Any]:
 
 class Trials(list[Trial]):
     """A sweep's trials, in the order of its parameters."""
+
+    __module__ = "gangline"
 
     run: str
     """The run's id."""

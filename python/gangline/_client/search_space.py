@@ -18,6 +18,8 @@ _MOST_LISTED = 1_000_000  # of one key's values, when they come from an iterator
 class Range:
     """The numbers from `low` to `high`, for `random_search`; whole ones if both ends are `int`."""
 
+    __module__ = "gangline"
+
     low: float
     high: float
     log: bool = False

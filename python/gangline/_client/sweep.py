@@ -31,6 +31,8 @@ class Halving:
     `group_by`, only those of its own key count. `mode` is as for `Trials.best`.
     """
 
+    __module__ = "gangline"
+
     metric: str
     mode: str = "auto"
     factor: int = 3

@@ -136,6 +136,8 @@ def leave() -> None:
 class Pending:
     """An operation that has been submitted. Leave its arrays alone until `wait` has returned."""
 
+    __module__ = "gangline"
+
     def __init__(self, call: _Call) -> None:
         self._request = native.call("gang_submit", _communicator(), call.operation)
         self._call = call

@@ -15,11 +15,13 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
+from gangline._core import old_names
+
 _FRAMEWORKS = ("keras", "tf_keras", "tensorflow", "gangline")
 
 
 def load_keras_model(saved: bytes, custom_objects: dict[str, Any]) -> Any:
-    """Stored results name this function, so it keeps its name, its module and its parameters."""
+    """Stored values call this function, so keep its parameters; to move it, see old_names.py."""
     keras = importlib.import_module("keras")
     with tempfile.NamedTemporaryFile(suffix=".keras") as file:
         file.write(saved)
@@ -132,15 +134,18 @@ def dump_pieces(value: Any) -> list[memoryview]:
 
 
 class _Unpickler(pickle.Unpickler):
-    """cloudpickle would give a class of the caller's the methods that came back with it, and so a
-    frozen copy of the caller's variables."""
+    """Reads a value that a task has returned, which an earlier release may have stored.
+
+    A class of the caller's own is left as it is. cloudpickle would replace its methods with those
+    that came back, which hold a frozen copy of the caller's variables.
+    """
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self._known = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
+        found = super().find_class(*old_names.locate(module, name))
         if name == "_class_setstate" and module.startswith("cloudpickle"):
             return lambda kind, state: kind if kind in self._known else found(kind, state)
         return found

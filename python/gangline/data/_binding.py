@@ -31,6 +31,9 @@ class Ragged(NamedTuple):
     row_splits: Any
 
 
+Ragged.__module__ = "gangline.data"
+
+
 class Column(NamedTuple):
     name: str
     type: str

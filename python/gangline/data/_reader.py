@@ -60,6 +60,8 @@ class Reader:
     it was given a shard, it there reads that rank's.
     """
 
+    __module__ = "gangline.data"
+
     skipped: int
     """How many bad rows the latest pass in Python has skipped so far."""
 

@@ -41,6 +41,8 @@ class MirroredStrategyRunner:
     driver's machine. With `use_custom_strategy` the function makes its own strategy.
     """
 
+    __module__ = "gangline.spark"
+
     def __init__(
         self,
         *,

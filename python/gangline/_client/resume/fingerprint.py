@@ -51,6 +51,16 @@ def _rough_order(value: Any, depth: int = 3) -> str:
     return f"{type(value).__qualname__}({','.join(parts)})"
 
 
+def _public_part(module: str | None) -> str | None:
+    """Cut the name of one of our private modules back to its public package.
+
+    A digest then stays the same when a release moves one of our functions, such as `gangline.log`.
+    """
+    if module and module.startswith("gangline."):
+        return module.partition("._")[0]
+    return module
+
+
 class _Members(list[Any]):
     """Values whose order means nothing."""
 
@@ -175,7 +185,7 @@ class Walker:
         """A function or class travels by its name if that can be imported, and else whole."""
         if self._pickler.reducer_override(value) is NotImplemented:
             self.imports.add(value.__module__ or "")
-            return ["name", value.__module__, value.__qualname__]
+            return ["name", _public_part(value.__module__), value.__qualname__]
         if isinstance(value, type) and not value.__flags__ & _HEAP_TYPE:
             return ["name", value.__module__, value.__qualname__]  # as `type(None)`
         if isinstance(value, type):
@@ -196,7 +206,7 @@ class Walker:
             module = getattr(value, "__module__", None) or type(value).__module__
             self.imports.add(module)
             wrapped = getattr(value, "__wrapped__", None) if module == "__main__" else None
-            return ["name", module, reduction, wrapped]
+            return ["name", _public_part(module), reduction, wrapped]
         make, arguments, state, items, pairs, setter = (tuple(reduction) + (None,) * 4)[:6]
         if type(state) is dict and state.keys() == getattr(value, "__dict__", {}).keys():
             state = ("attributes", dict(sorted(state.items())))  # in whichever order they were set

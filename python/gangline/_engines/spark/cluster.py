@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-Plan = dict[str, Any]  # what _slot.hold takes
+Plan = dict[str, Any]  # what slot.hold takes
 
 
 class Ended(NamedTuple):
@@ -42,12 +42,12 @@ class Cluster(Protocol):
 
 
 def make_holder(plan: Plan) -> Callable[[list[str]], str]:
-    """`_slot.hold`, as a function that unpickles where there is no Gangline."""
+    """`slot.hold`, as a function that unpickles where there is no Gangline."""
     source = Path(__file__).with_name("slot.py").read_text()
 
     def hold(arguments: list[str]) -> str:
         module: dict[str, Any] = {}
-        exec(compile(source, "gangline/spark/slot.py", "exec"), module)
+        exec(compile(source, "gangline/_engines/spark/slot.py", "exec"), module)
         return str(module["hold"](plan, arguments))
 
     return hold

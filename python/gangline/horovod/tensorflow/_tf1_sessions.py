@@ -13,6 +13,8 @@ from gangline.horovod.tensorflow.functions import broadcast_global_variables
 class BroadcastGlobalVariablesHook(tf.compat.v1.train.SessionRunHook):
     """Gives all ranks the variables of `root_rank` when their session has been made."""
 
+    __module__ = "gangline.horovod.tensorflow"
+
     def __init__(self, root_rank: int, device: str = "") -> None:
         self.root_rank = root_rank
 

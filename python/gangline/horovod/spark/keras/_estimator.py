@@ -99,6 +99,8 @@ def _scratch(folder: str) -> Iterator[str]:
 class KerasEstimator(Estimator, Stage):
     """Fits a Keras model to a DataFrame on Spark's executors; see docs/horovod.md."""
 
+    __module__ = "gangline.horovod.spark.keras"
+
     _DEFAULTS: ClassVar[dict[str, Any]] = {
         **dict.fromkeys(
             (

@@ -107,6 +107,8 @@ class KerasModel(Model, Stage):
     """Adds a column for each label: a double where the output is one number, else a vector, or an
     array if the label was one. `getModel()` gives the Keras model, and `getHistory()` its logs."""
 
+    __module__ = "gangline.horovod.spark.keras"
+
     _DEFAULTS: ClassVar[dict[str, Any]] = dict.fromkeys(
         (
             "history",

@@ -67,8 +67,8 @@ def like(model: Any, side: str, values: Any) -> Any:
     )
 
 
-class _Recipe:
-    """A metric without its variables. Saved estimators name this class."""
+class _MetricConfig:
+    """A metric without its variables. Saved estimators name this class; see _core/old_names.py."""
 
     def __init__(self, original: Any) -> None:
         self.kind, self.config = type(original), original.get_config()
@@ -89,12 +89,14 @@ def look_up(nest: Any, custom_objects: dict[str, Any] | None) -> Any:
 
 
 def freeze_metrics(metrics: Any) -> Any:
-    return _map(lambda one: _Recipe(one) if hasattr(one, "update_state") else one, metrics)
+    return _map(lambda one: _MetricConfig(one) if hasattr(one, "update_state") else one, metrics)
 
 
 def thaw_metrics(metrics: Any) -> Any:
     return _map(
-        lambda one: one.kind.from_config(dict(one.config)) if isinstance(one, _Recipe) else one,
+        lambda one: (
+            one.kind.from_config(dict(one.config)) if isinstance(one, _MetricConfig) else one
+        ),
         metrics,
     )
 
