@@ -10,6 +10,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "coordinator/core/queue.h"
+#include "coordinator/core/state.h"
 #include "journal/apply.h"
 
 static uint64_t first_seed = 0, seed_count = 10000, current_seed;

@@ -1,5 +1,4 @@
-/* Dealing out indices, ranks, CPUs and GPUs, once roll call has shown where the agents are. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/assign.h"
 
 #include "base/json.h"
 #include "base/memory.h"
@@ -64,7 +63,7 @@ static void find_hosts(struct gang_core *core)
     json_object_foreach(groups, key, group) {
         for (size_t i = 0; i < json_array_size(group); i++)
             member(core->by_index, group, i)->host = core->host_count;
-        core->hosts[core->host_count++].spokesman = member(core->by_index, group, 0);
+        core->hosts[core->host_count++].prober = member(core->by_index, group, 0);
     }
 }
 
@@ -224,7 +223,7 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
     GANG_EACH_SEAT(core, other)
         if (other != seat && other->state >= GANG_SEAT_IDLE && other->state < GANG_SEAT_VACATING &&
             gang_text_is(other->agent->kernel, seat->agent->kernel))
-            held[other->shift.position] = true;
+            held[other->sweep.position] = true;
     int position = 0;
     while (held[position])
         position++;
@@ -235,7 +234,7 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
 int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struct gang_error *error)
 {
     int count = core->seat_count;
-    int position = seat->shift.position = find_position(core, seat);
+    int position = seat->sweep.position = find_position(core, seat);
     seat->index = seat->rank = seat->local_rank = 0;
     seat->host = (int)(seat - core->seats);
     core->hosts[seat->host] =

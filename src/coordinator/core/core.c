@@ -1,7 +1,19 @@
-/* The core's front door: it hands each event to the part that it concerns. */
-#include "coordinator/core/queue.h"
+/* Hands each event to the part of the core that it concerns. */
+#include "coordinator/core/core.h"
 
 #include "base/memory.h"
+#include "coordinator/core/addresses.h"
+#include "coordinator/core/assign.h"
+#include "coordinator/core/blame.h"
+#include "coordinator/core/deadlines.h"
+#include "coordinator/core/kvs.h"
+#include "coordinator/core/losses.h"
+#include "coordinator/core/members.h"
+#include "coordinator/core/phases.h"
+#include "coordinator/core/stopping.h"
+#include "coordinator/core/supervisor.h"
+#include "coordinator/core/sweep.h"
+#include "coordinator/core/trials.h"
 
 struct gang_core *gang_core_create(const struct gang_job *job, const char *run_id)
 {
@@ -22,7 +34,7 @@ struct gang_core *gang_core_create(const struct gang_job *job, const char *run_i
                                    .index = index,
                                    .rank = -1,
                                    .in_sweep = job->sweep != NULL,
-                                   .shift.trial = -1};
+                                   .sweep.trial = -1};
         core->size += role->service ? 0 : role->replicas;
     }
     core->counts[GANG_SEAT_EMPTY] = core->seat_count;
@@ -78,7 +90,7 @@ static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
     switch (message->type) {
     case GANG_MESSAGE_PROBED:
         if (core->phase == GANG_PROBING)
-            gang_reach_report(core, seat, &message->probed);
+            gang_addresses_report(core, seat, &message->probed);
         break;
     case GANG_MESSAGE_STARTED:
         gang_seat_record(core, seat, "started", json_incref(message->json));
@@ -90,7 +102,7 @@ static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
         gang_seat_record(core, seat, "connected", json_incref(message->json));
         break;
     case GANG_MESSAGE_SAMPLE:
-        gang_task_sampled(core, seat, &message->sample);
+        gang_supervisor_sampled(core, seat, &message->sample);
         break;
     case GANG_MESSAGE_AGREE:
         gang_kvs_answer(core, seat, &message->agree);
@@ -108,19 +120,19 @@ static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
         gang_members_leave(core, seat, message->leave.reason, message->leave.lost);
         break;
     case GANG_MESSAGE_BLAME:
-        gang_task_blames(core, seat, &message->blame);
+        gang_blame_note_departure(core, seat, &message->blame);
         break;
     case GANG_MESSAGE_STALLED:
-        gang_task_stalled(core, seat, message->stalled.text);
+        gang_blame_note_stall(core, seat, message->stalled.text);
         break;
     case GANG_MESSAGE_RAISED:
-        gang_task_raised(core, seat);
+        gang_blame_note_traceback(core, seat);
         break;
     case GANG_MESSAGE_EXITED:
-        gang_task_exited(core, seat, &message->exited);
+        gang_supervisor_exited(core, seat, &message->exited);
         break;
     case GANG_MESSAGE_DRAINED:
-        gang_task_drained(core, seat, &message->drained);
+        gang_supervisor_drained(core, seat, &message->drained);
         break;
     default:
         break;
@@ -188,7 +200,7 @@ static void on_message(struct gang_core *core, struct gang_seat *seat,
         gang_seat_record(core, seat, "stack", json_incref(message->json));
         break;
     case GANG_MESSAGE_UNFIT:
-        gang_task_lose_agent(core, seat, message->unfit.text);
+        gang_loss_of_agent(core, seat, message->unfit.text);
         seat->task.outcome.is_explained = true;
         break;
     default:
@@ -211,9 +223,9 @@ static void on_slot_event(struct gang_core *core, const struct gang_event *event
     if (!seat)
         return;
     if (event->kind == GANG_EVENT_AGENT_LOST)
-        gang_task_lose_agent(core, seat, event->reason);
+        gang_loss_of_agent(core, seat, event->reason);
     if (event->kind == GANG_EVENT_SLOT_ENDED)
-        gang_task_end_slot(core, seat, event->reason, event->preempted);
+        gang_loss_of_slot(core, seat, event->reason, event->preempted);
     if (event->kind == GANG_EVENT_MESSAGE)
         on_message(core, seat, event->message);
 }
@@ -223,7 +235,7 @@ static void on_fault(struct gang_core *core, const struct gang_event *event)
     struct gang_seat *seat = find_seat(core, event->slot);
     if (seat)
         seat->task.unrecorded = true;
-    gang_phase_conclude(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
+    gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
 }
 
 void gang_core_handle(struct gang_core *core, const struct gang_event *event)
@@ -233,10 +245,13 @@ void gang_core_handle(struct gang_core *core, const struct gang_event *event)
     core->now = event->now;
     switch (event->kind) {
     case GANG_EVENT_BEGIN:
-        (core->queue ? gang_sweep_begin : gang_phase_roll_call)(core);
+        if (core->queue)
+            gang_sweep_begin(core);
+        else
+            gang_phase_roll_call(core);
         break;
     case GANG_EVENT_TICK:
-        gang_phase_tick(core);
+        gang_deadlines_check(core);
         break;
     case GANG_EVENT_MESSAGE:
     case GANG_EVENT_AGENT_LOST:
@@ -245,21 +260,21 @@ void gang_core_handle(struct gang_core *core, const struct gang_event *event)
         break;
     case GANG_EVENT_ENGINE_BROKE:
         core->engine_broke = true;
-        gang_phase_conclude(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
+        gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
         break;
     case GANG_EVENT_FAULT:
         on_fault(core, event);
         break;
     case GANG_EVENT_EVICTED:
-        gang_phase_conclude(core, "lost", GANG_EXIT_ERROR, "%s", event->reason);
+        gang_stop_run(core, "lost", GANG_EXIT_ERROR, "%s", event->reason);
         break;
     case GANG_EVENT_NOTE:
         gang_core_note(core, "%s", event->reason);
         break;
     case GANG_EVENT_KILL:
-        gang_phase_conclude(core, "killed", GANG_EXIT_SIGNAL + event->signal, "%s", event->reason);
+        gang_stop_run(core, "killed", GANG_EXIT_SIGNAL + event->signal, "%s", event->reason);
         if (event->at_once && core->phase == GANG_STOPPING)
-            gang_phase_stop(core, true);
+            gang_stop_tasks(core, true);
         break;
     }
     gang_phase_advance(core);

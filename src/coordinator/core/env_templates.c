@@ -1,6 +1,6 @@
-/* Fills in the job's templates of variables for one task. spec/env_template.h lists the facts. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/env_templates.h"
 
+#include "base/buffer.h"
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"

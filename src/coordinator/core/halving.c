@@ -1,7 +1,4 @@
-/* Successive halving, in its asynchronous form: a trial is judged when it reaches a rung, against
- * those of its group that have reached it so far. So no slot waits, at the price of sparing the
- * first few. */
-#include "coordinator/core/queue.h"
+#include "coordinator/core/halving.h"
 
 #include "base/json.h"
 #include "base/memory.h"

@@ -1,5 +1,4 @@
-/* The coordinator's side of task/kvs.h. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/kvs.h"
 
 enum {
     MOST_AGREED_BYTES = 8 << 20

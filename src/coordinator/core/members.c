@@ -1,12 +1,9 @@
-/* Who is in the collectives. When every rank has asked to join, each is told where the others
- * listen, and that is one generation. A rank that goes is announced, since a peer that waits on
- * shared memory, or on a host that has vanished, would learn of it in no other way. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/members.h"
 
 #include "base/memory.h"
 #include "base/text.h"
 
-/* The generation is 0 for those who have yet to join one. */
+/* The generation is 0 for receivers that have yet to join one. */
 static json_t *announce(const struct gang_seat *gone, int generation, const char *reason, bool lost)
 {
     int rank = generation ? gone->task.member : gone->rank;
@@ -38,7 +35,8 @@ void gang_members_refuse_joiners(struct gang_core *core, const struct gang_seat 
     }
 }
 
-/* Those who were in the last come first, so that rank 0 has the state that the others need. */
+/* The ranks of the last generation come first, so that rank 0 has the state that the others need.
+ */
 static json_t *list_members(struct gang_core *core)
 {
     json_t *members = json_array();
@@ -114,8 +112,9 @@ void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat)
     struct gang_list missing = {0};
     for (int rank = 0; rank < core->size; rank++) {
         const struct gang_seat *other = core->by_rank[rank];
-        if (other->task.dropped ||
-            (seat->task.joining ? other->task.asked : other->task.round == seat->task.round))
+        bool has_come =
+            seat->task.joining ? other->task.asked : other->task.round == seat->task.round;
+        if (has_come || other->task.dropped)
             continue;
         gang_list_add(&missing, "rank %d (%s on %s)",
                       other->task.generation ? other->task.member : rank,

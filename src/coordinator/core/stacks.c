@@ -1,5 +1,4 @@
-/* When a run seems to hang, asking its tasks for their Python stacks. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/stacks.h"
 
 enum {
     LEAST_PAUSE_MS = 2000 /* all ranks tell of one stall, at about the same time */

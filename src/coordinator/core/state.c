@@ -1,4 +1,3 @@
-/* Small things that every part of the core says and asks. */
 #include "coordinator/core/state.h"
 
 #include "base/json.h"
@@ -41,6 +40,13 @@ void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, cons
     json_object_update_missing_new(event, fields);
     json_object_del(event, "type");
     gang_core_record(core, event);
+}
+
+void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limit_ms)
+{
+    core->phase = phase;
+    core->phase_deadline = limit_ms ? core->now + limit_ms : 0;
+    core->reminder = core->seat_deadline = 0;
 }
 
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state)
@@ -103,18 +109,18 @@ void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, b
         gang_seat_send(core, seat, GANG_MESSAGE(stop, .grace_ms = at_once ? 0 : GANG_GRACE_MS));
 }
 
-void gang_seat_allow(struct gang_core *core, struct gang_seat *seat, int64_t ms)
+void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms)
 {
-    seat->shift.deadline = ms ? core->now + ms : 0;
-    if (ms && (!core->seat_deadline || seat->shift.deadline < core->seat_deadline))
-        core->seat_deadline = seat->shift.deadline;
+    seat->sweep.deadline = ms ? core->now + ms : 0;
+    if (ms && (!core->seat_deadline || seat->sweep.deadline < core->seat_deadline))
+        core->seat_deadline = seat->sweep.deadline;
 }
 
 struct gang_label gang_seat_name(const struct gang_seat *seat)
 {
     struct gang_label name;
-    if (seat->shift.trial >= 0)
-        snprintf(name.text, sizeof name.text, "trial:%d", seat->shift.trial);
+    if (seat->sweep.trial >= 0)
+        snprintf(name.text, sizeof name.text, "trial:%d", seat->sweep.trial);
     else if (seat->in_sweep)
         snprintf(name.text, sizeof name.text, "slot:%d", seat->slot);
     else

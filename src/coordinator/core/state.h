@@ -69,7 +69,7 @@ struct gang_task {
     bool dropped;             /* an elastic job goes on without it */
     int64_t round;            /* the last in which its collectives had a long wait */
     struct gang_seat *blames; /* the rank whose going made its collectives fail */
-    bool deserted;            /* it said so itself, as against being suspected of that */
+    bool blame_is_reported;   /* by the task itself, and not guessed from tracebacks */
     char *stall;              /* what it waited for in vain */
 
     /* In a sweep. */
@@ -80,8 +80,8 @@ struct gang_task {
     json_t *report;        /* what a function's process said of its outcome */
 };
 
-/* What belongs to a seat's slot in a sweep. */
-struct gang_shift {
+/* A seat's state in a sweep. */
+struct gang_sweep_seat {
     int trial;        /* or -1 */
     int position;     /* among the slots on its machine */
     bool warm;        /* it can run trials */
@@ -109,15 +109,15 @@ struct gang_seat {
 
     struct gang_task task;
     bool in_sweep;
-    struct gang_shift shift;
+    struct gang_sweep_seat sweep;
 };
 
 struct gang_host {
-    struct gang_seat *spokesman; /* whose agent probes the others, and is probed */
+    struct gang_seat *prober; /* whose agent probes the others, and is probed */
     int ranks;
     int group;             /* its number among the hosts that have ranks */
     json_t *report;        /* the results of its probe, or NULL */
-    const json_t *address; /* {"address", "interface"}, borrowed from the spokesman's agent */
+    const json_t *address; /* {"address", "interface"}, borrowed from the prober's agent */
 };
 
 struct gang_core {
@@ -170,7 +170,7 @@ struct gang_core {
     /* Each is 0 when not set. */
     int64_t phase_deadline;
     int64_t run_deadline;
-    int64_t seat_deadline; /* no later than the first of the shifts' */
+    int64_t seat_deadline; /* no later than the first of the seats' own */
     int64_t reminder;      /* what this is for depends on the phase */
 
     struct gang_action *actions;
@@ -182,100 +182,35 @@ struct gang_core {
     for (struct gang_seat *seat = (core)->seats; seat < (core)->seats + (core)->seat_count; seat++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* state.c. Those that take JSON take it over. */
+/* These queue an action. Those that take JSON take it over. */
 void gang_core_act(struct gang_core *core, struct gang_action action);
 void gang_core_record(struct gang_core *core, json_t *event);
 void gang_core_note(struct gang_core *core, const char *format, ...) GANG_PRINTF(2, 3);
 void gang_seat_send(struct gang_core *core, const struct gang_seat *seat, json_t *message);
 void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, const char *kind,
                       json_t *fields);
+
+/* Clears the last phase's deadlines. `limit_ms` is the new phase's, or 0 for none. */
+void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limit_ms);
+
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state);
-void gang_seat_set_agent(struct gang_seat *seat,
-                         const struct gang_message_hello *hello); /* or NULL */
+
+/* Keeps a copy of `hello`, which may be NULL. */
+void gang_seat_set_agent(struct gang_seat *seat, const struct gang_message_hello *hello);
 void gang_seat_forget_task(struct gang_seat *seat);
+
+/* Asks the engine for a new slot. */
 void gang_seat_request(struct gang_core *core, struct gang_seat *seat);
-void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);  /* by force */
-void gang_seat_release(struct gang_core *core, struct gang_seat *seat); /* if it has no task */
+/* Asks the engine to end the slot by force. */
+void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);
+/* Gives the slot back, unless it has a task. */
+void gang_seat_release(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once);
-void gang_seat_allow(struct gang_core *core, struct gang_seat *seat, int64_t ms); /* 0: no limit */
+
+/* In a sweep: the time that the seat has for what it is doing now, or 0 for no limit. */
+void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms);
+
 struct gang_label gang_seat_name(const struct gang_seat *seat);
 const char *gang_seat_host(const struct gang_seat *seat);
 int gang_seat_port(const struct gang_seat *seat, size_t which);
 const char *gang_seat_address(const struct gang_core *core, const struct gang_seat *seat);
-
-/* assign.c: hosts, indices and ranks, and then each task's CPUs and GPUs. `place` does it all
- * for one seat of a sweep. */
-void gang_assign_ranks(struct gang_core *core);
-void gang_assign_clear(struct gang_core *core);
-int gang_assign_devices(struct gang_core *core, struct gang_error *error);
-int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat,
-                           struct gang_error *error);
-
-/* addresses.c: an address for each host. `settle` fails if the reports so far show none. */
-void gang_reach_probe(struct gang_core *core);
-void gang_reach_report(struct gang_core *core, const struct gang_seat *seat,
-                       const struct gang_message_probed *report);
-int gang_reach_settle(struct gang_core *core, struct gang_error *error);
-
-/* task_command.c: starts one seat's task, or with NULL those of all. `alone` is for a sweep: it
- * starts the seat's trial, or else its warm parent. */
-void gang_launch(struct gang_core *core, struct gang_seat *only);
-void gang_launch_alone(struct gang_core *core, struct gang_seat *seat, int attempt);
-
-/* env_templates.c: adds the job's templates of variables to `env`, filled in for this seat's task.
- * `cluster` is the value of {cluster}, in pieces for the agent to join, or JSON's null. */
-void gang_env_templates_fill(json_t *env, const struct gang_core *core,
-                             const struct gang_seat *seat, json_t *cluster);
-
-/* members.c: who is in the collectives. */
-void gang_members_join(struct gang_core *core, struct gang_seat *seat,
-                       const struct gang_message_join *message);
-void gang_members_note_wait(struct gang_core *core, struct gang_seat *seat,
-                            const struct gang_message_waiting *message);
-void gang_members_list_missing(struct gang_core *core, struct gang_seat *seat);
-void gang_members_leave(struct gang_core *core, struct gang_seat *seat, const char *reason,
-                        bool lost);
-void gang_members_regroup(struct gang_core *core); /* if all who are left have asked */
-struct gang_seat *gang_members_find(const struct gang_core *core, int member);
-void gang_members_refuse_joiners(struct gang_core *core, const struct gang_seat *gone);
-
-/* stacks.c: in a gang all ranks are asked, and in a sweep only the trial that is stuck. */
-void gang_stacks_ask(struct gang_core *core, const struct gang_seat *stuck, bool is_ending);
-void gang_stacks_note_sample(struct gang_core *core, struct gang_seat *seat,
-                             const struct gang_message_sample *sample);
-
-/* kvs.c: the values that the ranks have settled on. */
-void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat,
-                     const struct gang_message_agree *message);
-void gang_kvs_clear(struct gang_core *core);
-
-/* phases.c: the course of a run. `advance` moves on as far as the seats' states allow. */
-void gang_phase_roll_call(struct gang_core *core);
-void gang_phase_advance(struct gang_core *core);
-void gang_phase_tick(struct gang_core *core);
-void gang_phase_stop(struct gang_core *core, bool at_once);
-void gang_phase_conclude(struct gang_core *core, const char *state, int status, const char *format,
-                         ...) GANG_PRINTF(4, 5);
-void gang_phase_next_attempt(struct gang_core *core, const struct gang_seat *failed, bool alone);
-bool gang_phase_has_free_restart(const struct gang_core *core);
-void gang_phase_fail_on(struct gang_core *core, const struct gang_seat *failed);
-void gang_seat_insist(struct gang_core *core, struct gang_seat *seat);
-
-/* tasks.c: what becomes of a task. The first two are the part that holds in a sweep too. */
-void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat,
-                         const struct gang_message_exited *message);
-void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat,
-                            const struct gang_message_drained *message);
-void gang_task_exited(struct gang_core *core, struct gang_seat *seat,
-                      const struct gang_message_exited *message);
-void gang_task_drained(struct gang_core *core, struct gang_seat *seat,
-                       const struct gang_message_drained *message);
-void gang_task_sampled(struct gang_core *core, struct gang_seat *seat,
-                       const struct gang_message_sample *message);
-void gang_task_raised(struct gang_core *core, struct gang_seat *seat);
-void gang_task_blames(struct gang_core *core, struct gang_seat *seat,
-                      const struct gang_message_blame *message);
-void gang_task_stalled(struct gang_core *core, struct gang_seat *seat, const char *text);
-void gang_task_lose_agent(struct gang_core *core, struct gang_seat *seat, const char *reason);
-void gang_task_end_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
-                        bool preempted);

@@ -1,10 +1,11 @@
-/* A task's command and environment, as the order that makes its agent start it. */
-#include "coordinator/core/state.h"
+#include "coordinator/core/task_command.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "coordinator/core/env_templates.h"
+#include "coordinator/core/kvs.h"
 #include "spec/command.h"
 #include "spec/sweep.h"
 
@@ -144,8 +145,8 @@ static json_t *make_env(const struct gang_core *core, const struct gang_seat *se
     json_object_set_new(env, "GANGLINE_ENGINE", json_string(core->job->engine));
     set_rank_variables(env, core, seat);
     json_object_set_new(env, "GANGLINE_TRIAL",
-                        seat->shift.trial < 0 ? json_null()
-                                              : json_sprintf("%d", seat->shift.trial));
+                        seat->sweep.trial < 0 ? json_null()
+                                              : json_sprintf("%d", seat->sweep.trial));
     if (json_array_size(core->job->env_templates)) {
         json_auto_t *all_roles = list_all_roles(core->job, cluster);
         gang_env_templates_fill(env, core, seat, all_roles);
@@ -196,14 +197,14 @@ static enum gang_start_way choose_way(const struct gang_core *core, const struct
 {
     if (!core->queue || !core->job->sweep->warm)
         return GANG_START_SPAWN;
-    return seat->shift.trial < 0 ? GANG_START_WARM_PARENT : GANG_START_FORK;
+    return seat->sweep.trial < 0 ? GANG_START_WARM_PARENT : GANG_START_FORK;
 }
 
 static json_t *fill_command(const struct gang_core *core, const struct gang_seat *seat,
                             const struct cluster *cluster, json_t *env)
 {
     json_auto_t *trial =
-        seat->shift.trial < 0 ? NULL : gang_sweep_trial(core->job->sweep, seat->shift.trial);
+        seat->sweep.trial < 0 ? NULL : gang_sweep_trial(core->job->sweep, seat->sweep.trial);
     const struct gang_blanks blanks = {seat->role->name,
                                        seat->index,
                                        seat->rank,
@@ -219,6 +220,20 @@ static json_t *fill_command(const struct gang_core *core, const struct gang_seat
     return gang_command_fill(core->job, seat->role->program.command, &blanks);
 }
 
+static void record_launch(struct gang_core *core, const struct gang_seat *seat)
+{
+    json_t *fields = json_object();
+    json_object_set_new(fields, "slot", json_integer(seat->slot));
+    json_object_set_new(fields, "rank", gang_json_natural(seat->rank));
+    json_object_set_new(fields, "host", json_string(gang_seat_host(seat)));
+    json_object_set_new(fields, "address", json_string(gang_seat_address(core, seat)));
+    json_object_set_new(fields, "port", json_integer(gang_seat_port(seat, GANG_TASK_PORT)));
+    json_object_set(fields, "cpus", seat->cpus ?: json_null());
+    json_object_set_new(fields, "threads", json_integer(seat->threads));
+    json_object_set(fields, "gpus", seat->gpus ?: json_null());
+    gang_seat_record(core, seat, "launch", fields);
+}
+
 static void launch_seat(struct gang_core *core, struct gang_seat *seat, int attempt,
                         const struct cluster *cluster)
 {
@@ -227,12 +242,7 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
     gang_seat_move(core, seat, GANG_SEAT_BUSY);
 
     const struct gang_role *role = seat->role;
-    int port = gang_seat_port(seat, GANG_TASK_PORT);
-    gang_seat_record(core, seat, "launch",
-                     json_pack("{si so ss ss si sO? si sO?}", "slot", seat->slot, "rank",
-                               gang_json_natural(seat->rank), "host", gang_seat_host(seat),
-                               "address", gang_seat_address(core, seat), "port", port, "cpus",
-                               seat->cpus, "threads", seat->threads, "gpus", seat->gpus));
+    record_launch(core, seat);
 
     json_auto_t *env = make_env(core, seat, cluster);
     json_auto_t *command = fill_command(core, seat, cluster, env);

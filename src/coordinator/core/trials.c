@@ -1,9 +1,12 @@
-/* The queue of trials, and what becomes of each. A trial is finished by its one "result" event. */
-#include "coordinator/core/queue.h"
+#include "coordinator/core/trials.h"
 
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "coordinator/core/halving.h"
+#include "coordinator/core/stacks.h"
+#include "coordinator/core/stopping.h"
+#include "coordinator/core/task_command.h"
 
 enum {
     MOST_LOSSES = 3, /* after which it is likely the trial that brings its slots down */
@@ -78,7 +81,7 @@ void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat)
     struct gang_trial *trial = &queue->trials[queue->first_queued];
     trial->state = GANG_TRIAL_RUNNING;
     queue->queued--;
-    seat->shift.trial = queue->first_queued;
+    seat->sweep.trial = queue->first_queued;
     gang_launch_alone(core, seat, trial->attempts++);
 }
 
@@ -100,7 +103,7 @@ static void cut_short(struct gang_core *core, struct gang_seat *seat, const char
     if (cause)
         gang_set_text(&seat->task.stall, cause);
     gang_seat_stop_task(core, seat, false);
-    gang_seat_allow(core, seat, GANG_STOP_MS);
+    gang_seat_set_timeout(core, seat, GANG_STOP_MS);
 }
 
 void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat)
@@ -116,7 +119,7 @@ void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat,
     gang_seat_record(core, seat, "sample", json_incref(message->json));
     gang_stacks_note_sample(core, seat, message);
     int64_t limit = core->job->timeouts.stall;
-    if (!limit || seat->shift.trial < 0 || message->idle_seconds * 1000 < (double)limit)
+    if (!limit || seat->sweep.trial < 0 || message->idle_seconds * 1000 < (double)limit)
         return;
     GANG_AUTO_FREE char *cause =
         gang_format("stalled: it used no CPU and reported nothing for %s (timeouts.stall)",
@@ -130,10 +133,10 @@ void gang_trial_logged(struct gang_core *core, struct gang_seat *seat,
     gang_seat_record(core, seat, "metrics", json_incref(message->json));
     const struct gang_halving *rule = &core->job->sweep->halving;
     json_t *value = rule->metric ? json_object_get(message->values, rule->metric) : NULL;
-    if (!value || seat->shift.trial < 0 || seat->task.cut_short)
+    if (!value || seat->sweep.trial < 0 || seat->task.cut_short)
         return;
     core->queue->metric_seen = true;
-    if (gang_halving_prunes(core->queue, rule, seat->shift.trial, ++seat->task.logs, value))
+    if (gang_halving_prunes(core->queue, rule, seat->sweep.trial, ++seat->task.logs, value))
         cut_short(core, seat, NULL);
 }
 
@@ -149,15 +152,20 @@ static void finish(struct gang_core *core, struct gang_seat *seat, const char *s
 {
     struct gang_queue *queue = core->queue;
     const struct gang_task *task = &seat->task;
-    json_t *result = json_pack(
-        "{si ss si so so sf sO*}", "trial", seat->shift.trial, "state", state, "status", status,
-        "error", gang_json_string(error), "host", gang_json_string(gang_seat_host(seat)), "seconds",
-        (double)task->took / 1000, "rungs", queue->trials[seat->shift.trial].rungs);
+    json_t *result = json_object();
+    json_object_set_new(result, "trial", json_integer(seat->sweep.trial));
+    json_object_set_new(result, "state", json_string(state));
+    json_object_set_new(result, "status", json_integer(status));
+    json_object_set_new(result, "error", gang_json_string(error));
+    json_object_set_new(result, "host", gang_json_string(gang_seat_host(seat)));
+    json_object_set_new(result, "seconds", json_real((double)task->took / 1000));
+    if (queue->trials[seat->sweep.trial].rungs)
+        json_object_set(result, "rungs", queue->trials[seat->sweep.trial].rungs);
     if (!task->cut_short || gang_text_is(state, "succeeded"))
         json_object_update_missing(result, task->report);
     if (gang_text_is(state, "succeeded"))
-        gang_halving_note_success(queue, seat->shift.trial, task->logs);
-    count_result(queue, seat->shift.trial, result);
+        gang_halving_note_success(queue, seat->sweep.trial, task->logs);
+    count_result(queue, seat->sweep.trial, result);
     gang_seat_record(core, seat, "result", result);
 
     if (error && json_object_size(queue->told) < MOST_ERRORS_TOLD &&
@@ -179,7 +187,7 @@ static void fail(struct gang_core *core, struct gang_seat *seat, int status, con
                                json_sprintf("%s on %s failed: %s; running it again (%d of %d)",
                                             gang_seat_name(seat).text, gang_seat_host(seat), error,
                                             core->restarts_used, core->job->restarts)));
-    requeue(core->queue, seat->shift.trial);
+    requeue(core->queue, seat->sweep.trial);
 }
 
 static void lose(struct gang_core *core, struct gang_seat *seat)
@@ -187,10 +195,10 @@ static void lose(struct gang_core *core, struct gang_seat *seat)
     const char *cause = seat->task.outcome.cause;
     if (core->phase != GANG_RUNNING)
         return;
-    if (++core->queue->trials[seat->shift.trial].losses < MOST_LOSSES) {
+    if (++core->queue->trials[seat->sweep.trial].losses < MOST_LOSSES) {
         gang_core_note(core, "%s on %s %s; it will run again", gang_seat_name(seat).text,
                        gang_seat_host(seat), cause);
-        requeue(core->queue, seat->shift.trial);
+        requeue(core->queue, seat->sweep.trial);
         return;
     }
     GANG_AUTO_FREE char *error =
@@ -210,7 +218,7 @@ void gang_trial_settle(struct gang_core *core, struct gang_seat *seat)
     if (task->unrecorded)
         return;
     if (gang_json_flag(task->report, "fatal"))
-        gang_phase_conclude(core, "failed", GANG_EXIT_ERROR, "%s", raised);
+        gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", raised);
     else if (succeeded)
         finish(core, seat, "succeeded", 0, NULL);
     else if (gang_text_is(outcome->state, "lost") ||

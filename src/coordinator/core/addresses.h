@@ -1,0 +1,15 @@
+/* Choosing each host's address. A host may have many, such as a container bridge's, that its peers
+ * cannot reach or that lead them to themselves. So one agent on each host tries every address of
+ * every other, and a host gets the first of its addresses that all of them reached. */
+#pragma once
+
+#include "coordinator/core/state.h"
+
+/* Begins a round of probes, unless there is only one host. */
+void gang_addresses_probe(struct gang_core *core);
+
+void gang_addresses_report(struct gang_core *core, const struct gang_seat *seat,
+                           const struct gang_message_probed *report);
+
+/* Fails if the reports of this round leave some host without an address. */
+int gang_addresses_settle(struct gang_core *core, struct gang_error *error);

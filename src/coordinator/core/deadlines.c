@@ -1,0 +1,109 @@
+#include "coordinator/core/deadlines.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "coordinator/core/addresses.h"
+#include "coordinator/core/losses.h"
+#include "coordinator/core/phases.h"
+#include "coordinator/core/queue.h"
+#include "coordinator/core/stopping.h"
+#include "coordinator/core/trials.h"
+
+static char *describe_wait(const struct gang_core *core)
+{
+    struct gang_list missing = {0};
+    if (core->queue)
+        return gang_format("a slot, with %s to run",
+                           gang_count_label(core->queue->queued, "trial").text);
+    if (core->phase == GANG_PROBING) {
+        for (int i = 0; i < core->host_count; i++)
+            if (!core->hosts[i].report)
+                gang_list_add(&missing, "%s", gang_seat_host(core->hosts[i].prober));
+        return gang_format("the hosts to reach each other%s%s", missing.count ? ", on " : "",
+                           gang_list_text(&missing));
+    }
+    GANG_EACH_SEAT(core, seat)
+        if (seat->state != GANG_SEAT_IDLE)
+            gang_list_add(&missing, "%s", gang_seat_name(seat).text);
+    return gang_format("%s (%d of %d slots are ready)", gang_list_text(&missing),
+                       core->counts[GANG_SEAT_IDLE], core->seat_count);
+}
+
+/* Takes the next step against a slot that has not ended when told to. If its agent ignored the
+ * order, ask the engine to kill the slot. If the engine ignored that, stop waiting for it. */
+static void escalate(struct gang_core *core, struct gang_seat *seat)
+{
+    if (seat->state == GANG_SEAT_BUSY || seat->state == GANG_SEAT_DRAINING) {
+        gang_loss_of_agent(core, seat, "it did not end its task in time");
+    } else if (seat->state == GANG_SEAT_VACATING && !seat->forced) {
+        gang_seat_vacate(core, seat);
+    } else if (seat->state == GANG_SEAT_VACATING) {
+        gang_core_note(core, "gave up waiting for the engine to end the slot of %s",
+                       gang_seat_name(seat).text);
+        gang_seat_move(core, seat, GANG_SEAT_EMPTY);
+    }
+}
+
+static void on_reminder(struct gang_core *core)
+{
+    core->reminder = 0;
+    if (core->phase == GANG_ROLL_CALL || core->phase == GANG_RUNNING) {
+        GANG_AUTO_FREE char *wait = describe_wait(core);
+        gang_core_note(core, "waiting up to %s for %s",
+                       gang_duration_label(gang_phase_start_limit(core)).text, wait);
+    } else if (core->phase == GANG_PROBING) {
+        gang_addresses_probe(core);
+    } else {
+        GANG_EACH_SEAT(core, seat)
+            gang_seat_stop_task(core, seat, false); /* the blamed task has had its time */
+    }
+}
+
+static bool is_due(const struct gang_core *core, int64_t time)
+{
+    return time && time <= core->now;
+}
+
+static void check_sweep_seats(struct gang_core *core)
+{
+    core->seat_deadline = 0;
+    GANG_EACH_SEAT(core, seat) {
+        int64_t deadline = seat->sweep.deadline;
+        if (!deadline || seat->state == GANG_SEAT_EMPTY || core->phase != GANG_RUNNING)
+            continue;
+        if (deadline > core->now) {
+            gang_seat_set_timeout(core, seat, deadline - core->now);
+        } else if (seat->state == GANG_SEAT_BUSY && seat->task.started && !seat->task.cut_short) {
+            gang_trial_time_out(core, seat);
+        } else if (seat->state == GANG_SEAT_BUSY && !seat->task.started) {
+            gang_loss_of_agent(core, seat, "it was not ready in time (timeouts.start)");
+        } else {
+            escalate(core, seat);
+            gang_seat_set_timeout(core, seat, GANG_TIMEOUT_MS);
+            core->queue->unsettled = true;
+        }
+    }
+}
+
+void gang_deadlines_check(struct gang_core *core)
+{
+    const struct gang_timeouts *timeouts = &core->job->timeouts;
+    if (is_due(core, core->run_deadline))
+        gang_stop_run(core, "failed", GANG_EXIT_TIMEOUT, "timed out after %s (timeouts.run)",
+                      gang_duration_label(timeouts->run).text);
+    if (is_due(core, core->phase_deadline) && core->phase >= GANG_STOPPING) {
+        core->phase_deadline = core->now + GANG_TIMEOUT_MS;
+        GANG_EACH_SEAT(core, seat)
+            escalate(core, seat);
+    } else if (is_due(core, core->phase_deadline)) {
+        GANG_AUTO_FREE char *wait = describe_wait(core);
+        gang_stop_run(core, "failed", GANG_EXIT_TIMEOUT,
+                      "timed out after %s (timeouts.start) waiting for %s%s",
+                      gang_duration_label(gang_phase_start_limit(core)).text, wait,
+                      core->queue ? "" : "; no task was started");
+    }
+    if (is_due(core, core->seat_deadline))
+        check_sweep_seats(core);
+    if (is_due(core, core->reminder))
+        on_reminder(core);
+}

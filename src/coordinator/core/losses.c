@@ -1,0 +1,75 @@
+#include "coordinator/core/losses.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "coordinator/core/queue.h"
+#include "coordinator/core/restarts.h"
+#include "coordinator/core/supervisor.h"
+#include "coordinator/core/sweep.h"
+#include "coordinator/core/tasks.h"
+
+#include <string.h>
+
+static void describe_loss(struct gang_seat *seat, const char *reason)
+{
+    struct gang_outcome *outcome = &seat->task.outcome;
+    const char *what = seat->agent ? "lost its agent" : "got no agent";
+    const char *why = *reason ? reason : "its slot ended";
+    snprintf(outcome->cause, sizeof outcome->cause, "%s: %s", what, why);
+}
+
+static bool was_lost(const struct gang_seat *seat)
+{
+    return seat->task.outcome.state && gang_text_is(seat->task.outcome.state, "lost");
+}
+
+void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const char *reason)
+{
+    enum gang_seat_state state = seat->state;
+    if (state == GANG_SEAT_VACATING)
+        return;
+    bool launched = state == GANG_SEAT_BUSY || state == GANG_SEAT_DRAINING;
+    bool needed = state == GANG_SEAT_BUSY || core->queue || core->phase < GANG_RUNNING ||
+                  (state == GANG_SEAT_DRAINING && seat->task.again);
+    gang_seat_vacate(core, seat);
+    if (needed) {
+        seat->task.outcome =
+            (struct gang_outcome){.state = "lost", .status = GANG_EXIT_ERROR, .exit_code = -1};
+        describe_loss(seat, reason);
+    }
+    if (launched)
+        gang_task_record_exit(core, seat, NULL);
+    if (core->queue)
+        gang_sweep_lose(core, seat);
+    else
+        gang_supervisor_lost(core, seat, launched, needed);
+}
+
+void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
+                       bool preempted)
+{
+    bool is_likely_cause = preempted || (*reason && seat->state == GANG_SEAT_BUSY);
+    gang_loss_of_agent(core, seat, reason);
+    gang_seat_move(core, seat, GANG_SEAT_EMPTY);
+    if (core->queue)
+        core->queue->unsettled = true;
+    if (!was_lost(seat))
+        return;
+
+    /* The engine knows better than a broken connection why the agent went. */
+    struct gang_outcome *outcome = &seat->task.outcome;
+    outcome->preempted = preempted && gang_restart_can_be_free(core);
+    if (*reason && !outcome->is_explained)
+        describe_loss(seat, reason);
+    size_t used = strlen(outcome->cause);
+    if (preempted && !outcome->preempted)
+        snprintf(outcome->cause + used, sizeof outcome->cause - used,
+                 "; after %d free restarts, a preemption counts against \"restarts\"",
+                 core->free_restarts);
+
+    /* The task's peers may notice that it has gone, and fail, before the engine reports it. */
+    if (!is_likely_cause || !core->culprit || core->phase != GANG_STOPPING)
+        return;
+    if (preempted || !was_lost(core->culprit))
+        core->culprit = seat;
+}

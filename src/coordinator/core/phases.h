@@ -1,0 +1,14 @@
+/* The course of a run: roll call, probing, running, stopping, and then another attempt or the end.
+ * Every phase has a deadline, except running when the job sets none. */
+#pragma once
+
+#include "coordinator/core/state.h"
+
+/* How long roll call and probing may take in this attempt, in milliseconds. */
+int64_t gang_phase_start_limit(const struct gang_core *core);
+
+/* Begins a gang's attempt. */
+void gang_phase_roll_call(struct gang_core *core);
+
+/* Moves on as far as the seats' states allow. */
+void gang_phase_advance(struct gang_core *core);

@@ -1,0 +1,26 @@
+/* The queue of trials, and what becomes of each. A trial is finished by its one "result" event. */
+#pragma once
+
+#include "coordinator/core/queue.h"
+#include "coordinator/core/state.h"
+
+struct gang_queue *gang_queue_create(const struct gang_sweep *sweep);
+void gang_queue_destroy(struct gang_queue *queue);
+
+/* Keeps the results of an earlier coordinator of this run. `tasks` is as in the run's status. */
+void gang_trials_take_over(struct gang_queue *queue, const json_t *tasks);
+
+/* Records the results of the run that this one resumes. */
+void gang_trials_carry_over(struct gang_core *core);
+
+void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat);
+void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat);
+void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat,
+                        const struct gang_message_sample *message);
+void gang_trial_logged(struct gang_core *core, struct gang_seat *seat,
+                       const struct gang_message_metrics *message);
+void gang_trial_reported(struct gang_core *core, struct gang_seat *seat,
+                         const struct gang_message_outcome *message);
+
+/* The seat's trial has ended: records its result, or queues it again. */
+void gang_trial_settle(struct gang_core *core, struct gang_seat *seat);
