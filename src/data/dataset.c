@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/csv/notation.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 #include "fs/match.h"
 
 #include <sched.h>

@@ -1,8 +1,8 @@
 #include "data/source.h"
 
 #include "base/memory.h"
-#include "data/csv/number.h"
 #include "data/decode.h"
+#include "data/number.h"
 
 enum {
     PASSED_AT_ONCE = 4096

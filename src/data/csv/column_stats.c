@@ -1,7 +1,7 @@
 #include "data/csv/column_stats.h"
 
 #include "data/csv/notation.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
 
 #include "data/csv/integers.h"
 #include "data/csv/notation.h"
-#include "data/csv/number.h"
 #include "data/csv/partitions.h"
 #include "data/csv/types.h"
+#include "data/number.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "data/csv/convert.h"
 #include "data/csv/layout.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 
 enum {
     TILE_CELLS = 2048

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "data/csv/notation.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "data/csv/integers.h"
 
-#include "data/csv/number.h"
+#include "data/number.h"
 
 size_t gang_integers_parse_portable(const char *data, const struct gang_cell *cells, size_t stride,
                                     size_t count, int64_t *out)

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 
 #include <ctype.h>
 

@@ -1,7 +1,7 @@
 #include "data/csv/sample.h"
 
 #include "base/memory.h"
-#include "data/csv/number.h"
+#include "data/number.h"
 
 /* Returns false if the row does not end in the prefix.
  *

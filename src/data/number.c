@@ -1,4 +1,4 @@
-#include "data/csv/number.h"
+#include "data/number.h"
 
 #include "base/memory.h"
 #include "data/rows.h"
