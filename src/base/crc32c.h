@@ -6,3 +6,10 @@
 
 uint32_t gang_crc32c(const void *bytes, size_t size);
 uint32_t gang_crc32c_portable(const void *bytes, size_t size);
+
+/* In the masked form that TFRecord stores. */
+static inline uint32_t gang_crc32c_masked(const void *bytes, size_t size)
+{
+    uint32_t crc = gang_crc32c(bytes, size);
+    return (crc >> 15 | crc << 17) + 0xa282ead8U;
+}

@@ -1,7 +1,9 @@
 #include "data/boundary.h"
 
 #include "base/memory.h"
+#include "data/locate.h"
 #include "data/parse_error.h"
+#include "data/prefix.h"
 #include "data/scanner.h"
 
 enum {
@@ -35,7 +37,7 @@ static int guess(struct gang_source *source, uint64_t *offset, struct gang_error
             struct gang_parse parse = {dataset};
             gang_parse_fail_too_long(&parse, 0);
             *error = parse.error;
-            return gang_parse_error_locate(dataset, source->file, *offset, error);
+            return gang_locate_error(dataset, source->file, *offset, error);
         }
     }
 }
@@ -68,7 +70,7 @@ int gang_stretch_find(struct gang_stretch *stretch, struct gang_source *source,
         find_boundary(source, plan, head.start, &rough.end, error) < 0)
         return -1;
     if (rough.begin > rough.end)
-        return gang_parse_error_wrong_guess(dataset, rough.file, rough.end, error);
+        return gang_fail_wrong_guess(dataset, rough.file, rough.end, error);
     *stretch = (struct gang_stretch){
         rough.file, rough.begin, rough.end, .ends_file = rough.end == source->reader->status.size,
         .begins_at_guess = !plan->is_exact && rough.begin > head.start};

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "data/mapping.h"
 #include "data/scanner.h"
+#include "data/shard.h"
 #include "data/thread_pool.h"
 
 enum {
@@ -22,7 +23,7 @@ struct gang_count {
     size_t next_span;
     int busy;
     struct gang_tally tally;
-    struct gang_column_stats_count *stats; /* or NULL */
+    struct gang_count_stats *stats; /* or NULL */
 
     /* A wrong guess shows as a flaw after it, too. So pieces before one that has failed go on, and
      * the earliest failure stands. */
@@ -49,8 +50,8 @@ static void parse_mapped(struct gang_slice bytes, void *context)
         parse->used = 0;
 }
 
-/* Counting lines is quicker than copying them. Whatever is amiss is left for the reading to find.
- * Returns whether the piece is still wanted. */
+/* Counts records in a mapping of the file, without a copy. Whatever is amiss is left for the
+ * reading to find. Returns whether the piece is still wanted. */
 static bool skim(struct gang_count *count, size_t span, int fd, struct gang_scanner *scanner)
 {
     while (scanner->stretch.end - scanner->offset > 1) {
@@ -75,7 +76,7 @@ static int count_span(struct gang_count *count, size_t span, struct gang_source 
         return -1;
     gang_scanner_begin(scanner, stretch);
     if (stretch.end - stretch.begin > MAPPED_AT_ONCE && !stretch.is_stream && !rows &&
-        count->dataset->format == &gang_lines_format && source->reader->fd >= 0 &&
+        count->dataset->format->counts_quickly && source->reader->fd >= 0 &&
         !skim(count, span, source->reader->fd, scanner))
         return 0;
     for (int more = stretch.begin < stretch.end; more;) {
@@ -105,10 +106,10 @@ static bool has_work(const struct gang_count *count)
 static void finish_span(struct gang_count *count, size_t span, const struct gang_scanner *scanner,
                         const struct gang_error *failure)
 {
-    struct gang_column_stats_count *stats = count->stats;
+    struct gang_count_stats *stats = count->stats;
     if (!failure) {
-        for (size_t i = 0; stats && i < count->dataset->dialect.cell_count; i++)
-            gang_column_stats_merge(&stats->column_stats[i], &scanner->column_stats[i]);
+        if (stats)
+            stats->merge(stats->totals, scanner->stats, stats->size);
     } else if (stats && stats->forgives_pieces && failure->code == GANG_ERROR_DATA) {
         stats->flaws++;
     } else if (span < count->failed_span) {
@@ -123,12 +124,10 @@ static void *work(void *context)
     const struct gang_dataset *dataset = count->dataset;
     GANG_AUTO_SOURCE struct gang_source source = {dataset};
     GANG_AUTO_SCANNER struct gang_scanner scanner = {dataset};
-    size_t stats_size = (dataset->dialect.cell_count + 1) * sizeof(struct gang_column_stats);
-    GANG_AUTO_FREE struct gang_column_stats *column_stats =
-        count->stats ? malloc(stats_size) : NULL;
+    GANG_AUTO_FREE void *stats = count->stats ? malloc(count->stats->size + 1) : NULL;
     struct gang_rows rows;
     gang_rows_init(&rows, dataset->columns, dataset->column_count);
-    bool has_memory = gang_rows_are_whole(&rows) && (column_stats || !count->stats);
+    bool has_memory = gang_rows_are_whole(&rows) && (stats || !count->stats);
     bool converts = dataset->skips_bad_rows && !count->stats;
     pthread_mutex_lock(&count->pool.lock);
     while (has_work(count)) {
@@ -136,7 +135,8 @@ static void *work(void *context)
         count->busy++;
         pthread_mutex_unlock(&count->pool.lock);
         scanner.tally = (struct gang_tally){0};
-        scanner.column_stats = column_stats ? memset(column_stats, 0, stats_size) : NULL;
+        if (stats)
+            scanner.stats = memset(stats, 0, count->stats->size);
         struct gang_error error;
         int result =
             has_memory ? count_span(count, span, &source, &scanner, converts ? &rows : NULL, &error)
@@ -162,7 +162,7 @@ static int set_up(struct gang_count *count, const struct gang_shard *shard,
 {
     const struct gang_dataset *dataset = count->dataset;
     struct gang_plan *plan = &count->plan;
-    if (gang_plan_make(plan, dataset, shard, error) < 0)
+    if (gang_shard_plan(plan, dataset, shard, error) < 0)
         return -1;
     uint64_t bytes = count->tally.of_bytes = gang_plan_bytes(plan);
     uint64_t piece = dataset->buffer_size ? 4 * dataset->buffer_size : LEAST_PIECE;
@@ -222,13 +222,13 @@ void gang_count_close(struct gang_count *count)
     free(count);
 }
 
-int gang_count_stats(const struct gang_dataset *dataset, struct gang_plan plan,
-                     struct gang_column_stats_count *stats, struct gang_error *error)
+int gang_count_with_stats(const struct gang_dataset *dataset, struct gang_plan plan,
+                          struct gang_count_stats *stats, struct gang_error *error)
 {
     struct gang_count count = {(struct gang_dataset *)dataset, plan, .stats = stats,
                                .failed_span = SIZE_MAX};
     struct gang_tally tally = {0};
-    memset(stats->column_stats, 0, dataset->dialect.cell_count * sizeof *stats->column_stats);
+    memset(stats->totals, 0, stats->size);
     stats->flaws = 0;
     int result = start_threads(&count, error);
     while (result == 0)

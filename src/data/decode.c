@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "data/hadoop_codec.h"
 #include "data/magic.h"
+#include "data/parse_error.h"
 
 #include <inttypes.h>
 
@@ -155,7 +156,7 @@ static int add_decompressor(struct gang_source *source, struct gang_buffer *stor
     if (read_start(source, stored, GANG_MAGIC_SIZE, error) < 0)
         return -1;
     *start = slice_of(stored);
-    if (gang_tfrecord_starts(*start)) /* whose first length can look like any magic number */
+    if (gang_magic_is_tfrecord(*start)) /* whose first length can look like any magic number */
         return 0;
     if (read_start(source, stored, gang_hadoop_first_chunk_end(*start), error) < 0)
         return -1;
@@ -167,7 +168,7 @@ static int add_decompressor(struct gang_source *source, struct gang_buffer *stor
         peek(source->stream, start, error) < 0)
         return -1;
     const struct gang_file_kind *inner =
-        gang_tfrecord_starts(*start) ? NULL : gang_magic_compression(*start);
+        gang_magic_is_tfrecord(*start) ? NULL : gang_magic_compression(*start);
     if (inner)
         return gang_fail_as(error, GANG_ERROR_DATA, "%s is %s inside %s; unpack it once",
                             source->reader->path, inner->name, kind->name);
@@ -201,7 +202,7 @@ int gang_stages_create(struct gang_source *source, struct gang_error *error)
     struct gang_slice start;
     if (add_decompressor(source, &stored, &start, error) < 0)
         return -1;
-    if (gang_tfrecord_starts(start)) {
+    if (gang_magic_is_tfrecord(start)) {
         if (!format || !format->is_text)
             return 0;
         return gang_fail_as(error, GANG_ERROR_DATA,

@@ -1,27 +1,11 @@
-/* Lines, which end with LF, CRLF or CR, as they do to Hadoop and to Python. */
-#include "data/dataset.h"
+/* The format in which each line is a record. */
+#include "data/formats.h"
 
 #include "base/memory.h"
+#include "data/dataset.h"
+#include "data/parse_error.h"
+#include "data/plain_text.h"
 #include "data/simd.h"
-
-size_t gang_lines_next(struct gang_slice bytes, bool ends_file)
-{
-    const char *feed = memchr(bytes.data, '\n', bytes.size);
-    const char *before = memchr(bytes.data, '\r', feed ? (size_t)(feed - bytes.data) : bytes.size);
-    if (feed && (!before || before + 1 == feed))
-        return (size_t)(feed + 1 - bytes.data);
-    if (before && (ends_file || before + 1 < bytes.data + bytes.size))
-        return (size_t)(before + 1 - bytes.data);
-    return SIZE_MAX;
-}
-
-struct gang_slice gang_skip_byte_order_mark(struct gang_slice text)
-{
-    const struct gang_slice mark = gang_slice_of("\xef\xbb\xbf");
-    if (text.size >= mark.size && memcmp(text.data, mark.data, mark.size) == 0)
-        gang_slice_take(&text, mark.size);
-    return text;
-}
 
 static int learn(struct gang_dataset *dataset, const struct gang_data_options *options,
                  struct gang_prefix prefix, struct gang_error *error)
@@ -93,4 +77,10 @@ static int parse_lines(struct gang_parse *parse)
 }
 
 const struct gang_format gang_lines_format = {
-    .is_text = true, .learn = learn, .guess = guess, .parse = parse_lines};
+    .is_text = true,
+    .guesses_exactly = true,
+    .counts_quickly = true,
+    .learn = learn,
+    .guess = guess,
+    .parse = parse_lines,
+};

@@ -1,5 +1,6 @@
 #include "data/magic.h"
 
+#include "base/crc32c.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/hadoop_codec.h"
@@ -160,4 +161,12 @@ const struct gang_file_kind *gang_magic_binary_format(struct gang_slice start)
 {
     const struct gang_file_kind *kind = look_up(start, binary_formats, GANG_COUNT(binary_formats));
     return kind && count_controls(start) ? kind : NULL;
+}
+
+bool gang_magic_is_tfrecord(struct gang_slice start)
+{
+    const size_t length_size = sizeof(uint64_t);
+    if (start.size < length_size + sizeof(uint32_t))
+        return false;
+    return gang_crc32c_masked(start.data, length_size) == gang_load_le32(start.data + length_size);
 }

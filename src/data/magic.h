@@ -26,3 +26,6 @@ const struct gang_file_kind *gang_magic_binary_format(struct gang_slice start);
 
 /* Whether these bytes have more control bytes than text does. */
 bool gang_magic_is_binary(struct gang_slice start);
+
+/* Whether these bytes start as a TFRecord does: with a length of eight bytes and its checksum. */
+bool gang_magic_is_tfrecord(struct gang_slice start);

@@ -1,11 +1,18 @@
-/* The errors of a pass. Those of a parse are declared in dataset.h. */
+/* Saying what is wrong with a file's contents. locate.h adds where. */
 #pragma once
 
-#include "data/source.h"
+#include "data/dataset.h"
 
-/* Puts the file, and the line or the offset, in front of a GANG_ERROR_DATA. Returns -1. */
-int gang_parse_error_locate(const struct gang_dataset *dataset, size_t file, uint64_t offset,
-                            struct gang_error *error);
+/* Each fails a parse at an offset, and returns -1. */
+int gang_parse_fail(struct gang_parse *parse, size_t offset, const char *format, ...)
+    GANG_PRINTF(3, 4);
+int gang_parse_fail_too_long(struct gang_parse *parse, size_t offset);
+int gang_parse_fail_encoding(struct gang_parse *parse, size_t offset, char byte);
 
-int gang_parse_error_wrong_guess(const struct gang_dataset *dataset, size_t file, uint64_t offset,
-                                 struct gang_error *error);
+/* How to give an option, for a message: as name="value", or as a flag of the command. `value` is
+ * True, False, None, a number, or a text. */
+struct gang_label gang_advise(const struct gang_dataset *dataset, const char *name,
+                              const char *value);
+
+/* Some of a value, fit to show in a message. */
+struct gang_label gang_excerpt(struct gang_slice text);

@@ -1,4 +1,4 @@
-/* Which parts of which files are a shard's. Every shard works this out alone, and alike. */
+/* A plan lists the parts of files that are to be read. shard.h makes one. */
 #pragma once
 
 #include "data/dataset.h"
@@ -16,9 +16,6 @@ struct gang_plan {
     size_t stride, phase; /* of all their records, the shard has every stride-th, from `phase` */
     bool is_exact;
 };
-
-int gang_plan_make(struct gang_plan *plan, const struct gang_dataset *dataset,
-                   const struct gang_shard *shard, struct gang_error *error);
 
 /* Joins it to the last span, if it follows on. */
 int gang_plan_add(struct gang_plan *plan, struct gang_span span, struct gang_error *error);

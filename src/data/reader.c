@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "data/boundary.h"
+#include "data/shard.h"
 
 #include <inttypes.h>
 
@@ -61,7 +62,7 @@ static int make_plan(struct gang_reader *reader, struct gang_error *error)
 {
     const struct gang_dataset *dataset = reader->dataset;
     struct gang_plan *plan = &reader->plan;
-    if (gang_plan_make(plan, dataset, &reader->pass.shard, error) < 0)
+    if (gang_shard_plan(plan, dataset, &reader->pass.shard, error) < 0)
         return -1;
     /* Shards that take turns at the records must all see them in one order. */
     bool shuffles_spans = reader->pass.shuffle && plan->stride == 1;

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "data/dataset.h"
+#include "data/open.h"
 
 #include <string.h>
 
@@ -67,10 +67,13 @@ char *gang_reader_spec_findings(const struct gang_dataset *dataset, struct gang_
                               json_pack("{ss si sb}", "name", column->name, "type", column->type,
                                         "has_long_integers", dataset->extras[i].has_long_integers));
     }
-    json_auto_t *findings = json_pack(
-        "{so si si sb sI}", "found_columns", columns, "found_decimal", dataset->notation.decimal,
-        "found_escape", dataset->dialect.escape, "found_skips_hollow_rows",
-        dataset->dialect.skips_hollow_rows, "row_size", (json_int_t)dataset->row_size);
+    struct gang_findings found = {0};
+    if (dataset->format->get_findings)
+        dataset->format->get_findings(dataset, &found);
+    json_auto_t *findings =
+        json_pack("{so si si sb sI}", "found_columns", columns, "found_decimal", found.decimal,
+                  "found_escape", found.escape, "found_skips_hollow_rows", found.skips_hollow_rows,
+                  "row_size", (json_int_t)dataset->row_size);
     char *text = json_dumps(findings, JSON_COMPACT);
     if (!text)
         gang_fail_memory(error);

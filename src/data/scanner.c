@@ -1,6 +1,7 @@
 #include "data/scanner.h"
 
 #include "base/memory.h"
+#include "data/locate.h"
 #include "data/parse_error.h"
 
 enum {
@@ -51,26 +52,22 @@ int gang_scanner_accept(struct gang_scanner *scanner, const struct gang_parse *p
     if (result == 0)
         return 0;
     *error = parse->error;
-    bool may_be_misled = scanner->stretch.begins_at_guess &&
-                         dataset->format != &gang_lines_format &&
+    bool may_be_misled = scanner->stretch.begins_at_guess && !dataset->format->guesses_exactly &&
                          (dataset->misleading_size || !dataset->format->is_text);
     if (may_be_misled && error->code == GANG_ERROR_DATA)
         gang_fail_as(error, GANG_ERROR_DATA, "%s; if the file is sound, give %s", error->text,
                      gang_advise(dataset, "split", "scan").text);
-    return gang_parse_error_locate(dataset, scanner->stretch.file, scanner->offset, error);
+    return gang_locate_error(dataset, scanner->stretch.file, scanner->offset, error);
 }
 
 int gang_scanner_parse(struct gang_scanner *scanner, enum gang_ending ending,
                        struct gang_rows *rows, struct gang_error *error)
 {
     const struct gang_dataset *dataset = scanner->dataset;
-    struct gang_parse parse = {dataset,
-                               gang_window_bytes(&scanner->window),
-                               ending,
-                               rows,
-                               scanner->scratch,
-                               scanner->stretch.file,
-                               scanner->column_stats};
+    struct gang_parse parse = {dataset,          gang_window_bytes(&scanner->window),
+                               ending,           rows,
+                               scanner->scratch, scanner->stretch.file,
+                               scanner->stats};
     if (!parse.bytes.size || (ending == GANG_ENDS_ANYWHERE && parse.bytes.size < scanner->wanted))
         return 0;
     int result = dataset->format->parse(&parse);
@@ -102,7 +99,7 @@ int gang_scanner_finish(struct gang_scanner *scanner, struct gang_rows *rows,
     if (check_unchanged(scanner, error) < 0 || gang_scanner_parse(scanner, ending, rows, error) < 0)
         return -1;
     return gang_window_bytes(&scanner->window).size
-               ? gang_parse_error_wrong_guess(scanner->dataset, stretch->file, stretch->end, error)
+               ? gang_fail_wrong_guess(scanner->dataset, stretch->file, stretch->end, error)
                : 0;
 }
 

@@ -11,7 +11,7 @@ struct gang_scanner {
     uint64_t offset; /* of the window's start, which is that of a record */
     size_t wanted;   /* a long record is not parsed again until the window has this size */
     struct gang_tally tally;
-    struct gang_column_stats *column_stats; /* as struct gang_parse has them */
+    void *stats; /* as struct gang_parse has them */
     struct gang_buffer scratch[GANG_SCRATCHES];
 };
 

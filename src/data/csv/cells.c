@@ -1,5 +1,7 @@
 #include "data/csv/cells.h"
 
+#include "data/plain_text.h"
+
 static size_t cut_escaped(const char *data, size_t size, size_t at, int escape,
                           struct gang_cell *cell)
 {
@@ -49,20 +51,6 @@ size_t gang_cell_unescape(char *out, struct gang_slice text, const struct gang_d
     return size;
 }
 
-bool gang_line_is_hollow(struct gang_slice line, const char *separator)
-{
-    size_t length = strlen(separator);
-    while (line.size) {
-        if (line.size >= length && memcmp(line.data, separator, length) == 0)
-            gang_slice_take(&line, length);
-        else if (line.data[0] && strchr(" \t\r\n", line.data[0]))
-            gang_slice_take(&line, 1);
-        else
-            return false;
-    }
-    return true;
-}
-
 static bool may_touch_quote(const struct gang_dialect *dialect, char neighbour)
 {
     if (neighbour == '\t' && gang_dialect_is_spaced(dialect))
@@ -108,7 +96,7 @@ static bool is_inside_quotes(const struct gang_dialect *dialect, struct gang_sli
 struct gang_guess_result gang_cells_guess(const struct gang_dataset *dataset,
                                           struct gang_slice bytes, bool ends_file)
 {
-    const struct gang_dialect *dialect = &dataset->dialect;
+    const struct gang_dialect *dialect = &gang_csv(dataset)->dialect;
     struct gang_guess_result guess = {gang_lines_next(bytes, ends_file), true};
     if (guess.position == SIZE_MAX || dialect->quote == GANG_NO_CHARACTER ||
         dialect->has_stray_quotes ||

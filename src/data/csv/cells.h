@@ -3,7 +3,8 @@
  * quote or before itself, inside quotes only, as Spark has it. */
 #pragma once
 
-#include "data/dataset.h"
+#include "data/csv/state.h"
+#include "data/plain_text.h"
 #include "data/simd.h"
 
 struct gang_cell {
@@ -138,9 +139,6 @@ static inline struct gang_slice gang_cell_text(const char *data, struct gang_cel
 
 /* Copies the text of a cell that has GANG_HAS_ESCAPES, less those, and returns the size of that. */
 size_t gang_cell_unescape(char *out, struct gang_slice text, const struct gang_dialect *dialect);
-
-/* Whether a line has nothing but separators and white space. */
-bool gang_line_is_hollow(struct gang_slice line, const char *separator);
 
 struct gang_guess_result gang_cells_guess(const struct gang_dataset *dataset,
                                           struct gang_slice bytes, bool ends_file);

@@ -2,6 +2,7 @@
 
 #include "data/csv/notation.h"
 #include "data/number.h"
+#include "data/parse_error.h"
 
 #include <math.h>
 

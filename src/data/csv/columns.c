@@ -6,6 +6,7 @@
 #include "data/csv/partitions.h"
 #include "data/csv/type_scan.h"
 #include "data/csv/types.h"
+#include "data/parse_error.h"
 
 struct table {
     struct gang_dataset *dataset;
@@ -43,8 +44,8 @@ static int add_name(struct table *table, const char *written)
 static int name_columns(struct table *table)
 {
     const struct gang_data_options *options = table->options;
-    char *const *header = table->dataset->header;
-    size_t count = table->dataset->dialect.cell_count;
+    char *const *header = gang_csv(table->dataset)->header;
+    size_t count = gang_csv(table->dataset)->dialect.cell_count;
     if (count && options->name_count && options->name_count != count)
         return gang_fail_as(table->error, GANG_ERROR_ARGUMENT, "there are %s for %s",
                             gang_count_label((int64_t)options->name_count, "name").text,
@@ -70,7 +71,8 @@ static ssize_t find_column(struct table *table, const struct gang_column *spec)
     const json_t *exact = spec->name ? json_object_get(table->positions, spec->name) : NULL;
     if (exact || (!spec->name && spec->position < count))
         return exact ? (ssize_t)json_integer_value(exact) : (ssize_t)spec->position;
-    if (!table->dataset->dialect.cell_count) /* with no rows, it has whatever is asked for */
+    if (!gang_csv(table->dataset)
+             ->dialect.cell_count) /* with no rows, it has whatever is asked for */
         return add_name(table, spec->name ? spec->name : "") < 0 ? -1 : (ssize_t)count;
     if (!spec->name)
         return gang_fail_as(table->error, GANG_ERROR_ARGUMENT,
@@ -83,8 +85,9 @@ static ssize_t find_column(struct table *table, const struct gang_column *spec)
         gang_list_add(&known, "\"%s\"", gang_json_text_at(table->names, i));
     }
     const struct gang_dataset *dataset = table->dataset;
-    if (dataset->has_names_in_comment && !table->options->name_count &&
-        (!dataset->header || spec->name[0] == '#')) {
+    const struct gang_csv *csv = gang_csv(dataset);
+    if (csv->has_names_in_comment && !table->options->name_count &&
+        (!csv->header || spec->name[0] == '#')) {
         struct gang_label advice = spec->name[0] == '#' ? gang_advise(dataset, "comment", "None")
                                                         : gang_advise(dataset, "header", "True");
         return gang_fail_as(table->error, GANG_ERROR_ARGUMENT,
@@ -130,19 +133,20 @@ static bool is_text(const struct table *table, size_t position)
 {
     enum gang_column_type type = table->all[position].type;
     type = type ? type : table->options->other_type;
-    return type ? gang_column_is_string(type) : !table->dataset->is_numeric[position];
+    return type ? gang_column_is_string(type) : !gang_csv(table->dataset)->is_numeric[position];
 }
 
 /* Both would be values if the columns were text. Which of them are read makes no difference. */
 static void settle_comments_and_hollows(const struct table *table)
 {
     struct gang_dataset *dataset = table->dataset;
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     enum gang_choice choice = table->options->skip_empty_rows;
     dialect->skips_hollow_rows = choice == GANG_YES;
     for (size_t i = 0; choice == GANG_DETECT && i < dialect->cell_count; i++)
         dialect->skips_hollow_rows = dialect->skips_hollow_rows || !is_text(table, i);
-    dialect->starts_with_numbers = dataset->is_numeric[0] && !is_text(table, 0);
+    dialect->starts_with_numbers = csv->is_numeric[0] && !is_text(table, 0);
 }
 
 /* A row of only separators is a spreadsheet's padding if some column has a value in every other
@@ -158,7 +162,7 @@ static bool all_have_gaps(const struct gang_column_stats *column_stats, size_t c
 static void take_stats_of_folders(const struct gang_dataset *dataset,
                                   struct gang_column_stats *column_stats)
 {
-    const struct gang_partitions *partitions = &dataset->partitions;
+    const struct gang_partitions *partitions = &gang_csv(dataset)->partitions;
     const struct gang_notation notation = gang_partitions_notation(dataset);
     for (size_t i = 0; i < partitions->count; i++)
         gang_column_stats_add(&column_stats[i], &notation, partitions->text.data,
@@ -170,7 +174,8 @@ static int scan(const struct table *table, const struct gang_column *selected, s
                 struct gang_column_stats *column_stats, const char *path)
 {
     struct gang_dataset *dataset = table->dataset;
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     size_t cells = dialect->cell_count;
     bool may_find_escape =
         gang_may_find_escape(table->options) && dialect->escape == GANG_NO_CHARACTER;
@@ -188,7 +193,7 @@ static int scan(const struct table *table, const struct gang_column *selected, s
     if (gang_types_find_decimal(dataset, column_stats, are_numbers, cells, table->error) < 0)
         return gang_fail_in(table->error, "%s", path);
     for (size_t i = 0; i < cells; i++)
-        gang_column_stats_settle(&column_stats[i], dataset->notation.decimal);
+        gang_column_stats_settle(&column_stats[i], csv->notation.decimal);
     take_stats_of_folders(dataset, column_stats + cells);
     return 0;
 }
@@ -235,9 +240,10 @@ static int add_as_scanned(const struct table *table, const struct gang_column *s
 static int add_as_found(struct gang_dataset *dataset, const struct gang_column *selected,
                         const struct gang_findings *findings, struct gang_error *error)
 {
-    dataset->notation.decimal = findings->decimal;
-    dataset->dialect.escape = findings->escape;
-    dataset->dialect.skips_hollow_rows = findings->skips_hollow_rows;
+    struct gang_csv *csv = gang_csv(dataset);
+    csv->notation.decimal = findings->decimal;
+    csv->dialect.escape = findings->escape;
+    csv->dialect.skips_hollow_rows = findings->skips_hollow_rows;
     for (size_t i = 0; i < findings->column_count; i++)
         if (add_column(dataset, selected[i], findings->columns[i].type,
                        findings->have_long_integers[i], error) < 0)

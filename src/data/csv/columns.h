@@ -1,7 +1,7 @@
 /* A table's columns: their names, which of them are read, and as what. */
 #pragma once
 
-#include "data/dataset.h"
+#include "data/csv/state.h"
 
 /* Adds the columns to a dataset whose dialect and header are known. To find their types it reads
  * through the files; see type_scan.h. `path` is the file to name in an error. */

@@ -5,6 +5,7 @@
 #include "data/csv/partitions.h"
 #include "data/csv/types.h"
 #include "data/number.h"
+#include "data/parse_error.h"
 
 #include <math.h>
 
@@ -215,7 +216,8 @@ static int convert_strings(const struct strip *strip, size_t valid)
         if (text.size && cell.size & GANG_HAS_ESCAPES) {
             char *room = gang_buffer_reserve(&lane->data, text.size);
             lane->data.size +=
-                room ? gang_cell_unescape(room, text, &strip->parse->dataset->dialect) : 0;
+                room ? gang_cell_unescape(room, text, &gang_csv(strip->parse->dataset)->dialect)
+                     : 0;
             gang_lane_add_index(&lane->offsets, lane->data.size);
         } else {
             bool is_filled = !text.size && strip->column->fill;
@@ -252,21 +254,22 @@ static int convert_numbers(const struct strip *strip)
 static int convert_column(struct gang_parse *parse, struct gang_tile tile, size_t number)
 {
     const struct gang_dataset *dataset = parse->dataset;
+    const struct gang_csv *csv = gang_csv(dataset);
     const struct gang_column *column = &dataset->columns[number];
     struct gang_notation of_folders;
     struct strip strip = {.parse = parse,
                           .column = column,
                           .extra = &dataset->extras[number],
-                          .notation = &dataset->notation,
+                          .notation = &csv->notation,
                           .lane = &parse->rows->lanes[number],
                           .data = tile.data,
-                          .stride = dataset->dialect.cell_count,
+                          .stride = csv->dialect.cell_count,
                           .rows = tile.rows,
                           .start = tile.cells[0].begin};
     if (column->position < strip.stride) {
         strip.cells = tile.cells + column->position;
     } else {
-        const struct gang_partitions *partitions = &dataset->partitions;
+        const struct gang_partitions *partitions = &csv->partitions;
         of_folders = gang_partitions_notation(dataset);
         strip.notation = &of_folders;
         strip.data = partitions->text.data;
@@ -294,10 +297,12 @@ static int convert_all_or_none(struct gang_parse *parse, struct gang_tile tile)
 int gang_tile_convert(struct gang_parse *parse, struct gang_tile tile)
 {
     const struct gang_dataset *dataset = parse->dataset;
-    const size_t cell_count = dataset->dialect.cell_count;
-    for (size_t i = 0; parse->column_stats && i < cell_count; i++)
-        gang_column_stats_add(&parse->column_stats[i], &dataset->notation, tile.data,
-                              tile.cells + i, cell_count, tile.rows);
+    const struct gang_csv *csv = gang_csv(dataset);
+    const size_t cell_count = csv->dialect.cell_count;
+    struct gang_column_stats *stats = parse->stats;
+    for (size_t i = 0; stats && i < cell_count; i++)
+        gang_column_stats_add(&stats[i], &csv->notation, tile.data, tile.cells + i, cell_count,
+                              tile.rows);
     if (!parse->rows) {
         parse->tally.records += tile.rows;
         return 0;

@@ -11,6 +11,6 @@ struct gang_tile {
     size_t rows;
 };
 
-/* Adds the rows to parse->rows, but for any bad ones that are skipped; or to parse->column_stats.
+/* Adds the rows to parse->rows, but for any bad ones that are skipped; or to parse->stats.
  */
 int gang_tile_convert(struct gang_parse *parse, struct gang_tile tile);

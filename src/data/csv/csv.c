@@ -3,7 +3,11 @@
 #include "base/memory.h"
 #include "data/csv/convert.h"
 #include "data/csv/layout.h"
+#include "data/csv/notation.h"
+#include "data/formats.h"
 #include "data/number.h"
+#include "data/parse_error.h"
+#include "data/plain_text.h"
 
 enum {
     TILE_CELLS = 2048
@@ -28,8 +32,9 @@ static bool may_need_escape(const struct gang_dialect *dialect, struct gang_slic
 static int fail_row(struct gang_parse *parse, struct gang_slice line, struct gang_cut cut)
 {
     const struct gang_dataset *dataset = parse->dataset;
+    const struct gang_csv *csv = gang_csv(dataset);
     size_t start = (size_t)(line.data - parse->bytes.data);
-    if (may_need_escape(&dataset->dialect, line))
+    if (may_need_escape(&csv->dialect, line))
         return gang_parse_fail(parse, start,
                                "the row's quotes do not pair up; if a backslash stands before each "
                                "quote inside a cell, as Spark writes them, give %s",
@@ -48,12 +53,12 @@ static int fail_row(struct gang_parse *parse, struct gang_slice line, struct gan
                              ? "; fix it, or if it is above the table, give --skip-lines"
                              : "; fix it, or give skip_bad_rows=True; or if it is above the table, "
                                "give skip_lines";
-    const char *cause = cut.count < dataset->dialect.cell_count
+    const char *cause = cut.count < csv->dialect.cell_count
                             ? "; it may be cut off, or lack the separators of its empty cells"
                             : "";
     return gang_parse_fail(parse, start, "the row has %s, and the table has %zu: \"%s\"%s%s",
                            gang_count_label((int64_t)cut.count, "cell").text,
-                           dataset->dialect.cell_count, gang_excerpt(line).text, cause, advice);
+                           csv->dialect.cell_count, gang_excerpt(line).text, cause, advice);
 }
 
 enum verdict {
@@ -65,7 +70,7 @@ enum verdict {
 /* For a row that is not plainly a good one. `line` is all of its text. */
 static enum verdict judge(struct gang_parse *parse, struct gang_slice line, struct gang_cut cut)
 {
-    const struct gang_dialect *dialect = &parse->dataset->dialect;
+    const struct gang_dialect *dialect = &gang_csv(parse->dataset)->dialect;
     size_t start = (size_t)(line.data - parse->bytes.data);
     bool fits = cut.count == dialect->cell_count && cut.outcome == GANG_CUT_ROW;
     if (line.size > parse->dataset->record_limit) {
@@ -126,7 +131,7 @@ __attribute__((noinline)) static size_t cut_plain_rows(struct gang_cutter *cutte
 static int cut_tile(struct gang_parse *parse, struct gang_cutter *shared, struct gang_cell *cells,
                     size_t most, size_t *rows)
 {
-    const struct gang_dialect dialect = parse->dataset->dialect;
+    const struct gang_dialect dialect = gang_csv(parse->dataset)->dialect;
     const size_t limit = parse->dataset->record_limit;
     bool may_be_plain = !shared->is_spaced && dialect.cell_count && shared->size <= limit;
     size_t count = may_be_plain ? cut_plain_rows(shared, &dialect, cells, most) : 0;
@@ -168,9 +173,10 @@ static int cut_tile(struct gang_parse *parse, struct gang_cutter *shared, struct
 static bool is_header_again(const struct gang_dataset *dataset, const char *data,
                             const struct gang_cell *cells)
 {
-    for (size_t i = 0; i < dataset->dialect.cell_count; i++) {
+    const struct gang_csv *csv = gang_csv(dataset);
+    for (size_t i = 0; i < csv->dialect.cell_count; i++) {
         struct gang_slice text = gang_cell_trim(gang_cell_text(data, cells[i]));
-        if (!gang_slice_equals(gang_skip_byte_order_mark(text), gang_slice_of(dataset->header[i])))
+        if (!gang_slice_equals(gang_skip_byte_order_mark(text), gang_slice_of(csv->header[i])))
             return false;
     }
     return true;
@@ -181,13 +187,14 @@ static bool is_header_again(const struct gang_dataset *dataset, const char *data
 static size_t drop_headers(const struct gang_dataset *dataset, const char *data,
                            struct gang_cell *cells, size_t rows)
 {
-    const size_t count = dataset->dialect.cell_count;
+    const struct gang_csv *csv = gang_csv(dataset);
+    const size_t count = csv->dialect.cell_count;
     size_t kept = 0;
     for (size_t row = 0; row < rows; row++) {
         const struct gang_cell *own = cells + row * count;
-        struct gang_slice telling = gang_cell_text(data, own[dataset->telling_cell]);
+        struct gang_slice telling = gang_cell_text(data, own[csv->telling_cell]);
         bool is_plain_number = telling.size && (unsigned)(telling.data[0] - '0') < 10 &&
-                               telling.data[0] != dataset->header[dataset->telling_cell][0];
+                               telling.data[0] != csv->header[csv->telling_cell][0];
         if (!is_plain_number && is_header_again(dataset, data, own))
             continue;
         if (kept < row)
@@ -199,7 +206,7 @@ static size_t drop_headers(const struct gang_dataset *dataset, const char *data,
 
 static int parse_table(struct gang_parse *parse)
 {
-    const struct gang_dialect *dialect = &parse->dataset->dialect;
+    const struct gang_dialect *dialect = &gang_csv(parse->dataset)->dialect;
     bool ends_file = parse->ending == GANG_ENDS_FILE;
     size_t most = TILE_CELLS / (dialect->cell_count + 1) + 1;
     struct gang_cell *cells =
@@ -211,7 +218,7 @@ static int parse_table(struct gang_parse *parse)
     struct gang_tile tile = {parse->bytes.data, valid_size(parse), cells};
     for (int more = 1; more;) {
         more = cut_tile(parse, &cutter, cells, most, &tile.rows);
-        if (parse->dataset->telling_cell != SIZE_MAX)
+        if (gang_csv(parse->dataset)->telling_cell != SIZE_MAX)
             tile.rows = drop_headers(parse->dataset, tile.data, cells, tile.rows);
         /* A bad value in the tile comes before the row that stopped the cutting. */
         if (gang_tile_convert(parse, tile) < 0 || more < 0)
@@ -225,8 +232,48 @@ static int parse_table(struct gang_parse *parse)
     return 0;
 }
 
-const struct gang_format gang_csv_format = {.is_text = true,
-                                            .learn = gang_layout_learn,
-                                            .find_start = gang_layout_find_start,
-                                            .guess = gang_cells_guess,
-                                            .parse = parse_table};
+static int open_table(struct gang_dataset *dataset, const struct gang_data_options *options,
+                      struct gang_error *error)
+{
+    return gang_notation_init(&gang_csv(dataset)->notation, options, error);
+}
+
+static void close_table(struct gang_dataset *dataset)
+{
+    struct gang_csv *csv = gang_csv(dataset);
+    for (char **name = csv->header; name && *name; name++)
+        free(*name);
+    free(csv->header);
+    free(csv->is_numeric);
+    gang_notation_free(&csv->notation);
+    gang_buffer_free(&csv->partitions.text);
+    free(csv->partitions.values);
+}
+
+/* That line may be a header. */
+static bool has_one_line(struct gang_prefix prefix)
+{
+    return prefix.is_whole && gang_lines_next(prefix.bytes, true) >= prefix.bytes.size;
+}
+
+static void get_findings(const struct gang_dataset *dataset, struct gang_findings *findings)
+{
+    const struct gang_csv *csv = gang_csv(dataset);
+    findings->decimal = csv->notation.decimal;
+    findings->escape = csv->dialect.escape;
+    findings->skips_hollow_rows = csv->dialect.skips_hollow_rows;
+}
+
+const struct gang_format gang_csv_format = {
+    .is_text = true,
+    .too_long_hint = "; is a quote left open?",
+    .state_size = sizeof(struct gang_csv),
+    .open = open_table,
+    .close = close_table,
+    .may_lack_records = has_one_line,
+    .learn = gang_layout_learn,
+    .get_findings = get_findings,
+    .find_start = gang_layout_find_start,
+    .guess = gang_cells_guess,
+    .parse = parse_table,
+};

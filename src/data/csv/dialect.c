@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "data/csv/column_stats.h"
+#include "data/plain_text.h"
 
 #include <ctype.h>
 
@@ -251,9 +252,10 @@ static bool wins(const struct fit *fit, const struct fit *best)
 int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct gang_prefix prefix,
                       size_t start, char *rival, struct gang_error *error)
 {
+    struct gang_csv *csv = gang_csv(dataset);
     static const char *const usual[] = {"\x01", "\t", ";", "|", ",", "::", " "};
-    const struct gang_dialect given = dataset->dialect;
-    const struct gang_notation *notation = &dataset->notation;
+    const struct gang_dialect given = csv->dialect;
+    const struct gang_notation *notation = &csv->notation;
     const char escaped_quote[] = {'\\', (char)given.quote};
     bool tries_escape = may_find_escape && memmem(prefix.bytes.data, prefix.bytes.size,
                                                   escaped_quote, sizeof escaped_quote);
@@ -280,13 +282,13 @@ int gang_dialect_find(struct gang_dataset *dataset, bool may_find_escape, struct
         if (is_better)
             best = fit;
     }
-    dataset->dialect = best.dialect;
+    csv->dialect = best.dialect;
     return 0;
 }
 
 void gang_dialect_study_quotes(struct gang_dataset *dataset, const struct gang_csv_sample *sample)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_dialect *dialect = &gang_csv(dataset)->dialect;
     bool has_strays = false;
     for (size_t row = 0; row < sample->count && dialect->quote != GANG_NO_CHARACTER; row++) {
         for (size_t i = 0; i < gang_csv_sample_row(sample, row)->count; i++) {

@@ -9,7 +9,7 @@ static size_t count_texts(const struct gang_dataset *dataset, const struct gang_
     struct gang_column_stats stats = {0};
     for (size_t i = 0; i < gang_csv_sample_row(sample, 0)->count; i++) {
         struct gang_cell cell = gang_csv_sample_cell(sample, 0, i);
-        gang_column_stats_add(&stats, &dataset->notation, sample->data, &cell, 1, 1);
+        gang_column_stats_add(&stats, &gang_csv(dataset)->notation, sample->data, &cell, 1, 1);
     }
     return stats.texts;
 }
@@ -38,7 +38,7 @@ static bool find_row_names(struct gang_dataset *dataset, const struct gang_data_
     bool has_tabs = gang_text_is(sample->dialect.separator, "\t");
     bool is_quoted =
         gang_csv_sample_starts_quoted(sample, 0) && gang_csv_sample_starts_quoted(sample, 1);
-    struct gang_header_evidence next = gang_header_weigh(&dataset->notation, sample, 1);
+    struct gang_header_evidence next = gang_header_weigh(&gang_csv(dataset)->notation, sample, 1);
     if (next.telling_cell != SIZE_MAX)
         return false;
     if (names > 1 && (is_quoted || is_told))
@@ -64,7 +64,7 @@ static bool find_row_names(struct gang_dataset *dataset, const struct gang_data_
 static int comment_has_names(const struct gang_dataset *dataset, struct gang_prefix prefix,
                              const struct gang_csv_sample *sample, struct gang_error *error)
 {
-    const struct gang_dialect *dialect = &dataset->dialect;
+    const struct gang_dialect *dialect = &gang_csv(dataset)->dialect;
     GANG_AUTO_CSV_SAMPLE struct gang_csv_sample comment = {0};
     if (!sample->last_comment || dialect->comment_was_given || !sample->count ||
         gang_csv_sample_row(sample, 0)->count != dialect->cell_count)
@@ -82,7 +82,8 @@ int gang_odd_header_find(struct gang_dataset *dataset, const struct gang_data_op
                          struct gang_prefix prefix, size_t start, struct gang_csv_sample *sample,
                          struct gang_error *error)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     if (options->header == GANG_NO)
         return 0;
     if (find_row_names(dataset, options, sample)) {
@@ -92,11 +93,11 @@ int gang_odd_header_find(struct gang_dataset *dataset, const struct gang_data_op
     int has_names = comment_has_names(dataset, prefix, sample, error);
     if (has_names <= 0)
         return has_names;
-    struct gang_header_evidence first = gang_header_weigh(&dataset->notation, sample, 0);
-    dataset->has_names_in_comment = first.verdict < GANG_IS_LIKELY_HEADER;
+    struct gang_header_evidence first = gang_header_weigh(&csv->notation, sample, 0);
+    csv->has_names_in_comment = first.verdict < GANG_IS_LIKELY_HEADER;
     if (options->header != GANG_YES)
         return 0;
-    if (dataset->has_names_in_comment)
+    if (csv->has_names_in_comment)
         return gang_csv_sample_cut(sample, dialect, prefix, sample->last_comment, SIZE_MAX, error) <
                        0
                    ? -1

@@ -5,6 +5,8 @@
 #include "data/csv/dialect.h"
 #include "data/csv/header.h"
 #include "data/csv/irregular_header.h"
+#include "data/parse_error.h"
+#include "data/plain_text.h"
 #include "data/prefix.h"
 
 #include <stdio.h>
@@ -20,16 +22,17 @@ enum {
 static bool may_be_title(const struct gang_dataset *dataset, const struct gang_csv_sample *sample,
                          size_t row)
 {
+    const struct gang_csv *csv = gang_csv(dataset);
     size_t count = gang_csv_sample_row(sample, row)->count;
     size_t filled = 0;
     struct gang_column_stats first = {0};
     struct gang_cell cell = gang_csv_sample_cell(sample, row, 0);
-    gang_column_stats_add(&first, &dataset->notation, sample->data, &cell, 1, 1);
+    gang_column_stats_add(&first, &csv->notation, sample->data, &cell, 1, 1);
     if (gang_column_stats_numbers(&first) || first.nans)
         return false;
     for (size_t i = 1; i < count; i++)
         filled += gang_csv_sample_text(sample, row, i).size > 0;
-    return count != dataset->dialect.cell_count || (count > 1 && !filled);
+    return count != csv->dialect.cell_count || (count > 1 && !filled);
 }
 
 static bool has_names(const struct gang_csv_sample *sample, size_t row, const char *const *names,
@@ -50,6 +53,7 @@ static int ask_another_file(const struct gang_dataset *dataset, struct gang_pref
                             const struct gang_csv_sample *sample, size_t row,
                             enum gang_header_verdict *verdict, struct gang_error *error)
 {
+    const struct gang_csv *csv = gang_csv(dataset);
     if (dataset->files.count < 2 || *verdict == GANG_IS_DATA || *verdict == GANG_IS_HEADER)
         return 0;
     GANG_AUTO_PREFIX_READER struct gang_prefix_reader prefix_reader = {{dataset}};
@@ -60,10 +64,9 @@ static int ask_another_file(const struct gang_dataset *dataset, struct gang_pref
         size_t file = (prefix.file + i) % dataset->files.count;
         if (gang_prefix_reader_read(&prefix_reader, file, enough, error) < 0)
             return -1;
-        size_t start = gang_dialect_skip(prefix_reader.prefix, dataset->skip_lines, &(char){0});
-        if (start != SIZE_MAX &&
-            gang_csv_sample_cut(&other, &dataset->dialect, prefix_reader.prefix, start, row + 2,
-                                error) < 0)
+        size_t start = gang_dialect_skip(prefix_reader.prefix, csv->skip_lines, &(char){0});
+        if (start != SIZE_MAX && gang_csv_sample_cut(&other, &csv->dialect, prefix_reader.prefix,
+                                                     start, row + 2, error) < 0)
             return -1;
     }
     *verdict = gang_header_compare(*verdict, sample, &other, row);
@@ -75,11 +78,12 @@ static struct gang_header_evidence weigh(const struct gang_dataset *dataset,
                                          const struct gang_data_options *options,
                                          const struct gang_csv_sample *sample, size_t row)
 {
+    const struct gang_csv *csv = gang_csv(dataset);
     if (row >= sample->count ||
-        gang_csv_sample_row(sample, row)->count != dataset->dialect.cell_count ||
+        gang_csv_sample_row(sample, row)->count != csv->dialect.cell_count ||
         options->header == GANG_NO)
         return (struct gang_header_evidence){GANG_IS_DATA, SIZE_MAX};
-    struct gang_header_evidence evidence = gang_header_weigh(&dataset->notation, sample, row);
+    struct gang_header_evidence evidence = gang_header_weigh(&csv->notation, sample, row);
     if (options->header == GANG_YES ||
         has_names(sample, row, options->names, options->name_count, &(size_t){0}))
         evidence.verdict = GANG_IS_HEADER;
@@ -90,14 +94,15 @@ static struct gang_header_evidence weigh(const struct gang_dataset *dataset,
 static size_t find_top(const struct gang_dataset *dataset, const struct gang_data_options *options,
                        struct gang_csv_sample *sample, struct gang_header_evidence *evidence)
 {
+    const struct gang_csv *csv = gang_csv(dataset);
     size_t row = 0;
     while (row < GANG_MIN(sample->count, MOST_TITLE_ROWS) && may_be_title(dataset, sample, row))
         row++;
-    if (dataset->dialect.cell_count > 1 && options->header != GANG_NO)
+    if (csv->dialect.cell_count > 1 && options->header != GANG_NO)
         gang_csv_sample_drop_copies(sample, row);
     *evidence = weigh(dataset, options, sample, row);
     /* A padded title cannot be told from a short header, unless a sure header follows. */
-    bool first_fits = row && gang_csv_sample_row(sample, 0)->count == dataset->dialect.cell_count;
+    bool first_fits = row && gang_csv_sample_row(sample, 0)->count == csv->dialect.cell_count;
     if (!row || (evidence->verdict >= GANG_IS_LIKELY_HEADER &&
                  (!first_fits || evidence->telling_cell != SIZE_MAX)))
         return row;
@@ -139,7 +144,8 @@ static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_
                            struct gang_prefix prefix, size_t start, struct gang_csv_sample *sample,
                            struct gang_error *error)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     struct gang_header_evidence evidence = {GANG_IS_HEADER, SIZE_MAX};
     int is_odd = gang_odd_header_find(dataset, options, prefix, start, sample, error);
     if (is_odd < 0)
@@ -158,16 +164,16 @@ static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_
     if (!is_header)
         return 0;
 
-    dataset->has_names_in_comment = dataset->has_names_in_comment && is_odd;
+    csv->has_names_in_comment = csv->has_names_in_comment && is_odd;
     if (row)
         gang_dataset_warn(dataset, "%s above the header, from \"%s\" on, passed over as a title",
                           gang_count_label((int64_t)row, "row").text,
                           gang_excerpt(gang_csv_sample_text(sample, 0, 0)).text);
-    dataset->telling_cell = evidence.telling_cell;
-    if (!(dataset->header = calloc(dialect->cell_count + 1, sizeof *dataset->header)))
+    csv->telling_cell = evidence.telling_cell;
+    if (!(csv->header = calloc(dialect->cell_count + 1, sizeof *csv->header)))
         return gang_fail_memory(error);
     for (size_t i = 0; i < dialect->cell_count; i++)
-        if (!(dataset->header[i] = gang_csv_sample_string(sample, row, i)))
+        if (!(csv->header[i] = gang_csv_sample_string(sample, row, i)))
             return gang_fail_memory(error);
     return (ssize_t)row + 1;
 }
@@ -175,16 +181,17 @@ static ssize_t find_header(struct gang_dataset *dataset, const struct gang_data_
 static int find_numeric_cells(struct gang_dataset *dataset, const struct gang_csv_sample *sample,
                               size_t first, struct gang_error *error)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     size_t end = GANG_MIN(sample->count, first + ROWS_FOR_HEADER);
-    if (!(dataset->is_numeric = calloc(dialect->cell_count + 1, sizeof *dataset->is_numeric)))
+    if (!(csv->is_numeric = calloc(dialect->cell_count + 1, sizeof *csv->is_numeric)))
         return gang_fail_memory(error);
     for (size_t i = 0; i < dialect->cell_count; i++) {
         struct gang_column_stats stats =
-            gang_column_stats_take(&dataset->notation, sample, i, first, end);
-        dataset->is_numeric[i] = gang_column_stats_is_mostly_numeric(&stats);
+            gang_column_stats_take(&csv->notation, sample, i, first, end);
+        csv->is_numeric[i] = gang_column_stats_is_mostly_numeric(&stats);
     }
-    if (sample->starts_in_doubt && !dataset->is_numeric[0])
+    if (sample->starts_in_doubt && !csv->is_numeric[0])
         gang_dataset_warn(dataset,
                           "the lines at the top that start with # are taken as comments, though "
                           "one could be a row; give %s or %s",
@@ -235,9 +242,11 @@ static struct gang_dialect dialect_from(const struct gang_data_options *options,
 static int learn_from_start(struct gang_dataset *dataset, const struct gang_data_options *options,
                             struct gang_prefix prefix, struct gang_error *error)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
+    struct gang_csv *csv = gang_csv(dataset);
+    struct gang_dialect *dialect = &csv->dialect;
     char named = 0, rival = 0;
-    size_t start = gang_dialect_skip(prefix, dataset->skip_lines = options->skip_lines, &named);
+    csv->skip_lines = options->skip_lines;
+    size_t start = gang_dialect_skip(prefix, options->skip_lines, &named);
     if (start == SIZE_MAX)
         return 1;
     *dialect = dialect_from(options, named);
@@ -254,8 +263,8 @@ static int learn_from_start(struct gang_dataset *dataset, const struct gang_data
         return 1;
     if (dialect->cell_count > MOST_COLUMNS)
         return gang_fail_as(error, GANG_ERROR_DATA, "a table has at most %d columns", MOST_COLUMNS);
-    if (!dataset->notation.decimal && strchr(dialect->separator, ','))
-        dataset->notation.decimal = '.';
+    if (!csv->notation.decimal && strchr(dialect->separator, ','))
+        csv->notation.decimal = '.';
 
     if (rival)
         gang_dataset_warn(
@@ -265,8 +274,8 @@ static int learn_from_start(struct gang_dataset *dataset, const struct gang_data
             dialect->separator, rival, gang_advise(dataset, "separator", dialect->separator).text,
             gang_advise(dataset, "separator", (char[]){rival, 0}).text);
     gang_dialect_study_quotes(dataset, &sample);
-    dataset->header_choice = options->header;
-    dataset->telling_cell = SIZE_MAX;
+    csv->header_choice = options->header;
+    csv->telling_cell = SIZE_MAX;
     ssize_t first = find_header(dataset, options, prefix, start, &sample, error);
     return first < 0 ? -1 : find_numeric_cells(dataset, &sample, (size_t)first, error);
 }
@@ -290,11 +299,12 @@ struct first_row {
 static struct first_row look_at_first_row(const struct gang_dataset *dataset,
                                           const struct gang_csv_sample *sample)
 {
-    struct gang_notation notation = dataset->notation;
+    const struct gang_csv *csv = gang_csv(dataset);
+    struct gang_notation notation = csv->notation;
     struct first_row first = {0};
     notation.decimal = 0; /* so that the answer is the same before that is found, and after */
-    for (size_t i = 0; i < dataset->dialect.cell_count; i++) {
-        if (dataset->is_numeric[i]) {
+    for (size_t i = 0; i < csv->dialect.cell_count; i++) {
+        if (csv->is_numeric[i]) {
             struct gang_column_stats own = gang_column_stats_take(&notation, sample, i, 0, 1);
             first.texts += own.texts;
             first.numbers += gang_column_stats_is_mostly_numeric(&own);
@@ -306,10 +316,10 @@ static struct first_row look_at_first_row(const struct gang_dataset *dataset,
 /* As "region,2023" does with "region,2022", though the rest of it would pass for data. */
 static bool shares_a_name(const struct gang_dataset *dataset, const struct gang_csv_sample *sample)
 {
-    for (size_t i = 0; i < dataset->dialect.cell_count; i++)
-        if (!dataset->is_numeric[i] && *dataset->header[i] &&
-            gang_slice_equals(gang_csv_sample_text(sample, 0, i),
-                              gang_slice_of(dataset->header[i])))
+    const struct gang_csv *csv = gang_csv(dataset);
+    for (size_t i = 0; i < csv->dialect.cell_count; i++)
+        if (!csv->is_numeric[i] && *csv->header[i] &&
+            gang_slice_equals(gang_csv_sample_text(sample, 0, i), gang_slice_of(csv->header[i])))
             return true;
     return false;
 }
@@ -317,8 +327,9 @@ static bool shares_a_name(const struct gang_dataset *dataset, const struct gang_
 static int fail_other_header(const struct gang_dataset *dataset,
                              const struct gang_csv_sample *sample, struct gang_error *error)
 {
-    size_t count = dataset->dialect.cell_count, differing = count;
-    has_names(sample, 0, (const char *const *)dataset->header, count, &differing);
+    const struct gang_csv *csv = gang_csv(dataset);
+    size_t count = csv->dialect.cell_count, differing = count;
+    has_names(sample, 0, (const char *const *)csv->header, count, &differing);
     if (differing == count)
         return gang_fail_as(
             error, GANG_ERROR_DATA,
@@ -329,27 +340,28 @@ static int fail_other_header(const struct gang_dataset *dataset,
         error, GANG_ERROR_DATA,
         "its header has \"%s\" where the other files have \"%s\"; all need the same "
         "columns in the same order",
-        gang_excerpt(gang_csv_sample_text(sample, 0, differing)).text, dataset->header[differing]);
+        gang_excerpt(gang_csv_sample_text(sample, 0, differing)).text, csv->header[differing]);
 }
 
 int gang_layout_find_start(const struct gang_dataset *dataset, struct gang_prefix prefix,
                            size_t *start, struct gang_error *error)
 {
-    const struct gang_dialect *dialect = &dataset->dialect;
+    const struct gang_csv *csv = gang_csv(dataset);
+    const struct gang_dialect *dialect = &csv->dialect;
     GANG_AUTO_CSV_SAMPLE struct gang_csv_sample sample = {0};
-    if ((*start = gang_dialect_skip(prefix, dataset->skip_lines, &(char){0})) == SIZE_MAX)
+    if ((*start = gang_dialect_skip(prefix, csv->skip_lines, &(char){0})) == SIZE_MAX)
         return 1;
     if (gang_csv_sample_cut(&sample, dialect, prefix, *start, MOST_TITLE_ROWS + 1, error) < 0)
         return -1;
-    if (dataset->header && dataset->has_names_in_comment && sample.last_comment) {
+    if (csv->header && csv->has_names_in_comment && sample.last_comment) {
         if (sample.is_short && !sample.count)
             return 1;
         if (gang_csv_sample_cut(&sample, dialect, prefix, sample.last_comment, 1, error) < 0)
             return -1;
     }
     size_t row = 0;
-    for (; dataset->header && row < sample.count; row++) {
-        if (has_names(&sample, row, (const char *const *)dataset->header, dialect->cell_count,
+    for (; csv->header && row < sample.count; row++) {
+        if (has_names(&sample, row, (const char *const *)csv->header, dialect->cell_count,
                       &(size_t){0})) {
             *start = gang_csv_sample_row(&sample, row)->end;
             return 0;
@@ -360,17 +372,17 @@ int gang_layout_find_start(const struct gang_dataset *dataset, struct gang_prefi
     if (sample.is_short && row == sample.count)
         return 1;
     *start = sample.count ? gang_csv_sample_row(&sample, 0)->start : sample.rest;
-    if (!sample.count || dataset->header_choice == GANG_NO)
+    if (!sample.count || csv->header_choice == GANG_NO)
         return 0;
     struct first_row first = look_at_first_row(dataset, &sample);
-    if (!dataset->header && first.texts && !first.numbers)
+    if (!csv->header && first.texts && !first.numbers)
         return gang_fail_as(error, GANG_ERROR_DATA,
                             "it starts with text where the table has numbers, but the first file "
                             "has no header; put a file with the header first, or give %s",
                             gang_advise(dataset, "header", "False").text);
     /* The later parts of a file that was split have no header. */
-    if (!dataset->header || (dataset->header_choice == GANG_DETECT && first.numbers &&
-                             !first.texts && !shares_a_name(dataset, &sample)))
+    if (!csv->header || (csv->header_choice == GANG_DETECT && first.numbers && !first.texts &&
+                         !shares_a_name(dataset, &sample)))
         return 0;
     return fail_other_header(dataset, &sample, error);
 }

@@ -2,7 +2,7 @@
  * converting its cells both go by these, so that they agree. Every text is trimmed. */
 #pragma once
 
-#include "data/dataset.h"
+#include "data/csv/state.h"
 
 /* Copies the options. gang_notation_free frees it, even after a failure. */
 int gang_notation_init(struct gang_notation *notation, const struct gang_data_options *options,

@@ -109,7 +109,7 @@ int gang_partitions_find(struct gang_dataset *dataset, const char *first_path, j
                          struct gang_error *error)
 {
     const struct gang_fs_listing *files = &dataset->files;
-    struct gang_partitions *partitions = &dataset->partitions;
+    struct gang_partitions *partitions = &gang_csv(dataset)->partitions;
     if (!files->count)
         return 0;
     size_t root = measure_root(files, first_path);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "data/number.h"
+#include "data/plain_text.h"
 
 /* Returns false if the row does not end in the prefix.
  *

@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "data/count.h"
+#include "data/prefix.h"
+#include "data/shard.h"
 
 enum {
     WHOLE_INPUT = 256 << 20,
@@ -47,7 +49,7 @@ static int plan_samples(struct gang_plan *plan, const struct gang_dataset *datas
 }
 
 /* A sample begins at a guess, so its failure proves nothing. It is left out, as one flaw. */
-static int scan_samples(const struct gang_dataset *dataset, struct gang_column_stats_count *scan,
+static int scan_samples(const struct gang_dataset *dataset, struct gang_count_stats *scan,
                         struct gang_error *error)
 {
     struct gang_plan plan = {.stride = 1};
@@ -57,24 +59,24 @@ static int scan_samples(const struct gang_dataset *dataset, struct gang_column_s
     }
     scan->stream_limit = STREAM_SAMPLES / GANG_MAX(plan.count, 1);
     scan->forgives_pieces = true;
-    return gang_count_stats(dataset, plan, scan, error);
+    return gang_count_with_stats(dataset, plan, scan, error);
 }
 
 static int scan_in_pieces(const struct gang_dataset *dataset, uint64_t piece,
-                          struct gang_column_stats_count *scan, struct gang_error *error)
+                          struct gang_count_stats *scan, struct gang_error *error)
 {
     struct gang_plan plan;
-    if (gang_plan_make(&plan, dataset, &(struct gang_shard){0}, error) < 0 ||
+    if (gang_shard_plan(&plan, dataset, &(struct gang_shard){0}, error) < 0 ||
         gang_plan_cut(&plan, piece, error) < 0) {
         gang_plan_free(&plan);
         return -1;
     }
     scan->stream_limit = WHOLE_INPUT;
-    return gang_count_stats(dataset, plan, scan, error);
+    return gang_count_with_stats(dataset, plan, scan, error);
 }
 
 /* A failure may come from a wrong guess at where a piece begins. Whole files need no guess. */
-static int scan_once(const struct gang_dataset *dataset, struct gang_column_stats_count *scan,
+static int scan_once(const struct gang_dataset *dataset, struct gang_count_stats *scan,
                      struct gang_error *error)
 {
     uint64_t total = total_size(&dataset->files);
@@ -86,11 +88,20 @@ static int scan_once(const struct gang_dataset *dataset, struct gang_column_stat
     return result;
 }
 
+static void merge_columns(void *totals, const void *piece, size_t size)
+{
+    struct gang_column_stats *sums = totals;
+    const struct gang_column_stats *more = piece;
+    for (size_t i = 0; i < size / sizeof *sums; i++)
+        gang_column_stats_merge(&sums[i], &more[i]);
+}
+
 int gang_type_scan(struct gang_dataset *dataset, bool may_find_escape,
                    struct gang_column_stats *column_stats, struct gang_error *error)
 {
-    struct gang_dialect *dialect = &dataset->dialect;
-    struct gang_column_stats_count plain = {column_stats};
+    struct gang_dialect *dialect = &gang_csv(dataset)->dialect;
+    size_t size = dialect->cell_count * sizeof *column_stats;
+    struct gang_count_stats plain = {column_stats, size, merge_columns};
     int result = scan_once(dataset, &plain, error);
     bool has_flaws = result < 0 ? error->code == GANG_ERROR_DATA : plain.flaws > 0;
     if (!has_flaws || !may_find_escape)
@@ -98,14 +109,14 @@ int gang_type_scan(struct gang_dataset *dataset, bool may_find_escape,
 
     GANG_AUTO_FREE struct gang_column_stats *others =
         calloc(dialect->cell_count + 1, sizeof *others);
-    struct gang_column_stats_count escaped = {others};
+    struct gang_count_stats escaped = {others, size, merge_columns};
     struct gang_error failure;
     if (!others)
         return gang_fail_memory(error);
     dialect->escape = '\\';
     int outcome = scan_once(dataset, &escaped, &failure);
     if (outcome == 0 && (result < 0 || escaped.flaws < plain.flaws)) {
-        memcpy(column_stats, others, dialect->cell_count * sizeof *others);
+        memcpy(column_stats, others, size);
         return 0;
     }
     dialect->escape = GANG_NO_CHARACTER;

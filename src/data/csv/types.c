@@ -32,8 +32,9 @@ int gang_types_find_decimal(struct gang_dataset *dataset,
                             const struct gang_column_stats *column_stats, const bool *are_numbers,
                             size_t count, struct gang_error *error)
 {
+    struct gang_csv *csv = gang_csv(dataset);
     size_t sure_points = 0, sure_commas = 0;
-    if (dataset->notation.decimal)
+    if (csv->notation.decimal)
         return 0;
     for (size_t i = 0; i < count; i++) {
         if (gang_column_stats_is_mostly_numeric(&column_stats[i])) {
@@ -41,12 +42,12 @@ int gang_types_find_decimal(struct gang_dataset *dataset,
             sure_commas += column_stats[i].commas.sure;
         }
     }
-    dataset->notation.decimal = sure_commas > sure_points ? ',' : '.';
+    csv->notation.decimal = sure_commas > sure_points ? ',' : '.';
     if (sure_points || sure_commas || dataset->purpose.only_counts)
         return 0;
     /* Where semicolons separate, a point marks thousands as often as not. Elsewhere it rarely does.
      */
-    bool doubts_points = gang_text_is(dataset->dialect.separator, ";");
+    bool doubts_points = gang_text_is(csv->dialect.separator, ";");
     for (size_t i = 0; i < count; i++) {
         if (!are_numbers[i] || !gang_column_stats_is_mostly_numeric(&column_stats[i]))
             continue;

@@ -7,6 +7,7 @@
 #include "data/tfrecord/example.h"
 
 #include "base/proto.h"
+#include "data/parse_error.h"
 #include "data/simd.h"
 
 enum {
@@ -50,12 +51,12 @@ static enum kind kind_for(enum gang_column_type type)
 int gang_example_learn(struct gang_dataset *dataset, const struct gang_data_options *options,
                        struct gang_error *error)
 {
-    dataset->has_usual_features = options->column_count <= MOST_USUAL_FEATURES;
+    gang_tfrecord(dataset)->has_usual_features = options->column_count <= MOST_USUAL_FEATURES;
     for (size_t i = 0; i < options->column_count; i++) {
         const struct gang_column *feature = &options->columns[i];
         if (feature->is_ragged ||
             (feature->type != GANG_COLUMN_FLOAT32 && feature->type != GANG_COLUMN_INT64))
-            dataset->has_usual_features = false;
+            gang_tfrecord(dataset)->has_usual_features = false;
         if (!feature->name || feature->type == GANG_COLUMN_DETECT ||
             feature->type == GANG_COLUMN_FLOAT64)
             return gang_fail_as(error, GANG_ERROR_ARGUMENT,
@@ -316,7 +317,7 @@ static bool add_usual_record(const struct gang_dataset *dataset, struct gang_lan
 
 int gang_example_parse(struct gang_parse *parse, struct gang_slice record)
 {
-    if (parse->dataset->has_usual_features && !parse->has_met_unusual) {
+    if (gang_tfrecord(parse->dataset)->has_usual_features && !parse->has_met_unusual) {
         if (add_usual_record(parse->dataset, parse->rows->lanes, record))
             return 0;
         parse->has_met_unusual = true;

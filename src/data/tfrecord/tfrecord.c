@@ -1,6 +1,8 @@
 /* TFRecord's framing: a length of eight bytes, its checksum, the data, and its checksum. */
 #include "base/crc32c.h"
 #include "base/memory.h"
+#include "data/formats.h"
+#include "data/parse_error.h"
 #include "data/tfrecord/example.h"
 
 enum {
@@ -12,13 +14,7 @@ enum {
 
 static bool has_checksum(const char *data, size_t size)
 {
-    uint32_t crc = gang_crc32c(data, size);
-    return (crc >> 15 | crc << 17) + 0xa282ead8U == gang_load_le32(data + size);
-}
-
-bool gang_tfrecord_starts(struct gang_slice bytes)
-{
-    return bytes.size >= HEAD_SIZE && has_checksum(bytes.data, LENGTH_SIZE);
+    return gang_crc32c_masked(data, size) == gang_load_le32(data + size);
 }
 
 /* A record of no more than 4 GiB is known by four zeroes first, which is quicker. */
@@ -60,8 +56,8 @@ static int learn(struct gang_dataset *dataset, const struct gang_data_options *o
         if (size > LARGE_RECORD && guess(dataset, payload, false).position != SIZE_MAX)
             dataset->misleading_size = GANG_MAX(dataset->misleading_size, size);
     }
-    dataset->has_features = options->column_count > 0;
-    if (dataset->has_features)
+    gang_tfrecord(dataset)->has_features = options->column_count > 0;
+    if (gang_tfrecord(dataset)->has_features)
         return gang_example_learn(dataset, options, error);
     return gang_dataset_add_column(
         dataset, &(struct gang_column){"record", .type = GANG_COLUMN_BYTES}, error);
@@ -74,7 +70,7 @@ static int take_record(struct gang_parse *parse, struct gang_slice record)
         return gang_parse_fail(parse, parse->used, "a record's data has a wrong checksum");
     if (!rows)
         return 0;
-    if (!parse->dataset->has_features) {
+    if (!gang_tfrecord(parse->dataset)->has_features) {
         gang_lane_add_string(rows->lanes, record);
     } else if (gang_example_parse(parse, record) < 0) {
         gang_rows_truncate(rows, rows->count);
@@ -112,4 +108,8 @@ static int parse_records(struct gang_parse *parse)
 }
 
 const struct gang_format gang_tfrecord_format = {
-    .learn = learn, .guess = guess, .parse = parse_records};
+    .state_size = sizeof(struct gang_tfrecord),
+    .learn = learn,
+    .guess = guess,
+    .parse = parse_records,
+};
