@@ -66,9 +66,3 @@ struct gang_comm *gang_comm_world(void);
 
 /* For the child of a fork, which is no rank. */
 void gang_comm_disown(struct gang_comm *comm);
-
-/* sets.c. Before a wait on one communicator, the others get help, or a rank that waits on one of
- * them for what we have submitted there would wait for ever. */
-void gang_sets_help_others(const struct gang_comm *own);
-void gang_sets_close(void);
-void gang_sets_disown(void);

@@ -2,119 +2,16 @@
 #include "fs/table.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 
 #include <string.h>
 
-#define MOUNT_IT "mount it, as with rclone or s3fs, and give the mounted path"
-#define USE_MOUNT "give the mounted path, such as /lakehouse/default/Files/... on Fabric"
-
-static const struct {
-    const char *scheme;
-    const struct gang_fs *fs;
-    const char *advice;
-} schemes[] = {
-    {"file", &gang_local_fs},
-    {"hdfs", &gang_hdfs},
-    {"webhdfs", &gang_hdfs},
-    {"swebhdfs", &gang_hdfs},
-    {"abfs", .advice = USE_MOUNT},
-    {"abfss", .advice = USE_MOUNT},
-    {"wasb", .advice = USE_MOUNT},
-    {"wasbs", .advice = USE_MOUNT},
-    {"dbfs", .advice = "give the mounted path, /dbfs/... or /Volumes/..."},
-    {"viewfs", .advice = "give the hdfs:// path that its mount table leads to"},
-    {"gs", .advice = "mount it, as with gcsfuse, and give the mounted path"},
-    {"s3", .advice = MOUNT_IT},
-    {"s3a", .advice = MOUNT_IT},
-    {"s3n", .advice = MOUNT_IT},
-    {"http", .advice = "download it first; for WebHDFS, write webhdfs://host:port/path"},
-    {"https", .advice = "download it first; for WebHDFS, write swebhdfs://host:port/path"},
-};
-
-/* After file:// comes a host's name, so "file://data" is not the folder "data". */
-static bool names_another_host(const char *path)
-{
-    return strncasecmp(path, "file://", strlen("file://")) == 0 &&
-           gang_fs_local_path(path) == path + strlen("file:");
-}
-
 const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error)
 {
-    int length = (int)strcspn(path, ":/");
-    if (!*path) {
-        gang_fail_as(error, GANG_ERROR_ARGUMENT, "the path is empty");
-        return NULL;
-    }
-    if (!gang_text_starts(path + length, ":/"))
-        return &gang_local_fs;
-    if (names_another_host(path)) {
-        gang_fail_as(error, GANG_ERROR_ARGUMENT,
-                     "file:// takes an absolute path, so three slashes, as in file:///tmp/data");
-        return NULL;
-    }
-    const char *advice = NULL;
-    for (size_t i = 0; i < GANG_COUNT(schemes); i++) {
-        if (strncasecmp(path, schemes[i].scheme, (size_t)length) != 0 || schemes[i].scheme[length])
-            continue;
-        if (schemes[i].fs)
-            return schemes[i].fs;
-        advice = schemes[i].advice;
-    }
-    if (!advice && !gang_text_starts(path + length, "://"))
-        return &gang_local_fs;
-    gang_fail_as(error, GANG_ERROR_ARGUMENT, "Gangline does not read %.*s://; %s", length, path,
-                 advice ? advice : "it reads local paths, hdfs://, webhdfs:// and swebhdfs://");
-    return NULL;
-}
-
-bool gang_fs_is_remote(const char *path)
-{
-    struct gang_error ignored;
-    return gang_fs_of(path, &ignored) == &gang_hdfs;
-}
-
-bool gang_fs_has_scheme(const char *path)
-{
-    struct gang_error ignored;
-    return *path &&
-           (gang_fs_of(path, &ignored) != &gang_local_fs || gang_fs_local_path(path) != path);
-}
-
-char *gang_fs_join(const char *folder, const char *name)
-{
-    size_t length = strlen(folder);
-    return gang_text_print("%s%s%s", folder, !length || folder[length - 1] == '/' ? "" : "/", name);
-}
-
-int gang_fs_listing_add(struct gang_fs_listing *listing, char *path,
-                        const struct gang_fs_status *status, struct gang_error *error)
-{
-    if (path && listing->count == listing->capacity) {
-        size_t capacity = 2 * listing->count + 8;
-        struct gang_fs_entry *entries = realloc(listing->entries, capacity * sizeof *entries);
-        if (entries)
-            *listing = (struct gang_fs_listing){entries, listing->count, capacity};
-    }
-    if (!path || listing->count == listing->capacity) {
-        free(path);
-        return gang_fail_memory(error);
-    }
-    for (size_t end = strlen(path);
-         end > 1 && path[end - 1] == '/' && path[end - 2] != '/' && path[end - 2] != ':';)
-        path[--end] = '\0';
-    const char *slash = strrchr(path, '/');
-    listing->entries[listing->count++] =
-        (struct gang_fs_entry){path, slash ? slash + 1 : path, *status};
-    return 0;
-}
-
-void gang_fs_listing_free(struct gang_fs_listing *listing)
-{
-    for (size_t i = 0; i < listing->count; i++)
-        free(listing->entries[i].path);
-    free(listing->entries);
-    *listing = (struct gang_fs_listing){0};
+    static const struct gang_fs *const tables[] = {
+        [GANG_FS_LOCAL] = &gang_local_fs,
+        [GANG_FS_HDFS] = &gang_hdfs,
+    };
+    return tables[gang_fs_kind_of(path, error)];
 }
 
 int gang_fs_stat(const char *path, struct gang_fs_status *status, struct gang_error *error)

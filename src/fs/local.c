@@ -16,15 +16,6 @@ struct writer {
     int fd;
 };
 
-const char *gang_fs_local_path(const char *path)
-{
-    static const char *const prefixes[] = {"file://localhost/", "file:///", "file:/"};
-    for (size_t i = 0; i < GANG_COUNT(prefixes); i++)
-        if (strncasecmp(path, prefixes[i], strlen(prefixes[i])) == 0)
-            return path + strlen(prefixes[i]) - 1;
-    return path;
-}
-
 static int fail(struct gang_error *error)
 {
     static const enum gang_error_code codes[] = {

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "fs/fs.h"
+#include "fs/path.h"
 
 /* Each file system's readers and writers begin with the common part, which fs.c fills and frees. */
 struct gang_fs_writer {
@@ -51,12 +52,6 @@ const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error);
 
 /* Calls `measure` on files that are all of one file system. There must be at least one. */
 int gang_fs_measure_all(struct gang_fs_entry *files, size_t count, struct gang_error *error);
-
-/* A fresh, hidden path beside `path`, as a new string; or NULL. */
-char *gang_fs_name_draft(const char *path);
-
-/* A local path, less any file://. */
-const char *gang_fs_local_path(const char *path);
 
 /* Takes over `path`, which may be NULL for want of memory. */
 int gang_fs_listing_add(struct gang_fs_listing *listing, char *path,

@@ -4,16 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#include <sodium.h>
 #include <string.h>
-
-/* Its name leaves the file's out, which may be as long as names can be. */
-char *gang_fs_name_draft(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return gang_text_print("%.*s.gangline-%08x%08x.draft", slash ? (int)(slash + 1 - path) : 0,
-                           path, randombytes_random(), randombytes_random());
-}
 
 /* Returns whether there is a file, with its status. */
 static int check_target(const struct gang_fs *fs, const char *path, enum gang_fs_mode mode,

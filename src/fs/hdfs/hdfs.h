@@ -11,6 +11,11 @@ json_t *gang_hdfs_ask_status(const struct gang_hdfs_path *path, struct gang_fs_s
 /* Adds what a DataNode needs for a file in an encryption zone to an error, and returns -1. */
 int gang_hdfs_explain_encryption(struct gang_error *error);
 
+int gang_hdfs_stat(const char *text, struct gang_fs_status *status, struct gang_error *error);
+int gang_hdfs_list(const char *text, struct gang_fs_listing *listing, struct gang_error *error);
+int gang_hdfs_make_folder(const char *text, struct gang_error *error);
+int gang_hdfs_remove(const char *text, bool with_contents, struct gang_error *error);
+int gang_hdfs_rename(const char *from, const char *to, bool replace, struct gang_error *error);
 int gang_hdfs_trash(const char *path, char **url, struct gang_error *error);
 
 /* Sets *located to a new LocatedBlocks object for a range, or to NULL if the server has none. */

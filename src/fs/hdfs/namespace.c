@@ -1,4 +1,4 @@
-/* HDFS's table, and its operations on names. */
+/* HDFS's operations on names. */
 #include "fs/hdfs/hdfs.h"
 
 #include "base/json.h"
@@ -52,7 +52,7 @@ json_t *gang_hdfs_ask_status(const struct gang_hdfs_path *path, struct gang_fs_s
     return json_incref(facts);
 }
 
-static int hdfs_stat(const char *text, struct gang_fs_status *status, struct gang_error *error)
+int gang_hdfs_stat(const char *text, struct gang_fs_status *status, struct gang_error *error)
 {
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path path;
     if (gang_hdfs_path_parse(&path, text, error) < 0)
@@ -121,14 +121,14 @@ static int list_with_mounts(const char *text, const struct gang_hdfs_path *path,
         char *inside = gang_fs_join(text, name);
         struct gang_fs_status status = folder_of_mounts;
         if (inside)
-            hdfs_stat(inside, &status, error);
+            gang_hdfs_stat(inside, &status, error);
         if (gang_fs_listing_add(listing, inside, &status, error) < 0)
             return -1;
     }
     return 0;
 }
 
-static int hdfs_list(const char *text, struct gang_fs_listing *listing, struct gang_error *error)
+int gang_hdfs_list(const char *text, struct gang_fs_listing *listing, struct gang_error *error)
 {
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path path;
     if (gang_hdfs_path_parse(&path, text, error) < 0)
@@ -160,7 +160,7 @@ static int fail_refused(struct gang_error *error)
     return gang_fail_as(error, GANG_ERROR_STORAGE, "the NameNode refused, and gave no reason");
 }
 
-static int hdfs_make_folder(const char *text, struct gang_error *error)
+int gang_hdfs_make_folder(const char *text, struct gang_error *error)
 {
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path path;
     if (gang_hdfs_path_parse(&path, text, error) < 0)
@@ -174,7 +174,7 @@ static int hdfs_make_folder(const char *text, struct gang_error *error)
     return made ? GANG_MIN(made, 0) : fail_refused(error);
 }
 
-static int hdfs_remove(const char *text, bool with_contents, struct gang_error *error)
+int gang_hdfs_remove(const char *text, bool with_contents, struct gang_error *error)
 {
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path path;
     if (parse_to_change(&path, text, error) < 0)
@@ -184,7 +184,7 @@ static int hdfs_remove(const char *text, bool with_contents, struct gang_error *
     int removed = order(&path, &call, error);
     if (removed)
         return GANG_MIN(removed, 0);
-    return hdfs_stat(text, &(struct gang_fs_status){0}, error) < 0 ? -1 : fail_refused(error);
+    return gang_hdfs_stat(text, &(struct gang_fs_status){0}, error) < 0 ? -1 : fail_refused(error);
 }
 
 static bool is_same_namenode(const struct gang_namenode *one, const struct gang_namenode *other)
@@ -214,7 +214,7 @@ static bool is_same_cluster(const struct gang_hdfs_path *one, const struct gang_
     return share_a_namenode(one->cluster, other->cluster);
 }
 
-static int hdfs_rename(const char *from, const char *to, bool replace, struct gang_error *error)
+int gang_hdfs_rename(const char *from, const char *to, bool replace, struct gang_error *error)
 {
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path source = {0};
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path target = {0};
@@ -230,21 +230,3 @@ static int hdfs_rename(const char *from, const char *to, bool replace, struct ga
     int renamed = order(&source, &call, error);
     return renamed ? GANG_MIN(renamed, 0) : fail_refused(error);
 }
-
-const struct gang_fs gang_hdfs = {
-    .stat = hdfs_stat,
-    .list = hdfs_list,
-    .make_folder = hdfs_make_folder,
-    .remove = hdfs_remove,
-    .rename = hdfs_rename,
-    .measure = gang_hdfs_measure,
-    .trash = gang_hdfs_trash,
-    .open = gang_hdfs_open,
-    .read = gang_hdfs_read,
-    .locate = gang_hdfs_locate,
-    .close = gang_hdfs_close,
-    .create = gang_hdfs_create,
-    .write = gang_hdfs_write,
-    .store = gang_hdfs_store,
-    .release = gang_hdfs_release,
-};

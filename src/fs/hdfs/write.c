@@ -215,6 +215,6 @@ void gang_hdfs_release(struct gang_fs_writer *common)
     gang_buffer_free(&writer->gathered);
     struct gang_error ignored;
     if (writer->piece)
-        gang_hdfs.remove(writer->piece, false, &ignored);
+        gang_hdfs_remove(writer->piece, false, &ignored);
     free(writer->piece);
 }
