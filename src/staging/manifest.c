@@ -195,20 +195,34 @@ json_t *gang_staging_manifest(const struct gang_job *job, struct gang_error *err
     return json_incref(staging);
 }
 
-/* The executable is in the package, or in the `bin` of the environment that has the package. */
-static char *find_package(const char *bin)
+/* A user's project may have an __init__.py beside a `bin` too, but not our libexec. Neither mark
+ * depends on how the package lays out its modules. */
+static bool is_package(const char *folder)
 {
-    static const char *const patterns[] = {"", "lib*/python3*/*-packages/gangline/"};
+    GANG_AUTO_FREE char *init = gang_format("%s/__init__.py", folder);
+    GANG_AUTO_FREE char *libexec = gang_format("%s/libexec/gangline", folder);
+    return access(init, F_OK) == 0 && access(libexec, F_OK) == 0;
+}
+
+char *gang_staging_find_package(const char *bin)
+{
+    GANG_AUTO_FREE char *parent = gang_format("%s/..", bin);
+    if (is_package(parent))
+        return gang_format("%s", parent);
+
+    /* The environment's own path must match as it is, even if it has a [ or a * in it. */
+    GANG_AUTO_BUFFER struct gang_buffer pattern = {0};
+    for (const char *next = parent; *next; next++)
+        gang_buffer_print(&pattern, "%s%c", strchr("*?[\\", *next) ? "\\" : "", *next);
+    gang_buffer_print(&pattern, "/lib*/python3*/*-packages/gangline");
+
     char *package = NULL;
-    for (size_t i = 0; i < GANG_COUNT(patterns) && !package; i++) {
-        GANG_AUTO_FREE char *pattern = gang_format("%s/../%s_core/native.py", bin, patterns[i]);
-        glob_t found;
-        if (glob(pattern, 0, NULL, &found) == 0)
-            package =
-                gang_format("%.*s", (int)(strlen(found.gl_pathv[0]) - strlen("_core/native.py")),
-                            found.gl_pathv[0]);
-        globfree(&found);
-    }
+    glob_t found = {0};
+    glob(gang_buffer_text(&pattern), 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc && !package; i++)
+        if (is_package(found.gl_pathv[i]))
+            package = gang_format("%s", found.gl_pathv[i]);
+    globfree(&found);
     return package;
 }
 
@@ -216,11 +230,13 @@ json_t *gang_staging_of_gangline(struct gang_error *error)
 {
     json_auto_t *files = json_object();
     GANG_AUTO_FREE char *bin = gang_install_bin();
-    GANG_AUTO_FREE char *package = find_package(bin);
+    GANG_AUTO_FREE char *package = gang_staging_find_package(bin);
     GANG_AUTO_FREE char *libexec = gang_install_find("");
-    bool failed =
-        (package && gang_staging_add(files, package, "gangline", error) < 0) ||
-        (libexec && gang_staging_add(files, libexec, "gangline/libexec/gangline", error) < 0) ||
-        gang_staging_add(files, "/proc/self/exe", "gangline/bin/gangline", error) < 0;
-    return failed ? NULL : json_incref(files);
+    if (package && gang_staging_add(files, package, "gangline", error) < 0)
+        return NULL;
+    if (libexec && gang_staging_add(files, libexec, "gangline/libexec/gangline", error) < 0)
+        return NULL;
+    if (gang_staging_add(files, "/proc/self/exe", "gangline/bin/gangline", error) < 0)
+        return NULL;
+    return json_incref(files);
 }

@@ -27,5 +27,10 @@ int gang_staging_check_reach(const struct gang_job *job, const char *path,
 /* Adds a file, or all that are in a folder, to such `files`. */
 int gang_staging_add(json_t *files, const char *path, const char *name, struct gang_error *error);
 
+/* The folder of Gangline's Python package, for an executable in `bin`, which is either the
+ * package's own or that of its environment. A new string; NULL if only the C parts are installed.
+ */
+char *gang_staging_find_package(const char *bin);
+
 /* Gangline itself as such `files`: its Python package if it has one, which holds the rest. */
 json_t *gang_staging_of_gangline(struct gang_error *error);
