@@ -126,7 +126,7 @@ add_library(gang_fs STATIC ${fs_sources})
 target_link_libraries(gang_fs PUBLIC gang_common ${z_ARCHIVE} dl)
 
 gang_sources(library_sources collective/*.c collective/transport/*.c data/*.c data/*/*.c
-             host/other_launcher.c task/*.c)
+             host/other_launcher.c spec/random_search.c staging/imports.c task/*.c)
 add_library(gang_library_objects OBJECT ${library_sources})
 target_link_libraries(gang_library_objects PUBLIC gang_fs ${codec_libraries})
 gang_sources(kernel_sources collective/kernels_*.c data/simd.c)

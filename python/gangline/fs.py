@@ -16,7 +16,7 @@ import sys
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import IO, Any, NamedTuple, Union
 
-from gangline._core import native
+from gangline._core import constants, native
 
 __all__ = [
     "Entry",
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 _Path = Union[str, "os.PathLike[str]"]
-_WRITING_MODES = "wxa"  # in the order of enum gang_fs_mode
+_WRITING_MODES = {"w": constants.FS_REPLACE, "x": constants.FS_NEW, "a": constants.FS_APPEND}
 _BUFFER_SIZE = 1 << 20
 
 # TextIOWrapper gets these wrong on a file that cannot seek, so we write their marks ourselves.
@@ -49,6 +49,8 @@ class Entry(NamedTuple):
 
 
 class _Status(ctypes.Structure):
+    """struct gang_fs_status."""
+
     _fields_ = (
         ("size", c_uint64),
         ("modified_ns", c_int64),
@@ -62,10 +64,14 @@ class _Status(ctypes.Structure):
 
 
 class _Found(ctypes.Structure):
+    """struct gang_fs_entry."""
+
     _fields_ = (("path", c_char_p), ("name", c_char_p), ("status", _Status))
 
 
 class _Listing(ctypes.Structure):
+    """struct gang_fs_listing."""
+
     _fields_ = (("entries", POINTER(_Found)), ("count", c_size_t), ("capacity", c_size_t))
 
 
@@ -137,7 +143,7 @@ class _Output(io.RawIOBase):
         self.name = os.fspath(path)
         self.appends = mode == "a"
         self._process = os.getpid()
-        self._handle = native.call("gang_fs_create", _encode(path), _WRITING_MODES.index(mode))
+        self._handle = native.call("gang_fs_create", _encode(path), _WRITING_MODES[mode])
         self._position = stat(path).size if self.appends else 0
 
     def writable(self) -> bool:

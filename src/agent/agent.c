@@ -138,7 +138,9 @@ static void on_lost(void *owner, const char *reason)
     /* On one host, the client has a better account to give of a connection that broke. */
     if (!agent->setup->local || !agent->has_connected)
         gang_say("the agent on %s %s", gang_host_name().text, reason);
-    quit(agent, GANG_EXIT_ERROR);
+    /* An engine that has set --dial can tell by this status that the network is at fault. */
+    bool has_dialed_in_vain = !agent->has_connected && agent->setup->dial_ms;
+    quit(agent, has_dialed_in_vain ? GANG_EXIT_TIMEOUT : GANG_EXIT_ERROR);
 }
 
 static void on_abandoned(void *owner)

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "spec/random_search.h"
 #include "spec/sweep.h"
 #include "spec/yaml.h"
 
@@ -147,28 +148,24 @@ int gang_space_read_list(json_t *rows, const char *path, struct gang_error *erro
     return result;
 }
 
-/* SplitMix64. Resuming depends on a seed giving the same draws in every release. */
-static double draw_fraction(uint64_t *state)
-{
-    uint64_t bits = *state += 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return ldexp((double)((bits ^ bits >> 31) >> 11), -53);
-}
-
+/* As the word that the trial's command gets. */
 static json_t *draw(const json_t *axis, uint64_t *state)
 {
-    double fraction = draw_fraction(state);
-    if (json_is_array(axis))
-        return json_incref(
-            json_array_get(axis, (size_t)(fraction * (double)json_array_size(axis))));
-    bool whole = gang_json_flag(axis, "whole");
+    if (json_is_array(axis)) {
+        double last = (double)json_array_size(axis) - 1;
+        double index = gang_random_search_draw(state, 0, last, false, true);
+        return json_incref(json_array_get(axis, (size_t)index));
+    }
     double low = gang_json_number(axis, "low");
     double high = gang_json_number(axis, "high");
-    double end = high + whole;
-    double value =
-        gang_json_flag(axis, "log") ? low * pow(end / low, fraction) : low + (end - low) * fraction;
-    return whole ? json_sprintf("%.0f", fmin(floor(value), high)) : json_sprintf("%.6g", value);
+    bool is_whole = gang_json_flag(axis, "whole");
+    double value = gang_random_search_draw(state, low, high, gang_json_flag(axis, "log"), is_whole);
+    if (is_whole)
+        return json_sprintf("%.0f", value);
+    GANG_AUTO_FREE char *rounded = gang_format("%.*g", GANG_DRAW_DIGITS, value);
+    if (strtod(rounded, NULL) == value)
+        return json_string(rounded);
+    return json_sprintf("%.17g", value);
 }
 
 /* Takes over `words`. A word that reads as a number is one in the results. */

@@ -4,18 +4,17 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "staging/imports.h"
 #include "staging/manifest.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define BLANKS " \t"
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 enum {
     LARGEST_SCRIPT = 16 << 20,
-    LARGEST_PACKAGE_DATA = 1 << 20,
 };
 
 struct search {
@@ -54,21 +53,6 @@ static int64_t size_of_file(const char *path)
 
 static int add_module(struct search *search, const char *folder, const char *text);
 
-/* `statement` may be "import a.b as c, d" or "from a import b". */
-static int add_imported(struct search *search, const char *folder, const char *statement)
-{
-    statement += strspn(statement, BLANKS "\xef\xbb\xbf");
-    size_t length = strcspn(statement, BLANKS);
-    if (length == strlen("from") && gang_text_starts(statement, "from"))
-        return add_module(search, folder, statement + length);
-    if (length != strlen("import") || !gang_text_starts(statement, "import"))
-        return 0;
-    for (const char *at = statement + length; at && *at; at = strchr(at + 1, ','))
-        if (add_module(search, folder, at + 1) < 0)
-            return -1;
-    return 0;
-}
-
 /* `folder` is where its imports are looked for: empty, or with a slash at its end. */
 static int add_source(struct search *search, const char *folder, const char *name)
 {
@@ -77,15 +61,16 @@ static int add_source(struct search *search, const char *folder, const char *nam
         return -1;
     if (!ends_with(name, ".py") || gang_file_read(name, LARGEST_SCRIPT, &text) < 0)
         return 0;
+    GANG_AUTO_FREE char *modules = gang_allocate(text.size + 1, 1);
+    gang_imports_scan(gang_buffer_text(&text), text.size, modules);
     char *rest;
-    for (char *statement = strtok_r((char *)gang_buffer_text(&text), "\r\n:;", &rest); statement;
-         statement = strtok_r(NULL, "\r\n:;", &rest))
-        if (add_imported(search, folder, statement) < 0)
+    for (char *module = strtok_r(modules, " ", &rest); module; module = strtok_r(NULL, " ", &rest))
+        if (add_module(search, folder, module) < 0)
             return -1;
     return 0;
 }
 
-/* A folder with no __init__.py may be mostly data, and one with a library was built for here. */
+/* `is_regular` says that it has an __init__.py. */
 static int add_package(struct search *search, const char *folder, const char *path, bool is_regular)
 {
     json_auto_t *inside = json_object();
@@ -94,12 +79,11 @@ static int add_package(struct search *search, const char *folder, const char *pa
     const char *name;
     const json_t *source;
     json_object_foreach(inside, name, source)
-        if (ends_with(name, ".so"))
+        if (gang_imports_classify(name, 0, is_regular) == GANG_PACKAGE_FILE_COMPILED)
             return 0;
     json_object_foreach(inside, name, source) {
-        bool is_data =
-            is_regular && !strstr(name, "/.") && size_of_file(name) <= LARGEST_PACKAGE_DATA;
-        if ((is_data || ends_with(name, ".py")) && add_source(search, folder, name) < 0)
+        enum gang_package_file kind = gang_imports_classify(name, size_of_file(name), is_regular);
+        if (kind == GANG_PACKAGE_FILE_TRAVELS && add_source(search, folder, name) < 0)
             return -1;
     }
     return 0;
@@ -108,7 +92,6 @@ static int add_package(struct search *search, const char *folder, const char *pa
 /* `text` starts with the module's name. */
 static int add_module_from(struct search *search, const char *folder, const char *text)
 {
-    text += strspn(text, BLANKS);
     int length = (int)strspn(text, NAME_LETTERS);
     GANG_AUTO_FREE char *path = gang_format("%s%.*s", folder, length, text);
     if (!length || json_object_get(search->seen, path) || gang_text_is(basename(path), "gangline"))

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from gangline._client import staging
+from gangline._core import constants
 from gangline._core.errors import Error
 
 _QUESTION = """
@@ -194,7 +195,7 @@ def _main(what: str, given: str, name: str) -> int:
         draft.replace(output)
     except (Error, OSError) as error:
         _say(str(error))
-        return 125
+        return constants.EXIT_ERROR
     except KeyboardInterrupt:
         return 130
     finally:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import itertools
 import math
 import numbers
-import random
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
-MOST_TRIALS = 100_000
+from gangline._core import native
+from gangline._core.constants import MAX_TRIALS
+
 _MOST_LISTED = 1_000_000  # of one key's values, when they come from an iterator
 
 
@@ -28,16 +31,6 @@ class Range:
         if not self.low <= self.high or (self.log and self.low <= 0):
             raise ValueError(f"{self}: low must not be above high, and with log must be above zero")
 
-    def _at(self, fraction: float) -> float:
-        whole = all(isinstance(end, numbers.Integral) for end in (self.low, self.high))
-        end = self.high + whole
-        value: float = (
-            self.low * (end / self.low) ** fraction
-            if self.log
-            else self.low + (end - self.low) * fraction
-        )
-        return min(math.floor(value) if whole else value, self.high)
-
 
 def _choices(key: str, axis: Any) -> Sequence[Any]:
     """A text or a single value is one choice. A set has no order of its own, so it is sorted. A
@@ -54,7 +47,7 @@ def _choices(key: str, axis: Any) -> Sequence[Any]:
         if len(values) > _MOST_LISTED:
             raise ValueError(
                 f"{key} has more than {_MOST_LISTED:,} values, and a sweep has at most "
-                f"{MOST_TRIALS:,} trials; give random_search a list, a range or a Range"
+                f"{MAX_TRIALS:,} trials; give random_search a list, a range or a Range"
             )
     if _count(values) == 0:
         raise ValueError(f"{key} has no values")
@@ -68,10 +61,8 @@ def _count(values: Sequence[Any]) -> int:
 
 
 def check_count(count: int) -> None:
-    if count > MOST_TRIALS:
-        raise ValueError(
-            f"a sweep has at most {MOST_TRIALS:,} trials; draw some with random_search"
-        )
+    if count > MAX_TRIALS:
+        raise ValueError(f"a sweep has at most {MAX_TRIALS:,} trials; draw some with random_search")
 
 
 def grid(space: Mapping[str, Any] | None = None, /, **axes: Any) -> list[dict[str, Any]]:
@@ -84,20 +75,28 @@ def grid(space: Mapping[str, Any] | None = None, /, **axes: Any) -> list[dict[st
     return [dict(zip(choices, values)) for values in itertools.product(*choices.values())]
 
 
+def _draw(state: ctypes.c_uint64, axis: Range | Sequence[Any]) -> Any:
+    if not isinstance(axis, Range):
+        return axis[_draw(state, Range(0, _count(axis) - 1))]
+    is_whole = all(isinstance(end, numbers.Integral) for end in (axis.low, axis.high))
+    value = native.library().gang_random_search_draw(
+        ctypes.byref(state), axis.low, axis.high, axis.log, is_whole
+    )
+    if not is_whole:
+        return value
+    # Past 2**53 the ends were rounded on their way into C.
+    return min(max(int(value), int(axis.low)), int(axis.high))
+
+
 def random_search(space: Mapping[str, Any], n: int, seed: int = 0) -> list[dict[str, Any]]:
     """Draw `n` sets of parameters. Each key has a list to choose from, or a `Range`.
 
-    A seed always gives the same draws, and a larger `n` starts with the same ones.
+    A seed always gives the same draws, and a larger `n` starts with the same ones. They are also
+    those of `gangline sweep --random`, given the keys in the same order.
     """
     check_count(n)
     axes = {
         key: axis if isinstance(axis, Range) else _choices(key, axis) for key, axis in space.items()
     }
-    fraction = random.Random(seed).random  # the one method that Python promises not to change
-
-    def draw(axis: Range | Sequence[Any]) -> Any:
-        if isinstance(axis, Range):
-            return axis._at(fraction())
-        return axis[int(fraction() * _count(axis))]
-
-    return [{key: draw(axis) for key, axis in axes.items()} for _ in range(n)]
+    state = ctypes.c_uint64(operator.index(seed))
+    return [{key: _draw(state, axis) for key, axis in axes.items()} for _ in range(n)]

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import importlib.util
 import io
 import os
-import re
 import sys
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
+from gangline._core import constants, native
 from gangline._core.errors import Error
 from gangline._core.user_modules import is_users
 
 _MOST_BYTES = 256 << 20
-_LARGEST_PACKAGE_DATA = 1 << 20
-_IMPORT = re.compile(rb"(?:^|[:;])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 
 Entries = dict[str, Path]  # by their names in an archive
 
@@ -76,23 +75,27 @@ def _find_users_files(name: str) -> Entries:
     files: Entries = {}
     for folder in filter(is_users, (f"{place}/" for place in spec.submodule_search_locations)):
         files.update(_walk(Path(folder), name) if Path(folder).is_dir() else {})
-    if any(path.suffix == ".so" for path in files.values()):
-        return {}  # it was built for this machine
-    is_regular = spec.origin is not None  # a folder with no __init__.py may be mostly data
-    return {
-        place: path
-        for place, path in files.items()
-        if path.suffix == ".py"
-        or (is_regular and "/." not in place and path.stat().st_size <= _LARGEST_PACKAGE_DATA)
+    return _choose_package_files(files, has_init=spec.origin is not None)
+
+
+def _choose_package_files(files: Entries, has_init: bool) -> Entries:
+    classify = native.library().gang_imports_classify
+    kinds = {
+        name: classify(os.fsencode(name), path.stat().st_size, has_init)
+        for name, path in files.items()
     }
+    if constants.PACKAGE_FILE_COMPILED in kinds.values():
+        return {}
+    return {name: files[name] for name in files if kinds[name] == constants.PACKAGE_FILE_TRAVELS}
 
 
-def _imports_of(path: Path) -> Iterator[str]:
-    source = path.read_bytes().removeprefix(b"\xef\xbb\xbf") if path.suffix == ".py" else b""
-    for origin, listed in _IMPORT.findall(source):
-        yield from (
-            word.split()[0].decode() for word in (origin or listed).split(b",") if word.strip()
-        )
+def _imports_of(path: Path) -> list[str]:
+    if path.suffix != ".py":
+        return []
+    source = path.read_bytes()
+    names = ctypes.create_string_buffer(len(source) + 1)
+    native.library().gang_imports_scan(source, len(source), names)
+    return names.value.decode().split()
 
 
 def find_modules(names: Iterable[str]) -> Entries:

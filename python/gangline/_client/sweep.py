@@ -20,6 +20,7 @@ from gangline._client import (
 )
 from gangline._client.job import Job
 from gangline._client.resume.identity import Identity
+from gangline._core import constants
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _list_params(params: Any) -> list[Any]:
         return list(params.to_dict("records"))
     if isinstance(params, (str, bytes)) or not isinstance(params, Iterable):
         raise TypeError(f"params takes a list, or a dict of lists for a grid; not {params!r:.80}")
-    listed = list(itertools.islice(params, search_space.MOST_TRIALS + 1))
+    listed = list(itertools.islice(params, constants.MAX_TRIALS + 1))
     search_space.check_count(len(listed))
     return listed
 

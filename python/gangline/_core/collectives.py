@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gangline._core import native
+from gangline._core import constants, native
 from gangline._core.errors import Error
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-_BYTES = native.TYPES.index("uint8")
+_BYTES = constants.TYPES["uint8"]
 _free = ctypes.CDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 
@@ -42,8 +42,8 @@ def transport() -> str:
 def _layout(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[int, int, bytes]:
     """The C type, how many of it make an element, and the text that all ranks must agree on."""
     text = f"({', '.join(map(str, shape))})"
-    if dtype.name in native.TYPES and dtype.isnative:
-        return native.TYPES.index(dtype.name), 1, text.encode()
+    if dtype.name in constants.TYPES and dtype.isnative:
+        return constants.TYPES[dtype.name], 1, text.encode()
     if dtype.hasobject:
         raise TypeError("an array of Python objects cannot be sent; give it a dtype")
     return _BYTES, dtype.itemsize, f"{text} of {dtype}".encode()
@@ -57,7 +57,7 @@ class _Call:
         if not source.dtype.isnative:
             source = source.astype(source.dtype.newbyteorder("="))
         self.out = out
-        self.gathered = native.Gathered() if kind == native.ALLGATHER else None
+        self.gathered = native.Gathered() if kind == constants.ALLGATHER else None
         if self.gathered is None:
             self.target = self._choose_target(source)
         else:
@@ -160,7 +160,7 @@ class Pending:
 
 
 def _allreduce(array: ArrayLike, op: str, out: Any, name: str | None) -> _Call:
-    call = _Call(native.ALLREDUCE, array, out, name)
+    call = _Call(constants.ALLREDUCE, array, out, name)
     call.operation.op = native.op_number(op)
     dtype = call.source.dtype
     is_number = call.operation.type != _BYTES or dtype == np.uint8
@@ -170,7 +170,7 @@ def _allreduce(array: ArrayLike, op: str, out: Any, name: str | None) -> _Call:
 
 
 def _broadcast(array: ArrayLike, root: int, out: Any, name: str | None) -> _Call:
-    call = _Call(native.BROADCAST, array, out, name)
+    call = _Call(constants.BROADCAST, array, out, name)
     call.operation.root = max(-1, min(operator.index(root), 2**31 - 1))
     return call
 
@@ -194,12 +194,12 @@ def broadcast(
 
 def allgather(array: ArrayLike, *, name: str | None = None) -> Any:
     """Join every rank's array along the first axis, whose length may differ between them."""
-    return _Call(native.ALLGATHER, array, None, name).perform()
+    return _Call(constants.ALLGATHER, array, None, name).perform()
 
 
 def barrier() -> None:
     """Return when every rank has called it."""
-    native.call("gang_perform", _communicator(), native.Operation(native.BARRIER))
+    native.call("gang_perform", _communicator(), native.Operation(constants.BARRIER))
 
 
 def allreduce_async(
@@ -218,4 +218,4 @@ def broadcast_async(
 
 def allgather_async(array: ArrayLike, *, name: str | None = None) -> Pending:
     """Submit an `allgather`."""
-    return Pending(_Call(native.ALLGATHER, array, None, name))
+    return Pending(_Call(constants.ALLGATHER, array, None, name))

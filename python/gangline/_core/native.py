@@ -19,6 +19,7 @@ from ctypes import (
 )
 from pathlib import Path
 
+from gangline._core import constants
 from gangline._core.errors import (
     DataError,
     Error,
@@ -30,26 +31,22 @@ from gangline._core.errors import (
 
 PACKAGE = Path(__file__).parents[1]
 
-# These mirror the enums of include/gangline/collective.h and error.h.
-ALLREDUCE, BROADCAST, ALLGATHER, BARRIER = range(4)
-_OPS = {"sum": 0, "mean": 1, "min": 2, "max": 3, "product": 4}
-TYPES = (
-    *("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
-    *("float16", "bfloat16", "float32", "float64"),
-)
 _EXCEPTIONS: dict[int, type[Exception]] = {
-    2: ValueError,
-    3: MismatchError,
-    4: PeerError,
-    5: StallError,
-    6: DataError,
-    7: StorageError,
+    constants.ERROR_ARGUMENT: ValueError,
+    constants.ERROR_MISMATCH: MismatchError,
+    constants.ERROR_PEER: PeerError,
+    constants.ERROR_TIMEOUT: StallError,
+    constants.ERROR_DATA: DataError,
+    constants.ERROR_STORAGE: StorageError,
 }
-_ERRNOS = dict(
-    enumerate(
-        (errno.ENOENT, errno.EACCES, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY), 8
-    )
-)
+_ERRNOS = {
+    constants.ERROR_NOT_FOUND: errno.ENOENT,
+    constants.ERROR_DENIED: errno.EACCES,
+    constants.ERROR_EXISTS: errno.EEXIST,
+    constants.ERROR_IS_FOLDER: errno.EISDIR,
+    constants.ERROR_NOT_FOLDER: errno.ENOTDIR,
+    constants.ERROR_NOT_EMPTY: errno.ENOTEMPTY,
+}
 
 
 class Failure(ctypes.Structure):
@@ -97,9 +94,9 @@ class Operation(ctypes.Structure):
 
 def op_number(op: str) -> int:
     try:
-        return _OPS[op.lower()]
+        return constants.OPS[op.lower()]
     except (KeyError, AttributeError):
-        raise ValueError(f"op is {op!r}; it takes one of: {', '.join(_OPS)}") from None
+        raise ValueError(f"op is {op!r}; it takes one of: {', '.join(constants.OPS)}") from None
 
 
 @functools.cache
@@ -129,6 +126,9 @@ def library() -> ctypes.CDLL:
         ("gang_timeline_start", c_int, c_char_p, c_bool, failure),
         ("gang_timeline_stop", None),
         ("gang_launcher_name", c_char_p),
+        ("gang_imports_scan", None, c_char_p, c_size_t, c_char_p),
+        ("gang_imports_classify", c_int, c_char_p, c_int64, c_bool),
+        ("gang_random_search_draw", c_double, c_void_p, c_double, c_double, c_bool, c_bool),
         ("gang_task_count", None, c_int, c_int64),
         ("gang_task_log", c_int, c_char_p, failure),
         ("gang_task_conclude", c_int, c_char_p, failure),

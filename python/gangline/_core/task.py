@@ -12,9 +12,6 @@ from typing import Any
 from gangline._core import native
 from gangline._core.errors import Error
 
-# Of src/task/gauges.h.
-INPUT_TIME, OPERATIONS = 2, 3
-
 
 def _in_job() -> bool:
     return bool(os.environ.get("GANGLINE_AGENT"))

@@ -20,8 +20,9 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from gangline._core import constants
 from gangline.data import _options
-from gangline.data._binding import FORMATS, Dataset, Ragged, Request
+from gangline.data._binding import Dataset, Ragged, Request
 from gangline.data._reader import Reader, count_records, warn
 
 __all__ = ["Ragged", "Reader", "count", "csv", "lines", "tfrecord"]
@@ -56,14 +57,14 @@ def _request(
         batch_size = _BATCH_RECORDS if kind == "tfrecord" else _BATCH_ROWS
         sizes["batch_bytes"] = _BATCH_BYTES
     return {
-        "format": _options.choose("format", kind, FORMATS),
+        "format": _options.choose("format", kind, constants.DATA_FORMATS),
         "paths": _options.paths(path),
         "shard": _options.shard(shard),
         "batch_size": _options.whole("batch_size", batch_size, 1),
         "shuffle": shuffle,
         "seed": _options.whole("seed", seed or 0, 0),
         "skip_bad_rows": bool(skip_bad_rows),
-        "split_by_scan": _options.choose("split", split, ("guess", "scan")) == 1,
+        "split_by_scan": _options.choose("split", split, {"guess": False, "scan": True}),
         **{key: _options.whole(key, size, 1) for key, size in sizes.items() if size is not None},
     }
 

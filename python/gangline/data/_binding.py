@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gangline._core import native
+from gangline._core import constants, native
 
-FORMATS = ("detect", "lines", "csv", "tfrecord")
-TYPES = (
-    *("detect", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
-    *("float32", "float64", "bool", "str", "bytes"),
-)
+# By the names that users give them, which are those of NumPy and Python.
+TYPES = {
+    "str" if name == "text" else name: number for name, number in constants.COLUMN_TYPES.items()
+}
+_TYPE_NAMES = {number: name for name, number in TYPES.items()}
 _MAKERS = {"str": "PyUnicode_FromStringAndSize", "bytes": "PyBytes_FromStringAndSize"}
 _WAIT_MS = 100
 
@@ -42,6 +42,8 @@ class Column(NamedTuple):
 
 
 class _Column(ctypes.Structure):
+    """struct gang_column."""
+
     _fields_ = (
         ("name", c_char_p),
         ("position", c_size_t),
@@ -54,6 +56,8 @@ class _Column(ctypes.Structure):
 
 
 class _Values(ctypes.Structure):
+    """struct gang_values."""
+
     _fields_ = (
         ("data", c_void_p),
         ("count", c_size_t),
@@ -63,10 +67,14 @@ class _Values(ctypes.Structure):
 
 
 class _Batch(ctypes.Structure):
+    """struct gang_batch."""
+
     _fields_ = (("rows", c_size_t), ("columns", POINTER(_Values)))
 
 
 class Tally(ctypes.Structure):
+    """struct gang_tally."""
+
     _fields_ = (
         *((name, c_uint64) for name in ("records", "bad_rows", "hollow_rows", "bytes", "of_bytes")),
         ("reserved", c_uint64 * 3),
@@ -116,7 +124,7 @@ class Dataset:
             library.gang_dataset_columns(self._handle, byref(count)), POINTER(_Column)
         )
         self.columns = [
-            Column(one.name.decode(), TYPES[one.type], one.is_ragged, one.width)
+            Column(one.name.decode(), _TYPE_NAMES[one.type], one.is_ragged, one.width)
             for one in first[: count.value]
         ]
         self.warnings = library.gang_dataset_warnings(self._handle).decode(errors="replace")

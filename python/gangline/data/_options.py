@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from gangline._core import task
+from gangline._core import constants, task
+from gangline._core.constants import NO_CHARACTER
 from gangline.data._binding import TYPES, Request
 
-NO_CHARACTER = -1
 _LARGEST = 2**63 - 1
 
 # Python's names for encodings, where iconv has others.
@@ -49,10 +49,10 @@ def whole(name: str, value: Any, least: int) -> int:
     return number
 
 
-def choose(name: str, value: Any, choices: tuple[str, ...]) -> int:
+def choose(name: str, value: Any, choices: Mapping[str, int]) -> int:
     if str(value).lower() not in choices:
         raise ValueError(f"{name} is {value!r}; it takes one of: {', '.join(choices)}")
-    return choices.index(str(value).lower())
+    return choices[str(value).lower()]
 
 
 def _absolute(text: str) -> str:
@@ -105,7 +105,7 @@ def character(name: str, given: str | None, if_none: int = 0) -> int:
 def _choice(name: str, given: bool | None) -> int:
     if given is not None and not isinstance(given, bool):
         raise TypeError(f"{name} is {given!r}; it takes True, False, or None to detect it")
-    return (None, True, False).index(given)
+    return {None: constants.DETECT, True: constants.YES, False: constants.NO}[given]
 
 
 def _separator(given: str | None) -> str | None:
@@ -156,7 +156,8 @@ def type_number(what: str, given: Any, strings: str = "str") -> int:
     if name not in TYPES:
         with contextlib.suppress(TypeError):
             name = np.dtype(name).name
-    return choose(f"the type of {what}", name, TYPES[1:]) + 1
+    choices = {kind: number for kind, number in TYPES.items() if kind != "detect"}
+    return choose(f"the type of {what}", name, choices)
 
 
 def fill_text(value: Any) -> str:

@@ -14,7 +14,7 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
-from gangline._core import native, task
+from gangline._core import constants, native, task
 from gangline.tensorflow import _ops
 
 _SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
@@ -28,13 +28,13 @@ def if_active(value: Any, share: Any) -> Any:
 def add_up(value: Any, share: Any) -> Any:
     """The sum of a tensor over the ranks that have rows. It has no gradient."""
     own = tf.stop_gradient(if_active(value, share))
-    return _ops.submit_fused(native.ALLREDUCE, [own], "step/sum", op=_SUM)()[0]
+    return _ops.submit_fused(constants.ALLREDUCE, [own], "step/sum", op=_SUM)()[0]
 
 
 def average(value: Any, share: Any) -> Any:
     """The mean of a tensor over the ranks, weighted by their shares. It has no gradient."""
     own = [tf.stop_gradient(value)]
-    return _ops.submit_fused(native.ALLREDUCE, own, "step/mean", op=_MEAN, weight=share)()[0]
+    return _ops.submit_fused(constants.ALLREDUCE, own, "step/mean", op=_MEAN, weight=share)()[0]
 
 
 def add_up_for_own_rows(value: Any, share: Any) -> Any:

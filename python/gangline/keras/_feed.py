@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
-from gangline._core import collectives, task
+from gangline._core import collectives, constants, task
 from gangline._core.errors import MismatchError
 from gangline.keras import _batches
 
@@ -92,7 +92,7 @@ class Pass:
         if self._batches is None:
             self._batches = iter(feed.source)
         batch = next(self._batches, None) if self._next is None else self._next.batch
-        task.count(task.INPUT_TIME, time.monotonic_ns() - began)
+        task.count(constants.GAUGE_INPUT_TIME, time.monotonic_ns() - began)
         rows = 0 if batch is None else _batches.count_samples(batch)
         counts, stops = vote(feed.phase, rows, wants_stop)
         self._next = Turn(batch, counts)

@@ -17,7 +17,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline._core import collectives, native, task
+from gangline._core import collectives, constants, native, task
 from gangline.keras import _batches, _joining, _step_hooks, _sync_state
 from gangline.keras._feed import Turn
 from gangline.keras._rank0_warning import notice
@@ -55,25 +55,18 @@ def flatten_logs(logs: Any) -> dict[str, Any]:
 
 
 def _submit_mean(tensors: list[Any], share: Any, name: str) -> _ops.Waiter:
-    return _ops.submit_fused(native.ALLREDUCE, tensors, name, op=_MEAN, weight=share)
+    return _ops.submit_fused(constants.ALLREDUCE, tensors, name, op=_MEAN, weight=share)
 
 
 def _average(gradients: list[Any], variables: list[Any], share: Any, name: str) -> list[Any]:
-    """Without their variables, whose shapes alone are sure to be known, they all go at once."""
-    is_known = len(variables) == len(gradients)
-    groups = _overlap.buckets(variables) if is_known else [list(range(len(gradients)))]
-    grouped = [[gradients[position] for position in group] for group in groups]
+    """`variables` is empty if the optimizer was not given them."""
 
-    def submit(number: int) -> _ops.Waiter:
+    def submit(number: int, bucket: list[Any]) -> _ops.Waiter:
         key = f"{name}+{number}" if number else name
-        kind = native.ALLREDUCE
-        return _ops.submit_mixed(kind, grouped[number], key, share, op=_MEAN, weight=share)
+        return _ops.submit_mixed(constants.ALLREDUCE, bucket, key, share, op=_MEAN, weight=share)
 
-    waiters = _overlap.submit_in_turn(grouped, submit)
-    results: dict[int, Any] = {}
-    for group, waiter in zip(groups, waiters):
-        results.update(zip(group, waiter()))
-    return [results[position] for position in range(len(gradients))]
+    are_known = len(variables) == len(gradients)
+    return _overlap.reduce_in_buckets(gradients, variables if are_known else None, submit)
 
 
 def _undecorated(model: Any, name: str) -> Any:
@@ -244,7 +237,7 @@ class Step:
         for at, variable in enumerate(totals):
             if id(variable) in self._whole_batch.shared_totals:
                 changes[at] *= tf.cast(share, variable.dtype)
-        summed = _ops.submit_fused(native.ALLREDUCE, changes, "metrics", op=_SUM)
+        summed = _ops.submit_fused(constants.ALLREDUCE, changes, "metrics", op=_SUM)
         averaged = _submit_mean([_read(variable) for variable in statistics], share, "statistics")
         for variable, start, change in zip(totals, starts, summed()):
             variable.value.assign(start + change)

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 
-from gangline._core import collectives, native, task
+from gangline._core import collectives, constants, task
 from gangline._core.errors import MismatchError
 from gangline.keras._rank0_warning import notice
 from gangline.tensorflow import _ops
@@ -86,7 +86,7 @@ def _broadcast(variables: list[Any]) -> None:
         count = max(1, int(np.searchsorted(sizes, _BYTES_AT_ONCE)))
         some, variables = variables[:count], variables[count:]
         values = [_backing(variable).read_value() for variable in some]
-        for variable, value in zip(some, _ops.submit_fused(native.BROADCAST, values, "state")()):
+        for variable, value in zip(some, _ops.submit_fused(constants.BROADCAST, values, "state")()):
             _backing(variable).assign(value)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gangline._core import native, task
+from gangline._core import constants, native, task
 from gangline.tensorflow import _ops
 
 __all__ = [
@@ -48,12 +48,12 @@ def allreduce_async(tensors: Any, op: str = "sum", *, name: str | None = None) -
     """Submit an `allreduce`. Operations that have names may be submitted in any order."""
     number = native.op_number(op)
     share = {"sum": 1.0, "mean": 1 / task.size()}.get(op.lower())
-    return _submit(native.ALLREDUCE, tensors, name or "", share, op=number)
+    return _submit(constants.ALLREDUCE, tensors, name or "", share, op=number)
 
 
 def broadcast_async(tensors: Any, root: int = 0, *, name: str | None = None) -> Pending:
     """Submit a `broadcast`."""
-    return _submit(native.BROADCAST, tensors, name or "", None, root=root)
+    return _submit(constants.BROADCAST, tensors, name or "", None, root=root)
 
 
 def allgather_async(tensor: Any, *, name: str | None = None) -> Pending:

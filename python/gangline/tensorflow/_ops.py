@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from gangline import fs
-from gangline._core import native, versions
+from gangline._core import constants, native, versions
 
 Waiter = Callable[[], Any]
 
@@ -68,7 +68,7 @@ def _submit_alike(kind: int, tensors: Sequence[Any], name: str, **options: Any) 
         with tf.device("/CPU:0"):
             results = module().gangline_wait(ticket, N=len(tensors), T=tensors[0].dtype)
         for result, tensor in zip(results, tensors):
-            gathered = kind == native.ALLGATHER
+            gathered = kind == constants.ALLGATHER
             result.set_shape(
                 tf.TensorShape([None]).concatenate(tensor.shape[1:]) if gathered else tensor.shape
             )
@@ -102,7 +102,7 @@ def submit_fused(kind: int, tensors: Sequence[Any], name: str, **options: Any) -
 
 
 def submit_gather(tensor: Any, name: str) -> Waiter:
-    waiter = _submit_alike(native.ALLGATHER, [tensor], name)
+    waiter = _submit_alike(constants.ALLGATHER, [tensor], name)
     return lambda: waiter()[0]
 
 

@@ -10,8 +10,11 @@ from typing import Any
 import tensorflow as tf
 
 from gangline._core import collectives
+from gangline.tensorflow import _ops
 
 _LEAST_BUCKET, _LARGEST_BUCKET = 1 << 20, 16 << 20
+
+Submit = Callable[[int, list[Any]], _ops.Waiter]  # takes a bucket's number and its gradients
 
 
 def buckets(variables: Sequence[Any]) -> list[list[int]]:
@@ -66,14 +69,30 @@ def _submit_early(graph: Any, gradients: list[list[Any]], ends: list[int]) -> No
             _hold_back(ops[cut:next_cut], submissions[-1])
 
 
-def submit_in_turn(gradients: list[list[Any]], submit: Callable[[int], Any]) -> list[Any]:
-    """Call `submit` with the number of each group. Between hosts, each goes once it is ready."""
+def _submit_in_turn(groups: list[list[Any]], submit: Submit) -> list[_ops.Waiter]:
+    """Between hosts, the graph is arranged so that each group is sent as soon as it is ready."""
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    if graph is None or len(gradients) < 2 or "tcp" not in collectives.transport():
-        return list(map(submit, range(len(gradients))))
-    results, ends = [], [len(graph.get_operations())]
-    for number in range(len(gradients)):
-        results.append(submit(number))
+    if graph is None or len(groups) < 2 or "tcp" not in collectives.transport():
+        return [submit(number, group) for number, group in enumerate(groups)]
+    waiters, ends = [], [len(graph.get_operations())]
+    for number, group in enumerate(groups):
+        waiters.append(submit(number, group))
         ends.append(len(graph.get_operations()))
-    _submit_early(graph, [tf.nest.flatten(group, True) for group in gradients], ends)
-    return results
+    _submit_early(graph, [tf.nest.flatten(group, True) for group in groups], ends)
+    return waiters
+
+
+def reduce_in_buckets(
+    gradients: Sequence[Any], variables: Sequence[Any] | None, submit: Submit
+) -> list[Any]:
+    """Submit the gradients a bucket at a time, and return the results in the gradients' order.
+
+    The buckets are sized by `variables`, since a gradient's own shape may be unknown, or differ
+    between the ranks. With None, all gradients go in one bucket.
+    """
+    positions = [list(range(len(gradients)))] if variables is None else buckets(variables)
+    groups = [[gradients[position] for position in bucket] for bucket in positions]
+    results: dict[int, Any] = {}
+    for bucket, waiter in zip(positions, _submit_in_turn(groups, submit)):
+        results.update(zip(bucket, waiter()))
+    return [results[position] for position in range(len(gradients))]

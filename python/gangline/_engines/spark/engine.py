@@ -1,4 +1,4 @@
-"""The Spark engine: it answers the coordinator, in the JSON lines of src/engine/bridge_messages.def."""
+"""The Spark engine: it answers the coordinator, as set out in src/engine/bridge_messages.def."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from gangline._client import staging
-from gangline._core import task, versions
+from gangline._core import constants, task, versions
 from gangline._core.errors import Error
 from gangline._engines.spark import settings
 from gangline._engines.spark.cluster import Cluster, Ended, Plan, explain
@@ -101,6 +101,7 @@ class Engine:
             "defaults": {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if 0 < gpus < 1 else {},
             "keeps_omp_threads": bool(self._cluster.setting("spark.executorEnv.OMP_NUM_THREADS")),
             "unreachable": "the executors must be able to connect to the driver, on any port",
+            "unreachable_status": constants.EXIT_TIMEOUT,
         }
         return self._cluster.fit(self._job, self._place, warnings)
 

@@ -175,13 +175,11 @@ def _run_agent(plan: dict[str, Any], arguments: list[str], package: Path, run: P
         check=False,
     )
     said = done.stderr.decode(errors="replace").strip().removeprefix("gangline: ")
-    if "cannot reach its coordinator" in said:
+    if done.returncode == 0:
+        return ""
+    if done.returncode == plan["unreachable_status"]:
         return f"{said}; {plan['unreachable']}"
-    return (
-        ""
-        if done.returncode == 0
-        else said or f"the agent on {socket.gethostname()} ended with status {done.returncode}"
-    )
+    return said or f"the agent on {socket.gethostname()} ended with status {done.returncode}"
 
 
 def hold(plan: dict[str, Any], arguments: list[str]) -> str:

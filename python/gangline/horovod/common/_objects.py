@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gangline._core import collectives, native
+from gangline._core import collectives, constants
 
 try:
     from cloudpickle import dumps
@@ -16,9 +16,9 @@ except ImportError:  # a command is shipped without it; only lambdas and local c
 
 
 def _gather_bytes(data: bytes, communicator: int, name: str | None) -> Any:
-    return collectives._Call(native.ALLGATHER, np.frombuffer(data, np.uint8), None, name).perform(
-        communicator
-    )
+    return collectives._Call(
+        constants.ALLGATHER, np.frombuffer(data, np.uint8), None, name
+    ).perform(communicator)
 
 
 def gather(value: Any, communicator: int, name: str | None) -> list[Any]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gangline._core import collectives, native, task
+from gangline._core import collectives, constants, native, task
 
 
 class Place(NamedTuple):
@@ -55,7 +55,7 @@ def enter() -> None:
     hosts = collectives.allgather(
         int(os.environ.get("GROUP_RANK", 0)), name="horovod.hosts"
     ).tolist()
-    task.count(task.OPERATIONS, -1)  # that was not the script's doing
+    task.count(constants.GAUGE_OPERATIONS, -1)  # that was not the script's doing
     sizes = {host: hosts.count(host) for host in dict.fromkeys(hosts)}
     local_rank = hosts[:rank].count(hosts[rank])
     across = [host for host, count in sizes.items() if count > local_rank]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gangline._core import native
+from gangline._core import constants, native
 from gangline.horovod.common import _objects, _world
 from gangline.horovod.common.process_sets import (
     ProcessSet,
@@ -34,7 +34,7 @@ def allgather_object(
 
 def barrier(process_set: ProcessSet = global_process_set) -> None:
     """Return when every rank of the set has called it."""
-    operation = native.Operation(native.BARRIER, name=b"horovod.barrier")
+    operation = native.Operation(constants.BARRIER, name=b"horovod.barrier")
     native.call("gang_perform", communicator(process_set), operation)
 
 

@@ -89,14 +89,15 @@ def _divide(gradient: Any, divisor: Any) -> Any:
     return gradient / tf.cast(divisor, gradient.dtype)
 
 
-def _group(positions: list[int], sources: list[Any]) -> list[list[int]]:
-    """In a `Session` each wait would take a thread, and a mere tensor's shape may vary by rank."""
-    variables = [backing(sources[at]) for at in positions]
-    if not tf.compat.v1.executing_eagerly_outside_functions() or not all(
-        isinstance(one, tf.Variable) and one.shape.is_fully_defined() for one in variables
-    ):
-        return [positions]
-    return [[positions[at] for at in bucket] for bucket in _overlap.buckets(variables)]
+def _variables_for_buckets(sources: list[Any]) -> list[Any] | None:
+    """The variables by which to size the buckets, or None if all gradients must go in one."""
+    if not tf.compat.v1.executing_eagerly_outside_functions():
+        return None  # in a `Session`, each bucket's wait would take a thread
+    variables = list(map(backing, sources))
+    # The shape of a mere tensor may differ between the ranks.
+    if all(isinstance(one, tf.Variable) and one.shape.is_fully_defined() for one in variables):
+        return variables
+    return None
 
 
 class Reducer:
@@ -152,6 +153,10 @@ class Reducer:
             )
         return mpi_ops._reduce_dense(sent, None, self._op, self._scales, self._set)
 
+    def _submit(self, number: int, bucket: list[Any]) -> Callable[[], list[Any]]:
+        totals = self._reduce(bucket)  # _op_order puts off the wait that is in this
+        return lambda: totals
+
     def __call__(self, gradients: Iterable[Any], sources: Iterable[Any]) -> list[Any]:
         """Those that are reduced already, as by a tape before an optimizer, stay as they are."""
         results, sources = list(gradients), list(sources)
@@ -165,10 +170,12 @@ class Reducer:
             if one is not None and getattr(one, "_gangline_reduced_over", None) != ranks
         ]
         shared = [at for at in fresh if not self.is_local(sources[at])]
-        groups = _group(shared, sources)
-        grouped = [[results[at] for at in group] for group in groups]
-        totals = _overlap.submit_in_turn(grouped, lambda number: self._reduce(grouped[number]))
-        reduced = {at: one for group, some in zip(groups, totals) for at, one in zip(group, some)}
+        totals = _overlap.reduce_in_buckets(
+            [results[at] for at in shared],
+            _variables_for_buckets([sources[at] for at in shared]),
+            self._submit,
+        )
+        reduced = dict(zip(shared, totals))
         for at in fresh:
             if at in reduced:
                 results[at] = reduced[at]

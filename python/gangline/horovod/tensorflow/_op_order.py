@@ -18,7 +18,7 @@ from tensorflow.python.data.ops import map_op
 from tensorflow.python.framework import auto_control_deps
 from tensorflow.python.ops import control_flow_util
 
-from gangline._core import native
+from gangline._core import constants
 from gangline.horovod.common import _ops as _horovod_ops
 from gangline.horovod.common import _world
 from gangline.horovod.common.process_sets import ProcessSet, id_of
@@ -161,7 +161,7 @@ def _submit_alike(
         for result, tensor in zip(results, tensors if graph else ()):
             result.set_shape(
                 tf.TensorShape([None]).concatenate(tensor.shape[1:])
-                if kind == native.ALLGATHER
+                if kind == constants.ALLGATHER
                 else tensor.shape
             )
         return list(results)
@@ -175,9 +175,9 @@ def perform(
     """One operation for each type; or for an all-gather, for each tensor."""
     groups: dict[Any, list[int]] = {}
     for position, tensor in enumerate(tensors):
-        groups.setdefault(position if kind == native.ALLGATHER else tensor.dtype.name, []).append(
-            position
-        )
+        groups.setdefault(
+            position if kind == constants.ALLGATHER else tensor.dtype.name, []
+        ).append(position)
     waiters = [
         _submit_alike(
             kind,

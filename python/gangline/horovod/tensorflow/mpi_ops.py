@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import record
 
-from gangline._core import native
+from gangline._core import constants
 from gangline.horovod.common import _ops, functions
 from gangline.horovod.common import basics as _basics
 from gangline.horovod.common.process_sets import (
@@ -138,7 +138,7 @@ def _reduce_dense(
     if any(tensor.dtype == tf.bool for tensor in tensors):
         raise TypeError("allreduce cannot take booleans; cast them first")
     reduced = perform(
-        native.ALLREDUCE, [_scale(one, scales[0]) for one in tensors], name, process_set, op=op
+        constants.ALLREDUCE, [_scale(one, scales[0]) for one in tensors], name, process_set, op=op
     )
     for position, total in enumerate(reduced if op == _ops.Average else ()):
         if total.dtype.is_integer:
@@ -247,7 +247,7 @@ def allreduce(
 
 def _gather(tensors: Sequence[Any], name: str | None, process_set: ProcessSet) -> list[Any]:
     return perform(
-        native.ALLGATHER,
+        constants.ALLGATHER,
         [one[None] if one.shape.rank == 0 else one for one in tensors],
         name,
         process_set,
@@ -290,7 +290,7 @@ def _spread(
     tensors: Sequence[Any], root_rank: int, name: str | None, process_set: ProcessSet
 ) -> list[Any]:
     return perform(
-        native.BROADCAST, tensors, name, process_set, root=root_within(process_set, root_rank)
+        constants.BROADCAST, tensors, name, process_set, root=root_within(process_set, root_rank)
     )
 
 

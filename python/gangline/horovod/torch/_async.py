@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gangline._core import native
+from gangline._core import constants
 from gangline.horovod.common import _ops
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set, id_of, root_within
 from gangline.horovod.torch._transfer import (
@@ -71,7 +71,7 @@ def reduce(
         return _scale(target, scales[1])
 
     return make_handle(
-        submit_fused(native.ALLREDUCE, sources, targets, name, process_set, op=op),
+        submit_fused(constants.ALLREDUCE, sources, targets, name, process_set, op=op),
         lambda: finish(
             [
                 _deliver(conclude(target), tensor, in_place)
@@ -120,7 +120,7 @@ def gather(
     sources = [torch.atleast_1d(on_host(tensor)) for tensor in tensors]
     transfers = [
         Transfer(
-            native.ALLGATHER,
+            constants.ALLGATHER,
             [source],
             [source],
             name and (f"{name}/{number}" if number else name),
@@ -176,7 +176,7 @@ def spread(
     targets = sources if in_place else [torch.empty_like(source) for source in sources]
     return make_handle(
         submit_fused(
-            native.BROADCAST,
+            constants.BROADCAST,
             sources,
             targets,
             _key("broadcast", name),

@@ -11,12 +11,12 @@ from typing import Any
 
 import torch
 
-from gangline._core import collectives, native
+from gangline._core import collectives, constants, native
 from gangline._core.errors import Error
 from gangline.horovod.common import _ops, _world
 from gangline.horovod.common.process_sets import ProcessSet, communicator
 
-_TYPES = {getattr(torch, name, None): number for number, name in enumerate(native.TYPES)}
+_TYPES = {getattr(torch, name, None): number for name, number in constants.TYPES.items()}
 
 # The library writes to a pending operation's tensors, so they outlive a handle that is dropped.
 _pending: set[Transfer] = set()
@@ -43,10 +43,10 @@ def on_host(tensor: Any) -> Any:
 def _describe(tensors: Sequence[Any], kind: int) -> tuple[int, int, bytes]:
     """The C type, how many of it make an element, and the text that all ranks must agree on."""
     dtype = tensors[0].dtype
-    text = ", ".join(str(list(one.shape[kind == native.ALLGATHER :])) for one in tensors)
+    text = ", ".join(str(list(one.shape[kind == constants.ALLGATHER :])) for one in tensors)
     if dtype in _TYPES:
         return _TYPES[dtype], 1, text.encode()
-    if kind == native.ALLREDUCE:
+    if kind == constants.ALLREDUCE:
         raise ValueError(f"an allreduce takes integers and floats, not {dtype}")
     return _TYPES[torch.uint8], tensors[0].element_size(), f"{text} of {dtype}".encode()
 
