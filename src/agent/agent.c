@@ -138,8 +138,8 @@ static void on_lost(void *owner, const char *reason)
     /* On one host, the client has a better account to give of a connection that broke. */
     if (!agent->setup->local || !agent->has_connected)
         gang_say("the agent on %s %s", gang_host_name().text, reason);
-    /* An engine that has set --dial can tell by this status that the network is at fault. */
-    bool has_dialed_in_vain = !agent->has_connected && agent->setup->dial_ms;
+    /* An engine can tell by this status that the network is at fault. */
+    bool has_dialed_in_vain = !agent->has_connected && !agent->setup->local;
     quit(agent, has_dialed_in_vain ? GANG_EXIT_TIMEOUT : GANG_EXIT_ERROR);
 }
 

@@ -5,6 +5,7 @@
 #include "agent/output.h"
 #include "agent/sampler.h"
 #include "agent/task_server.h"
+#include "base/cause.h"
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/loop.h"
@@ -99,26 +100,33 @@ static void check_drained(void *owner)
         process->abandoned(process->owner);
 }
 
-static char *describe_exit(const struct gang_process *process, int status)
+/* If the task was killed for its use of memory, says so in a new string; or else returns NULL. */
+static char *describe_memory_kill(const struct gang_process *process, int code)
 {
-    int code = gang_exit_code(status);
     /* In a group of its own, any kill for memory was the task's. Outside one, the count may have
      * risen for a stranger, so it takes a death by SIGKILL as well. */
-    bool suspect = code == GANG_EXIT_SIGNAL + SIGKILL ||
-                   (code != 0 && (process->cgroup.limited || process->in_pod));
-    bool killed_for_memory =
-        suspect && gang_cgroup_oom_kills(&process->cgroup) > process->oom_kills_before;
-    if (process->stopped)
-        return gang_format("was stopped");
-    if (suspect && (process->over_memory || (killed_for_memory && process->cgroup.limited)))
+    bool has_own_group = process->cgroup.limited || process->in_pod;
+    bool is_suspect = code == GANG_EXIT_SIGNAL + SIGKILL || (code != 0 && has_own_group);
+    if (!is_suspect || process->stopped)
+        return NULL;
+    bool by_kernel = gang_cgroup_oom_kills(&process->cgroup) > process->oom_kills_before;
+    if (process->over_memory || (by_kernel && process->cgroup.limited))
         return gang_format("ran out of memory, and was killed at its limit of %s; raise \"%s\"",
                            gang_size_label(process->memory_limit).text, process->memory_key);
-    if (killed_for_memory && process->in_pod)
+    if (!by_kernel)
+        return NULL;
+    if (process->in_pod)
         return gang_format(
             "ran out of memory, and was OOMKilled in a container that may use %s; raise \"%s\"",
             gang_size_label(gang_cgroup_memory_limit()).text, process->memory_key);
-    if (killed_for_memory)
-        return gang_format("ran out of memory, and was killed by the kernel");
+    return gang_format("ran out of memory, and was killed by the kernel");
+}
+
+static char *describe_exit(const struct gang_process *process, int status)
+{
+    int code = gang_exit_code(status);
+    if (process->stopped)
+        return gang_format("was stopped");
     if (WIFSIGNALED(status))
         return gang_format("was killed by %s", gang_signal_label(WTERMSIG(status)).text);
     if (code > GANG_EXIT_SIGNAL && code < GANG_EXIT_SIGNAL + SIGSYS)
@@ -127,12 +135,24 @@ static char *describe_exit(const struct gang_process *process, int status)
     return gang_format("exited with code %d", code);
 }
 
-static void report_exit(struct gang_process *process, int code, const char *cause)
+static void report_exit(struct gang_process *process, int code, enum gang_cause cause,
+                        const char *text)
 {
     process->stage = EXITED;
     gang_timer_start(process->ticker, LINGER_MS);
     report(process,
-           GANG_MESSAGE(exited, .exit_code = code, .cause = cause, .stopped = process->stopped));
+           GANG_MESSAGE(exited, .exit_code = code, .cause = text,
+                        .cause_code = gang_cause_name(cause), .stopped = process->stopped));
+}
+
+static void report_status(struct gang_process *process, int status)
+{
+    int code = gang_exit_code(status);
+    GANG_AUTO_FREE char *text = describe_memory_kill(process, code);
+    enum gang_cause cause = text ? GANG_CAUSE_OUT_OF_MEMORY : GANG_CAUSE_OTHER;
+    if (!text)
+        text = describe_exit(process, status);
+    report_exit(process, code, cause, text);
 }
 
 bool gang_process_is_gone(const struct gang_process *process)
@@ -149,10 +169,8 @@ void gang_process_reap(struct gang_process *process)
     pid_t pid;
     while ((pid = gang_tree_reap(&status, &usage)) > 0) {
         gang_sampler_reaped(&process->sampler, pid, &usage);
-        if (pid == process->pid && process->stage == RUNNING) {
-            GANG_AUTO_FREE char *cause = describe_exit(process, status);
-            report_exit(process, gang_exit_code(status), cause);
-        }
+        if (pid == process->pid && process->stage == RUNNING)
+            report_status(process, status);
     }
     if (pid == 0)
         return;
@@ -217,7 +235,7 @@ static void on_warm(void *owner)
     if (process->stage != RUNNING || process->stopped)
         return;
     gang_tree_hide(process->pid);
-    report_exit(process, 0, "is ready to fork trials");
+    report_exit(process, 0, GANG_CAUSE_OTHER, "is ready to fork trials");
     gang_process_reap(process);
 }
 
@@ -294,7 +312,7 @@ struct gang_process *gang_process_start(const struct gang_message_start *order,
     gang_gauges_reset();
     if (launch(process, order, setup, &error) < 0) {
         GANG_AUTO_FREE char *cause = gang_format("did not start: %s", error.text);
-        report_exit(process, -1, cause);
+        report_exit(process, -1, GANG_CAUSE_OTHER, cause);
         gang_process_reap(process);
         return process;
     }

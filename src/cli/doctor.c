@@ -76,7 +76,7 @@ static int check(const struct gang_arguments *given, bool as_json, struct gang_e
     json_auto_t *final = internal.status;
     if (!final || internal.interruption)
         return status;
-    json_auto_t *report = gang_cluster_check_judge(final);
+    json_auto_t *report = gang_cluster_check_judge(final, internal.cause);
     (as_json ? gang_print_json : gang_cluster_check_print)(report);
     return status;
 }

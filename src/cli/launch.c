@@ -169,8 +169,10 @@ static int see_through(const struct gang_server_setup *setup, pid_t coordinator,
         gang_print_json(run->status);
     else if (setup->detached)
         printf("%s\n", record->id);
-    if (passed->internal)
+    if (passed->internal) {
         passed->internal->status = json_incref(run->status);
+        passed->internal->cause = run->cause;
+    }
     if (passed->report >= 0) {
         GANG_AUTO_BUFFER struct gang_buffer text = {0};
         gang_json_append(&text, run->status);

@@ -1,6 +1,7 @@
 /* What `run` and `sweep` share: starting a job's coordinator, and following the run's folder. */
 #pragma once
 
+#include "base/cause.h"
 #include "cli/command.h"
 #include "cli/resume.h"
 #include "spec/job.h"
@@ -21,9 +22,10 @@ struct gang_internal_job {
     bool (*watch)(void *owner, const struct gang_run *run, const json_t *event);
     void *owner;
 
-    json_t *status;   /* the final one, for the caller to release; NULL if it never began */
-    bool was_cut;     /* because `watch` said so */
-    int interruption; /* the signal that we got, or 0 */
+    json_t *status;        /* the final one, for the caller to release; NULL if it never began */
+    enum gang_cause cause; /* of its end */
+    bool was_cut;          /* because `watch` said so */
+    int interruption;      /* the signal that we got, or 0 */
 };
 
 int gang_launch_internal(struct gang_job *job, struct gang_internal_job *internal,

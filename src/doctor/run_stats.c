@@ -1,5 +1,6 @@
 #include "doctor/run_stats.h"
 
+#include "base/cause.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -160,19 +161,12 @@ static void note_sample(struct gang_vitals *vitals, json_t *sample)
     keep(&vitals->sample, sample);
 }
 
-/* In the words of our agent, and of YARN, Spark and Kubernetes. */
-static bool blames_memory(const char *text)
-{
-    return strstr(text, "out of memory") || strstr(text, "virtual memory") ||
-           strstr(text, "memory limits") || strstr(text, "OOMKilled");
-}
-
 static void note_exit(struct gang_run_stats *stats, struct gang_vitals *vitals, json_t *event)
 {
-    const char *cause = gang_json_text(event, "cause");
-    if (blames_memory(cause))
+    enum gang_cause cause = gang_cause_of(event);
+    if (cause == GANG_CAUSE_OUT_OF_MEMORY)
         keep(&vitals->memory_death, event);
-    if (gang_text_starts(cause, "stalled"))
+    if (cause == GANG_CAUSE_STALLED)
         keep(&stats->stall, event);
     else
         vitals->has_left = !gang_text_is(gang_json_text(event, "state"), "stopped") ||
@@ -191,8 +185,7 @@ void gang_run_stats_note(struct gang_run_stats *stats, json_t *event)
         keep(&stats->coordinator, event);
     else if (gang_text_is(kind, "launch"))
         note_launch(stats, event);
-    else if (blames_memory(
-                 gang_json_text(event, gang_text_is(kind, "restart") ? "text" : "message")))
+    else if (!gang_text_is(kind, "exit") && gang_cause_of(event) == GANG_CAUSE_OUT_OF_MEMORY)
         keep(&stats->memory_news, event);
 
     struct gang_vitals *vitals = gang_run_stats_find(stats, gang_json_text(event, "task"));

@@ -137,7 +137,7 @@ static int take_report(const struct gang_engine *engine, const char *line, struc
     switch (report.type) {
     case GANG_BRIDGE_ENDED:
         engine->listener->ended(engine->owner, report.ended.slot, report.ended.reason,
-                                report.ended.preempted);
+                                gang_cause_named(report.ended.cause_code));
         return 0;
     case GANG_BRIDGE_CANCELLED:
         engine->listener->cancelled(engine->owner, report.cancelled.reason,

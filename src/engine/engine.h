@@ -3,6 +3,7 @@
  * and logs are written once, above it. docs/engines.md shows how to add one. */
 #pragma once
 
+#include "base/cause.h"
 #include "engine/type.h"
 #include "journal/record.h"
 #include "spec/job.h"
@@ -18,8 +19,8 @@ struct gang_slot {
 /* How an engine reports to the coordinator. */
 struct gang_engine_listener {
     /* Nothing that ran in the slot is left. `reason` is "" for an agent that ended in good order.
-     */
-    void (*ended)(void *owner, int slot, const char *reason, bool preempted);
+     * A restart after GANG_CAUSE_PREEMPTED does not count against the job. */
+    void (*ended)(void *owner, int slot, const char *reason, enum gang_cause cause);
     /* The engine can do no more, and will report no more. */
     void (*broke)(void *owner, const char *reason);
     /* Someone has ended the job through the engine's own controls. */

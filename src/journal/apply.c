@@ -173,6 +173,7 @@ static void apply_end(struct gang_run *run, json_t *task, const json_t *event)
 {
     json_object_set_new(run->status, "ended", json_real(gang_json_number(event, "time")));
     copy_fields(run->status, event, FIELDS("exit_status", "message", "failed_task"));
+    run->cause = gang_cause_of(event);
     const char *state = gang_json_text(event, "state");
     conclude(run, state, gang_text_is(state, "lost") ? "lost" : "stopped");
 }

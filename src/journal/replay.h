@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/cause.h"
 
 #include <jansson.h>
 #include <sys/types.h>
@@ -13,6 +14,8 @@ struct gang_run {
     json_t *job;     /* the job's description */
     bool over;       /* it has ended, or was lost */
     bool is_replica; /* so it has no writer here, and is over only when its journal says so */
+
+    enum gang_cause cause; /* of its end */
 
     json_t *tasks; /* the entries of status.tasks, by name */
     int journal;

@@ -116,9 +116,9 @@ void rig_drained(struct rig *rig, int slot)
 
 void rig_end_slot(struct rig *rig, int slot, bool preempted)
 {
-    rig_handle(rig,
-               (struct gang_event){GANG_EVENT_SLOT_ENDED, .slot = slot,
-                                   .reason = preempted ? "preempted" : "", .preempted = preempted});
+    rig_handle(rig, (struct gang_event){
+                        GANG_EVENT_SLOT_ENDED, .slot = slot, .reason = preempted ? "preempted" : "",
+                        .cause = preempted ? GANG_CAUSE_PREEMPTED : GANG_CAUSE_OTHER});
 }
 
 bool rig_tick(struct rig *rig)

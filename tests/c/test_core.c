@@ -101,6 +101,7 @@ static void hosts_that_cannot_meet_are_named(void **state)
         gang_json_text(rig_run_down(&rig), "message"),
         "worker:1 on b has no address that all of its peers can reach; tried bridge from a "
         "(no answer), b from a (refused)");
+    assert_int_equal(gang_cause_of(rig_last(&rig, "end")), GANG_CAUSE_UNREACHABLE);
     assert_null(rig_last(&rig, "launch"));
 }
 
@@ -145,6 +146,35 @@ static void preemption_is_free_and_the_old_slot_is_forgotten(void **state)
     assert_int_equal(gang_json_integer(rig_last(&rig, "launch"), "attempt"), 0);
     rig_hello(&rig, 3, "a");
     expect_variable(&rig, 3, "GANGLINE_ATTEMPT", "1");
+}
+
+static void a_cause_is_recorded_by_its_code_and_not_by_its_words(void **state)
+{
+    RIG(rig);
+    start_on_one_host(&rig, "{command: x, restarts: 2}");
+    rig_say(&rig, 0, GANG_MESSAGE(exited, .exit_code = 1, .cause = "stalled, out of memory"));
+    rig_drained(&rig, 0);
+    assert_null(json_object_get(rig_last(&rig, "exit"), "cause_code"));
+
+    rig_say(&rig, 0, GANG_MESSAGE(exited, .exit_code = 137, .cause_code = "out_of_memory"));
+    rig_drained(&rig, 0);
+    assert_string_equal(gang_json_text(rig_last(&rig, "exit"), "cause_code"), "out_of_memory");
+    assert_int_equal(gang_cause_of(rig_last(&rig, "restart")), GANG_CAUSE_OUT_OF_MEMORY);
+
+    rig_say(&rig, 0, GANG_MESSAGE(stalled, .text = "a barrier has waited"));
+    rig_finish_task(&rig, 0, 1, false);
+    assert_int_equal(gang_cause_of(rig_last(&rig, "exit")), GANG_CAUSE_STALLED);
+    assert_int_equal(gang_cause_of(rig_run_down(&rig)), GANG_CAUSE_STALLED);
+}
+
+static void the_engines_cause_is_recorded_when_it_follows_the_loss(void **state)
+{
+    RIG(rig);
+    start_on_one_host(&rig, "{command: x}");
+    rig_handle(&rig, (struct gang_event){GANG_EVENT_AGENT_LOST, .reason = "closed"});
+    rig_handle(&rig, (struct gang_event){GANG_EVENT_SLOT_ENDED, .reason = "killed",
+                                         .cause = GANG_CAUSE_OUT_OF_MEMORY});
+    assert_int_equal(gang_cause_of(rig_run_down(&rig)), GANG_CAUSE_OUT_OF_MEMORY);
 }
 
 static void preempt(struct rig *rig, int slot, int minutes)
@@ -224,6 +254,8 @@ int main(void)
         cmocka_unit_test(the_blamed_task_is_named_even_if_it_exits_second),
         cmocka_unit_test(a_rank_that_gave_up_waiting_is_not_called_missing),
         cmocka_unit_test(preemption_is_free_and_the_old_slot_is_forgotten),
+        cmocka_unit_test(a_cause_is_recorded_by_its_code_and_not_by_its_words),
+        cmocka_unit_test(the_engines_cause_is_recorded_when_it_follows_the_loss),
         cmocka_unit_test(free_restarts_in_a_row_come_to_an_end),
         cmocka_unit_test(a_gang_that_runs_for_long_gets_more_free_restarts),
         cmocka_unit_test(a_rank_that_left_without_failing_is_named),

@@ -144,8 +144,8 @@ class Engine(threading.Thread):
 
         def watch():
             agent.communicate(order["secret"].encode())
-            preempted = slot in self._preempted
-            self._send(type="ended", slot=slot, reason="preempted" * preempted, preempted=preempted)
+            cause = "preempted" if slot in self._preempted else ""
+            self._send(type="ended", slot=slot, reason=cause, cause_code=cause)
 
         threading.Thread(target=watch, daemon=True).start()
 

@@ -225,7 +225,7 @@ static void on_slot_event(struct gang_core *core, const struct gang_event *event
     if (event->kind == GANG_EVENT_AGENT_LOST)
         gang_loss_of_agent(core, seat, event->reason);
     if (event->kind == GANG_EVENT_SLOT_ENDED)
-        gang_loss_of_slot(core, seat, event->reason, event->preempted);
+        gang_loss_of_slot(core, seat, event->reason, event->cause);
     if (event->kind == GANG_EVENT_MESSAGE)
         on_message(core, seat, event->message);
 }

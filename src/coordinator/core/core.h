@@ -2,6 +2,7 @@
  * time is only a field of an event, so a simulation can drive it as well as sockets can. */
 #pragma once
 
+#include "base/cause.h"
 #include "spec/job.h"
 #include "wire/messages.h"
 
@@ -22,9 +23,9 @@ struct gang_event {
     int slot;
     const struct gang_message *message; /* borrowed, as is the reason */
     const char *reason;
-    bool preempted; /* SLOT_ENDED: not the job's fault, so not charged to its budget */
-    int signal;     /* KILL: gives the exit status */
-    bool at_once;   /* KILL: no time for tasks to clean up */
+    enum gang_cause cause; /* SLOT_ENDED */
+    int signal;            /* KILL: gives the exit status */
+    bool at_once;          /* KILL: no time for tasks to clean up */
 };
 
 struct gang_action {

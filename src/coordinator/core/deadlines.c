@@ -85,6 +85,17 @@ static void check_sweep_seats(struct gang_core *core)
     }
 }
 
+static void time_out_start(struct gang_core *core)
+{
+    GANG_AUTO_FREE char *wait = describe_wait(core);
+    GANG_AUTO_FREE char *message =
+        gang_format("timed out after %s (timeouts.start) waiting for %s%s",
+                    gang_duration_label(gang_phase_start_limit(core)).text, wait,
+                    core->queue ? "" : "; no task was started");
+    enum gang_cause cause = core->phase == GANG_PROBING ? GANG_CAUSE_UNREACHABLE : GANG_CAUSE_OTHER;
+    gang_stop_run_because(core, cause, GANG_EXIT_TIMEOUT, message);
+}
+
 void gang_deadlines_check(struct gang_core *core)
 {
     const struct gang_timeouts *timeouts = &core->job->timeouts;
@@ -96,11 +107,7 @@ void gang_deadlines_check(struct gang_core *core)
         GANG_EACH_SEAT(core, seat)
             escalate(core, seat);
     } else if (is_due(core, core->phase_deadline)) {
-        GANG_AUTO_FREE char *wait = describe_wait(core);
-        gang_stop_run(core, "failed", GANG_EXIT_TIMEOUT,
-                      "timed out after %s (timeouts.start) waiting for %s%s",
-                      gang_duration_label(gang_phase_start_limit(core)).text, wait,
-                      core->queue ? "" : "; no task was started");
+        time_out_start(core);
     }
     if (is_due(core, core->seat_deadline))
         check_sweep_seats(core);

@@ -23,7 +23,8 @@ static bool was_lost(const struct gang_seat *seat)
     return seat->task.outcome.state && gang_text_is(seat->task.outcome.state, "lost");
 }
 
-void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const char *reason)
+static void lose_agent(struct gang_core *core, struct gang_seat *seat, const char *reason,
+                       enum gang_cause cause)
 {
     enum gang_seat_state state = seat->state;
     if (state == GANG_SEAT_VACATING)
@@ -33,8 +34,8 @@ void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const ch
                   (state == GANG_SEAT_DRAINING && seat->task.again);
     gang_seat_vacate(core, seat);
     if (needed) {
-        seat->task.outcome =
-            (struct gang_outcome){.state = "lost", .status = GANG_EXIT_ERROR, .exit_code = -1};
+        seat->task.outcome = (struct gang_outcome){
+            .state = "lost", .status = GANG_EXIT_ERROR, .exit_code = -1, .cause_code = cause};
         describe_loss(seat, reason);
     }
     if (launched)
@@ -45,11 +46,17 @@ void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const ch
         gang_supervisor_lost(core, seat, launched, needed);
 }
 
-void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
-                       bool preempted)
+void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const char *reason)
 {
+    lose_agent(core, seat, reason, GANG_CAUSE_OTHER);
+}
+
+void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
+                       enum gang_cause cause)
+{
+    bool preempted = cause == GANG_CAUSE_PREEMPTED;
     bool is_likely_cause = preempted || (*reason && seat->state == GANG_SEAT_BUSY);
-    gang_loss_of_agent(core, seat, reason);
+    lose_agent(core, seat, reason, cause);
     gang_seat_move(core, seat, GANG_SEAT_EMPTY);
     if (core->queue)
         core->queue->unsettled = true;
@@ -58,6 +65,7 @@ void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const cha
 
     /* The engine knows better than a broken connection why the agent went. */
     struct gang_outcome *outcome = &seat->task.outcome;
+    outcome->cause_code = cause;
     outcome->preempted = preempted && gang_restart_can_be_free(core);
     if (*reason && !outcome->is_explained)
         describe_loss(seat, reason);

@@ -8,4 +8,4 @@ void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const ch
 
 /* The engine has reported that the slot has ended, which may also be in good order. */
 void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
-                       bool preempted);
+                       enum gang_cause cause);

@@ -71,7 +71,7 @@ static void end_probe_round(struct gang_core *core)
     if (gang_addresses_settle(core, &error) == 0)
         start_running(core);
     else if (core->probe_tries == PROBE_ROUNDS)
-        gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", error.text);
+        gang_stop_run_because(core, GANG_CAUSE_UNREACHABLE, GANG_EXIT_ERROR, error.text);
     else
         core->reminder = core->now + PROBE_PAUSE_MS;
 }
@@ -110,11 +110,14 @@ static void finish(struct gang_core *core)
     if (core->queue)
         gang_sweep_tally(core);
     const struct gang_seat *failed = core->verdict.failed_task;
-    gang_core_record(core,
-                     json_pack("{ss ss si so so}", "event", "end", "state", core->verdict.state,
-                               "exit_status", core->verdict.status, "message",
-                               gang_json_string(core->verdict.message), "failed_task",
-                               gang_json_string(failed ? gang_seat_name(failed).text : NULL)));
+    json_t *event = json_pack("{ss}", "event", "end");
+    json_object_set_new(event, "state", json_string(core->verdict.state));
+    json_object_set_new(event, "exit_status", json_integer(core->verdict.status));
+    json_object_set_new(event, "message", gang_json_string(core->verdict.message));
+    json_object_set_new(event, "failed_task",
+                        gang_json_string(failed ? gang_seat_name(failed).text : NULL));
+    gang_cause_set(event, core->verdict.cause_code);
+    gang_core_record(core, event);
     gang_core_act(core, (struct gang_action){.kind = GANG_ACTION_FINISH});
 }
 

@@ -45,7 +45,8 @@ struct gang_outcome {
     int status;        /* what the run exits with, if this is why it fails */
     int exit_code;     /* -1 if there is none */
     char cause[600];   /* follows the task's name and host in a sentence */
-    bool preempted;
+    enum gang_cause cause_code;
+    bool preempted;    /* and its restart is free */
     bool is_explained; /* by its agent, which knows better than the engine */
     bool hopeless;     /* a restart would fail in the same way */
 };
@@ -164,6 +165,7 @@ struct gang_core {
         const char *state; /* NULL until the run's end is decided */
         int status;
         char message[1400];
+        enum gang_cause cause_code;
         const struct gang_seat *failed_task;
     } verdict;
 

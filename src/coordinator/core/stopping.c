@@ -41,6 +41,7 @@ void gang_stop_run_on_failure(struct gang_core *core, const struct gang_seat *fa
     snprintf(core->verdict.message, sizeof core->verdict.message, "%s%s", failure,
              core->restarts_used ? after : "");
     core->verdict.failed_task = failed;
+    core->verdict.cause_code = failed->task.outcome.cause_code;
     stop_for_good(core, "failed", failed->task.outcome.status);
 }
 
@@ -61,6 +62,14 @@ void gang_stop_run(struct gang_core *core, const char *state, int status, const 
     vsnprintf(core->verdict.message, sizeof core->verdict.message, format, arguments);
     va_end(arguments);
     stop_for_good(core, state, status);
+}
+
+void gang_stop_run_because(struct gang_core *core, enum gang_cause cause, int status,
+                           const char *message)
+{
+    if (!core->verdict.state)
+        core->verdict.cause_code = cause;
+    gang_stop_run(core, "failed", status, "%s", message);
 }
 
 void gang_stop_run_succeeded(struct gang_core *core)

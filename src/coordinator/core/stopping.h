@@ -13,4 +13,8 @@ void gang_stop_run_on_failure(struct gang_core *core, const struct gang_seat *fa
 void gang_stop_run(struct gang_core *core, const char *state, int status, const char *format, ...)
     GANG_PRINTF(4, 5);
 
+/* The same, for a failure whose cause has a code. */
+void gang_stop_run_because(struct gang_core *core, enum gang_cause cause, int status,
+                           const char *message);
+
 void gang_stop_run_succeeded(struct gang_core *core);

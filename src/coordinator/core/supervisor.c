@@ -117,6 +117,7 @@ void gang_supervisor_exited(struct gang_core *core, struct gang_seat *seat,
     int code = outcome->exit_code;
     if (seat->task.stall && (code > 0 || seat == core->culprit)) {
         outcome->status = GANG_EXIT_TIMEOUT;
+        outcome->cause_code = GANG_CAUSE_STALLED;
         snprintf(outcome->cause, sizeof outcome->cause, "stalled: %s", seat->task.stall);
     }
     if (code > 0 && !gang_role_retries(seat->role, code)) {

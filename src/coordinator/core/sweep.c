@@ -93,9 +93,11 @@ static void discard(struct gang_core *core, struct gang_seat *seat)
     GANG_EACH_SEAT(core, other)
         if (other->state == GANG_SEAT_BUSY || other->sweep.since)
             return;
-    gang_stop_run(core, "failed", GANG_EXIT_ERROR, "no slot can run a trial; the last one%s%s %s",
-                  seat->agent ? ", on " : "", seat->agent ? gang_seat_host(seat) : "",
-                  seat->task.outcome.cause);
+    const struct gang_outcome *outcome = &seat->task.outcome;
+    GANG_AUTO_FREE char *message =
+        gang_format("no slot can run a trial; the last one%s%s %s", seat->agent ? ", on " : "",
+                    seat->agent ? gang_seat_host(seat) : "", outcome->cause);
+    gang_stop_run_because(core, outcome->cause_code, GANG_EXIT_ERROR, message);
 }
 
 static void settle_warm_parent(struct gang_core *core, struct gang_seat *seat)

@@ -11,6 +11,7 @@ void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat,
     *outcome = (struct gang_outcome){.state = code == 0 ? "succeeded" : "failed",
                                      .status = code < 0 ? GANG_EXIT_ERROR : code,
                                      .exit_code = code,
+                                     .cause_code = gang_cause_named(message->cause_code),
                                      .hopeless = code < 0};
     snprintf(outcome->cause, sizeof outcome->cause, "%s", message->cause);
     if (stopped)
@@ -24,6 +25,7 @@ void gang_task_record_exit(struct gang_core *core, const struct gang_seat *seat,
     json_t *fields =
         json_pack("{ss so so}", "state", outcome->state, "exit_code",
                   gang_json_natural(outcome->exit_code), "cause", gang_json_string(outcome->cause));
+    gang_cause_set(fields, outcome->cause_code);
     json_object_update_missing(fields, usage);
     gang_seat_record(core, seat, "exit", fields);
 }

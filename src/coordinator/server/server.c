@@ -127,11 +127,11 @@ static void on_fault(void *owner, int slot, const char *reason)
     dispatch(owner, (struct gang_event){GANG_EVENT_FAULT, .slot = slot, .reason = reason});
 }
 
-static void on_slot_ended(void *owner, int slot, const char *reason, bool preempted)
+static void on_slot_ended(void *owner, int slot, const char *reason, enum gang_cause cause)
 {
     gang_slots_forget(((struct server *)owner)->slots, slot);
     dispatch(owner, (struct gang_event){GANG_EVENT_SLOT_ENDED, .slot = slot, .reason = reason,
-                                        .preempted = preempted});
+                                        .cause = cause});
 }
 
 static void on_engine_broke(void *owner, const char *reason)

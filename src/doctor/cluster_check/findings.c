@@ -161,12 +161,12 @@ static void check_links(const json_t *links, json_t *findings)
     }
 }
 
-static void check_outcome(const json_t *status, json_t *findings)
+static void check_outcome(const json_t *status, enum gang_cause cause, json_t *findings)
 {
     const char *message = gang_json_text(status, "message");
     if (gang_text_is(gang_json_text(status, "state"), "succeeded"))
         return;
-    bool is_cut_off = strstr(message, "reach");
+    bool is_cut_off = cause == GANG_CAUSE_UNREACHABLE;
     json_t *finding =
         gang_finding_add(findings, is_cut_off ? "unreachable" : "probe-failed", true, "%s",
                          is_cut_off ? "not all hosts can reach each other"
@@ -177,7 +177,7 @@ static void check_outcome(const json_t *status, json_t *findings)
                                 : "see `gangline status last`");
 }
 
-json_t *gang_cluster_check_judge(const json_t *status)
+json_t *gang_cluster_check_judge(const json_t *status, enum gang_cause cause)
 {
     json_t *hosts = json_array(), *links = json_array(), *findings = json_array();
     json_auto_t *seen = json_object();
@@ -188,7 +188,7 @@ json_t *gang_cluster_check_judge(const json_t *status)
             add_host(hosts, seen, task);
         add_link(links, tasks, task);
     }
-    check_outcome(status, findings);
+    check_outcome(status, cause, findings);
     for (i = 0; i < GANG_COUNT(likenesses); i++)
         compare(hosts, &likenesses[i], findings);
     check_needs(hosts, findings);

@@ -60,7 +60,7 @@ static void on_child(void *owner, int signal)
         int code = gang_exit_code(status);
         bool as_told = ended.stopped && code == GANG_EXIT_SIGNAL + GANG_SIGNAL_FORCE;
         local->base.listener->ended(local->base.owner, ended.slot,
-                                    as_told ? "" : gang_child_reason(code).text, false);
+                                    as_told ? "" : gang_child_reason(code).text, GANG_CAUSE_OTHER);
     }
 }
 

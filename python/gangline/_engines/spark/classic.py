@@ -237,13 +237,14 @@ class Classic:
             return self._verdicts.pop(slot)
         try:
             value = CPickleSerializer().loads(bytes(future.get()[0]))
-            return cluster.Ended(slot, value[0] if isinstance(value, list) else value)
+            return cluster.read_end(slot, value[0] if isinstance(value, list) else value)
         except Py4JJavaError as error:
             thrown = error.java_exception.getCause() or error.java_exception
             reason = cluster.explain(thrown.getMessage() or "")
             if failures.is_cancellation(self._context, thrown):
                 return cluster.Ended(slot, reason, cancelled=True)
-            return failures.find(self._context, slot, future) or cluster.Ended(slot, reason)
+            ended = cluster.Ended(slot, reason, cause_code=cluster.find_cause(reason))
+            return failures.find(self._context, slot, future) or ended
 
     def poll(self) -> Iterator[cluster.Ended]:
         looks_closer = time.monotonic() - self._checked > _FAILURE_CHECK_SECONDS * (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,7 +15,21 @@ class Ended(NamedTuple):
     slot: int
     reason: str
     cancelled: bool = False  # by someone else
-    preempted: bool = False  # Spark does not hold it against the task
+    cause_code: str = ""  # a name from src/base/cause.c, if one fits
+
+
+def read_end(slot: int, returned: str) -> Ended:
+    """From what `slot.hold` has returned."""
+    reason, cause_code = json.loads(returned)
+    return Ended(slot, reason, cause_code=cause_code)
+
+
+def find_cause(message: str) -> str:
+    """Spark passes on only in words that YARN or Kubernetes has killed an executor for its use of
+    memory. The code chooses the doctor's advice, and decides nothing about the run.
+    """
+    phrases = ("memory limits", "virtual memory", "out of memory", "OOMKilled")
+    return "out_of_memory" if any(phrase in message for phrase in phrases) else ""
 
 
 class Cluster(Protocol):

@@ -82,13 +82,14 @@ class Connect:
             rows = self._session.range(1, numPartitions=1).mapInArrow(
                 gangline_slot, "reason string"
             )
-            self._ends.put(cluster.Ended(slot, rows.collect()[0].reason))
+            self._ends.put(cluster.read_end(slot, rows.collect()[0].reason))
         except Exception as error:
             if slot in self._stopped:
                 self._ends.put(cluster.Ended(slot, ""))
             else:
                 reason = cluster.explain(str(error))
-                self._ends.put(cluster.Ended(slot, reason, _error_class(error) in _CANCELLATIONS))
+                cancelled = _error_class(error) in _CANCELLATIONS
+                self._ends.put(cluster.Ended(slot, reason, cancelled, cluster.find_cause(reason)))
 
     def start(self, slot: int, role: str, arguments: list[str], title: str) -> None:
         tag = self._tags[slot] = f"{title.replace(',', '')} {uuid.uuid4().hex[:8]}"

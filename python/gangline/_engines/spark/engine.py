@@ -133,7 +133,7 @@ class Engine:
         self._live.discard(ended.slot)
         if ended.cancelled:
             self._send(type="cancelled", reason=f"cancelled in Spark: {ended.reason}")
-        self._send(type="ended", slot=ended.slot, reason=ended.reason, preempted=ended.preempted)
+        self._send(type="ended", slot=ended.slot, reason=ended.reason, cause_code=ended.cause_code)
 
     def _obey(self, order: dict[str, Any]) -> None:
         if order["type"] == "fit" or self._cluster is None:

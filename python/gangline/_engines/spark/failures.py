@@ -1,6 +1,6 @@
 """Why a slot's Spark job ended, from the scheduler's own state.
 
-Spark's messages hold host names, paths and the user's words, so they are shown and never searched.
+Spark's messages hold host names, paths and the user's words, so they never decide a restart.
 """
 
 from __future__ import annotations
@@ -54,5 +54,7 @@ def find(context: Any, slot: int, future: Any) -> cluster.Ended | None:
                 if task.attempt() == 0 and task.errorMessage().isDefined():
                     cause = cluster.explain(task.errorMessage().get())
                     reason = f"Spark's executor {task.executorId()} on {task.host()}: {cause}"
-                    return cluster.Ended(slot, reason, preempted=_is_excused(context, stage))
+                    is_excused = _is_excused(context, stage)
+                    code = "preempted" if is_excused else cluster.find_cause(cause)
+                    return cluster.Ended(slot, reason, cause_code=code)
     return None

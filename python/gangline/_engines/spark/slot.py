@@ -9,6 +9,7 @@ import contextlib
 import fcntl
 import io
 import itertools
+import json
 import math
 import os
 import platform
@@ -143,6 +144,10 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
     return environment
 
 
+def _ended(reason: str, cause_code: str = "") -> str:
+    return json.dumps([reason, cause_code])
+
+
 def _run_agent(plan: dict[str, Any], arguments: list[str], package: Path, run: Path) -> str:
     context = TaskContext.get()
     environment = _environment(plan, package, run)
@@ -176,14 +181,15 @@ def _run_agent(plan: dict[str, Any], arguments: list[str], package: Path, run: P
     )
     said = done.stderr.decode(errors="replace").strip().removeprefix("gangline: ")
     if done.returncode == 0:
-        return ""
+        return _ended("")
     if done.returncode == plan["unreachable_status"]:
-        return f"{said}; {plan['unreachable']}"
-    return said or f"the agent on {socket.gethostname()} ended with status {done.returncode}"
+        return _ended(f"{said}; {plan['unreachable']}", "unreachable")
+    host = socket.gethostname()
+    return _ended(said or f"the agent on {host} ended with status {done.returncode}")
 
 
 def hold(plan: dict[str, Any], arguments: list[str]) -> str:
-    """Return why the agent ended, or "" if it was in good order."""
+    """Return why the agent ended, for `cluster.read_end`. The reason is "" if all was in order."""
     # A retry or a speculative copy has no slot to fill. If it returned, Spark would kill the first.
     while TaskContext.get().attemptNumber() > 0:
         time.sleep(1)  # until the driver, which has seen any failure, cancels it
@@ -204,4 +210,4 @@ def hold(plan: dict[str, Any], arguments: list[str]) -> str:
                 stack.enter_context(_locked(run, fcntl.LOCK_SH))
             return _run_agent(plan, arguments, package, run)
     except OSError as error:
-        return f"cannot start an agent on {socket.gethostname()}: {error}"
+        return _ended(f"cannot start an agent on {socket.gethostname()}: {error}")

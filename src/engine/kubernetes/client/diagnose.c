@@ -165,6 +165,7 @@ static void diagnose(struct inquiry *inquiry, struct symptom symptom)
         .is_fatal = timeout != NEVER && age >= timeout,
         .has_ended = symptom.has_ended,
         .is_eviction = gang_text_is(rule->reason, "Evicted"),
+        .is_out_of_memory = gang_text_is(rule->reason, "OOMKilled"),
         .others_fit = rule->is_for_room && inquiry->has_room,
     };
     json_array_append_new(inquiry->troubles, gang_pod_message_encode_trouble(trouble));

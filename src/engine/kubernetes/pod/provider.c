@@ -56,15 +56,15 @@ struct provider {
     bool has_begun; /* so a pod that cannot start is the start time-out's to judge */
 };
 
-static void add_news(struct provider *provider, int slot, const char *reason, bool preempted)
+static void add_news(struct provider *provider, int slot, const char *reason, enum gang_cause cause)
 {
-    json_array_append_new(provider->news,
-                          json_pack("{si so sb}", "slot", slot, "reason", gang_json_string(reason),
-                                    "preempted", preempted));
+    json_t *item = json_pack("{si so}", "slot", slot, "reason", gang_json_string(reason));
+    gang_cause_set(item, cause);
+    json_array_append_new(provider->news, item);
     gang_timer_start(provider->settler, 0);
 }
 
-static void end_slot(struct replica *replica, const char *reason)
+static void end_slot(struct replica *replica, const char *reason, enum gang_cause cause)
 {
     if (replica->slot >= 0 && replica->is_leaving) {
         replica->short_stays =
@@ -75,9 +75,10 @@ static void end_slot(struct replica *replica, const char *reason)
             is_free
                 ? ""
                 : " within minutes, like those before it; check its probes and its storage limits");
-        add_news(replica->provider, replica->slot, text, is_free);
+        add_news(replica->provider, replica->slot, text,
+                 is_free ? GANG_CAUSE_PREEMPTED : GANG_CAUSE_OTHER);
     } else if (replica->slot >= 0) {
-        add_news(replica->provider, replica->slot, reason, false);
+        add_news(replica->provider, replica->slot, reason, cause);
     }
     replica->slot = -1;
     replica->looks_left = 0;
@@ -87,7 +88,7 @@ static void end_unexplained(struct replica *replica)
 {
     GANG_AUTO_FREE char *reason =
         gang_format("its pod %s ended without a word, as one that is OOMKilled does", replica->pod);
-    end_slot(replica, reason);
+    end_slot(replica, reason, GANG_CAUSE_OUT_OF_MEMORY);
 }
 
 static bool is_free(const struct replica *replica)
@@ -117,8 +118,7 @@ static void settle(void *owner)
     json_t *item;
     json_array_foreach(news, i, item)
         provider->base.listener->ended(provider->base.owner, gang_json_int_or(item, "slot", -1),
-                                       gang_json_text(item, "reason"),
-                                       gang_json_flag(item, "preempted"));
+                                       gang_json_text(item, "reason"), gang_cause_of(item));
     const char *key;
     void *next;
     json_object_foreach_safe(provider->requests, next, key, item)
@@ -158,7 +158,7 @@ static void look(void *owner)
 
 static void on_agent_ended(struct replica *replica, const char *reason)
 {
-    end_slot(replica, replica->was_stopped ? "" : reason);
+    end_slot(replica, replica->was_stopped ? "" : reason, GANG_CAUSE_OTHER);
     bool is_finished = !*reason && !replica->was_stopped;
     if (is_finished && !replica->is_leaving) {
         replica->is_leaving = true;
@@ -187,7 +187,7 @@ static void on_pod_lost(void *owner, const char *reason)
     gang_reliable_channel_destroy(replica->connection);
     replica->connection = NULL;
     if (replica->is_leaving || replica->slot < 0 || was_silent)
-        end_slot(replica, reason);
+        end_slot(replica, reason, GANG_CAUSE_OTHER);
     else
         replica->looks_left = LOOKS_FOR_CAUSE;
 }
@@ -264,7 +264,8 @@ static void take_trouble(struct provider *provider, const struct gang_pod_messag
     for (int i = 0; trouble->has_ended && i < provider->count; i++) {
         struct replica *replica = &provider->replicas[i];
         if (replica->looks_left && gang_text_is(replica->pod, trouble->pod))
-            end_slot(replica, trouble->text);
+            end_slot(replica, trouble->text,
+                     trouble->is_out_of_memory ? GANG_CAUSE_OUT_OF_MEMORY : GANG_CAUSE_OTHER);
     }
     if (!matters(provider, trouble))
         return;
@@ -367,7 +368,7 @@ static void provider_stop(struct gang_engine *engine, int slot)
     struct provider *provider = (struct provider *)engine;
     GANG_AUTO_FREE char *key = gang_format("%d", slot);
     if (json_object_del(provider->requests, key) == 0)
-        add_news(provider, slot, "", false);
+        add_news(provider, slot, "", GANG_CAUSE_OTHER);
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
         if (replica->slot == slot && replica->connection) {

@@ -20,6 +20,7 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 final class Agents {
     private static final Text SECRET = new Text("gangline"); // src/cli/agent.c looks for it
     private static final int LONGEST_VARIABLE = 100_000;
+    private static final int EXIT_UNREACHABLE = 124; // see on_lost in src/agent/agent.c
 
     private final JsonNode plan;
     private final Map<String, String> common = new HashMap<>();
@@ -82,6 +83,21 @@ final class Agents {
         passed.addSecretKey(SECRET, order.path("secret").asText().getBytes(StandardCharsets.UTF_8));
         return Launch.context(
             plan.path("files"), variables, command(order, Shape.of(role, 0)), passed);
+    }
+
+    /** A name from src/base/cause.c, or "" if none fits. */
+    static String causeCode(ContainerStatus status) {
+        switch (status.getExitStatus()) {
+            case ContainerExitStatus.PREEMPTED:
+                return "preempted";
+            case ContainerExitStatus.KILLED_EXCEEDED_PMEM:
+            case ContainerExitStatus.KILLED_EXCEEDED_VMEM:
+                return "out_of_memory";
+            case EXIT_UNREACHABLE:
+                return "unreachable";
+            default:
+                return "";
+        }
     }
 
     /** It is empty for an end in good order. */

@@ -15,7 +15,6 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.apache.hadoop.yarn.api.protocolrecords.AllocateResponse;
 import org.apache.hadoop.yarn.api.records.Container;
-import org.apache.hadoop.yarn.api.records.ContainerExitStatus;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
 import org.apache.hadoop.yarn.api.records.ContainerSubState;
@@ -90,15 +89,15 @@ final class Slots {
                 failing.add(slot.container.getNodeId().getHost());
         }
         if (slot.container == null || failure != null)
-            end(slot, failure == null ? "" : failure, false);
+            end(slot, failure == null ? "" : failure, "");
     }
 
-    private void end(Slot slot, String reason, boolean isPreempted) throws IOException {
+    private void end(Slot slot, String reason, String causeCode) throws IOException {
         slots.remove(slot.id());
         coordinator.send(Line.message("ended")
                 .put("slot", slot.id())
                 .put("reason", reason)
-                .put("preempted", isPreempted));
+                .put("cause_code", causeCode));
     }
 
     private void ask(Slot slot) {
@@ -219,7 +218,7 @@ final class Slots {
             Slot slot = byContainer.remove(status.getContainerId());
             if (slot != null)
                 end(slot, Agents.explain(status, slot.role, Shape.of(slot.container.getResource())),
-                    status.getExitStatus() == ContainerExitStatus.PREEMPTED);
+                    Agents.causeCode(status));
         }
     }
 }
