@@ -18,6 +18,7 @@ ruff format --check --quiet .
 ruff check --quiet .
 mypy
 python scripts/check_layers.py
+python scripts/check_cycles.py build/checked
 shellcheck --external-sources .ci/run scripts/*.sh share/*.bash tests/clusters/{,*/}*.sh
 # The analyzer's own limit for a function, which LONG=1 keeps, takes a third of CI's time.
 depth=$([[ ${LONG-} ]] && echo 225000 || echo 20000)
