@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "spec/command.h"
-#include "spec/sweep.h"
+#include "spec/sweep_resolve.h"
 
 #include <ctype.h>
 #include <string.h>

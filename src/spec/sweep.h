@@ -34,9 +34,6 @@ struct gang_sweep {
 struct gang_sweep *gang_sweep_create(void);
 void gang_sweep_destroy(struct gang_sweep *sweep);
 
-/* Once the trials are there and the job's roles are resolved. */
-int gang_sweep_resolve(struct gang_job *job, struct gang_error *error);
-
 /* What an engine calls, from `fit`, with the number of slots that it could fill. */
 void gang_sweep_offer_slots(struct gang_job *job, int slots);
 

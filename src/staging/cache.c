@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "host/tool.h"
 #include "journal/folder.h"
+#include "staging/files.h"
 #include "staging/manifest.h"
 
 #include <dirent.h>

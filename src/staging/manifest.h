@@ -24,9 +24,6 @@ json_t *gang_staging_manifest(const struct gang_job *job, struct gang_error *err
 int gang_staging_check_reach(const struct gang_job *job, const char *path,
                              struct gang_error *error);
 
-/* Adds a file, or all that are in a folder, to such `files`. */
-int gang_staging_add(json_t *files, const char *path, const char *name, struct gang_error *error);
-
 /* The folder of Gangline's Python package, for an executable in `bin`, which is either the
  * package's own or that of its environment. A new string; NULL if only the C parts are installed.
  */

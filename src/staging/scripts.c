@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "staging/files.h"
 #include "staging/imports.h"
 #include "staging/manifest.h"
 

@@ -95,3 +95,19 @@ void gang_manifest_release(struct gang_manifest *manifest)
     free(manifest->stem);
     free(manifest->id);
 }
+
+json_t *gang_manifest_labels(const struct gang_manifest *manifest, const struct gang_role *role)
+{
+    json_t *labels = json_pack("{ss ss}", "app.kubernetes.io/managed-by", "gangline", GANG_LABEL_ID,
+                               manifest->id);
+    GANG_AUTO_FREE char *name = role ? gang_manifest_name(role->name, GANG_MAX_NAME) : NULL;
+    if (name)
+        json_object_set_new(labels, GANG_LABEL_ROLE, json_string(name));
+    return labels;
+}
+
+json_t *gang_manifest_part_name(const struct gang_manifest *manifest, int part)
+{
+    return part < 0 ? json_sprintf("%s-boot", manifest->id)
+                    : json_sprintf("%s-part%d", manifest->id, part);
+}

@@ -23,22 +23,6 @@ enum {
     REPLACEMENTS = 1000, /* of one pod; the coordinator keeps the real budget */
 };
 
-json_t *gang_manifest_labels(const struct gang_manifest *manifest, const struct gang_role *role)
-{
-    json_t *labels = json_pack("{ss ss}", "app.kubernetes.io/managed-by", "gangline", GANG_LABEL_ID,
-                               manifest->id);
-    GANG_AUTO_FREE char *name = role ? gang_manifest_name(role->name, GANG_MAX_NAME) : NULL;
-    if (name)
-        json_object_set_new(labels, GANG_LABEL_ROLE, json_string(name));
-    return labels;
-}
-
-json_t *gang_manifest_part_name(const struct gang_manifest *manifest, int part)
-{
-    return part < 0 ? json_sprintf("%s-boot", manifest->id)
-                    : json_sprintf("%s-part%d", manifest->id, part);
-}
-
 static const char *version_of(const char *kind)
 {
     return gang_text_is(kind, "Job") ? "batch/v1" : "v1";
