@@ -44,10 +44,3 @@ int gang_cli_fs_run(int argc, char **argv, struct gang_error *error);
 int gang_cli_exit_status(int status, struct gang_error *error);
 
 void gang_print_json(const json_t *value);
-
-static inline void gang_run_close_at(struct gang_run **run)
-{
-    gang_run_close(*run);
-}
-
-#define GANG_AUTO_RUN __attribute__((cleanup(gang_run_close_at)))

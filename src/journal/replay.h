@@ -38,6 +38,13 @@ char *gang_run_locate(const char *name, bool live_first, struct gang_error *erro
 
 void gang_run_close(struct gang_run *run);
 
+static inline void gang_run_close_at(struct gang_run **run)
+{
+    gang_run_close(*run);
+}
+
+#define GANG_AUTO_RUN __attribute__((cleanup(gang_run_close_at)))
+
 /* How many bytes of the journal have been applied. */
 off_t gang_run_offset(const struct gang_run *run);
 
