@@ -2,7 +2,6 @@
 #include "check.h"
 
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/memory.h"
 #include "staging/imports.h"
 #include "staging/manifest.h"
