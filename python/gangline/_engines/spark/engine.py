@@ -1,4 +1,4 @@
-"""The Spark engine: it answers the coordinator, as set out in src/engine/bridge_messages.def."""
+"""The Spark engine: it answers the coordinator, as src/engine/bridge_messages.def describes."""
 
 from __future__ import annotations
 
