@@ -70,7 +70,7 @@ def test_what_keeps_a_pod_from_running_is_told_with_a_fix(gl):
                 "localhost:1/absent:1",
                 "imagePullSecrets",
             ),
-            (job("e", hungry), 137, "OOMKilled", "40 MiB", 'raise "memory"'),
+            (job("e", hungry), 137, "OOMKilled", "40 MiB", 'raise "resources.limits.memory"'),
             (
                 job("f", {"image": "test/deaf:1", "args": ["train.py"]}),
                 125,
