@@ -1,6 +1,6 @@
 /* Every member of a job, a role and a sweep, in one table each. The tables drive both forms of a
  * job as JSON: the whole job for a coordinator (serialize.c), and its description for people and
- * for the journal (describe.c). A test fails if a struct has a member that its table lacks. */
+ * for the journal (describe.c). */
 #pragma once
 
 #include <jansson.h>

@@ -70,15 +70,14 @@ static void templates_of_variables_are_filled_in_for_each_task(void **state)
 
     const json_t *worker = json_array_get(envs, 0);
     assert_string_equal(gang_json_text(worker, "SELF"),
-                        "worker:0 is 1 of 2 at 127.0.0.1:10000, false");
+                        "worker:0 is 1 of 2 at bridge:10000, false");
     assert_string_equal(gang_json_text(json_array_get(envs, 3), "SELF"),
-                        "chief:0 is 0 of 2 at 127.0.0.1:10003, true");
-    assert_string_equal(gang_json_text(worker, "OTHERS"), "2 from 10001; 127.0.0.1 has 20003");
+                        "chief:0 is 0 of 2 at bridge:10003, true");
+    assert_string_equal(gang_json_text(worker, "OTHERS"), "2 from 10001; bridge has 20003");
     assert_string_equal(gang_json_text(worker, "UNKNOWN"), "{colour} {port:cook} {0} {");
-    assert_string_equal(
-        gang_json_text(worker, "ALL"),
-        "{\"worker\":[\"127.0.0.1:10000\"],\"ps\":[\"127.0.0.1:10001\",\"127.0.0.1:10002\"],"
-        "\"chief\":[\"127.0.0.1:10003\"]}");
+    assert_string_equal(gang_json_text(worker, "ALL"),
+                        "{\"worker\":[\"bridge:10000\"],\"ps\":[\"bridge:10001\",\"bridge:10002\"],"
+                        "\"chief\":[\"bridge:10003\"]}");
     assert_string_equal(gang_json_text(worker, "RANK"), "over Gangline's");
     assert_string_equal(gang_json_text(worker, "OWN"), "kept");
     for (size_t slot = 0; slot < 4; slot++)

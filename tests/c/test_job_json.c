@@ -9,39 +9,36 @@
 
 #include <string.h>
 
-/* `owner` has 0 in its padding, and 0xff in every other byte. */
-static void check_covered(const struct gang_member *table, void *owner, size_t size)
+/* The member that starts first at `offset` or after it, or NULL. */
+static const struct gang_member *find_next(const struct gang_member *table, size_t offset)
 {
-    unsigned char *bytes = owner;
-    for (const struct gang_member *member = table; member->name; member++) {
-        if (bytes[member->offset] == 0)
-            fail_msg("%s is listed twice", member->name);
-        memset(bytes + member->offset, 0, member->size);
+    const struct gang_member *next = NULL;
+    for (const struct gang_member *member = table; member->name; member++)
+        if (member->offset >= offset && (!next || member->offset < next->offset))
+            next = member;
+    return next;
+}
+
+/* Every gap between the listed members must be small enough to be padding. So this cannot see a new
+ * member that fits into what was padding before. */
+static void check_covered(const struct gang_member *table, size_t size)
+{
+    size_t end = 0;
+    for (const struct gang_member *next; (next = find_next(table, end));) {
+        size_t alignment = GANG_MIN(next->size, sizeof(void *));
+        if (next->offset - end >= alignment)
+            fail_msg("spec/members.c lacks the member before %s", next->name);
+        end = next->offset + next->size;
     }
-    for (size_t i = 0; i < size; i++)
-        if (bytes[i])
-            fail_msg("spec/members.c lacks the member at offset %zu", i);
+    if (size - end >= sizeof(void *))
+        fail_msg("spec/members.c lacks a struct's last member");
 }
 
 static void the_tables_list_every_member(void **state)
 {
-#if __has_builtin(__builtin_clear_padding)
-    struct gang_job job;
-    struct gang_role role;
-    struct gang_sweep sweep;
-    memset(&job, 0xff, sizeof job);
-    memset(&role, 0xff, sizeof role);
-    memset(&sweep, 0xff, sizeof sweep);
-    __builtin_clear_padding(&job);
-    __builtin_clear_padding(&role);
-    __builtin_clear_padding(&sweep);
-    check_covered(gang_job_members, &job, sizeof job);
-    check_covered(gang_role_members, &role, sizeof role);
-    check_covered(gang_sweep_members, &sweep, sizeof sweep);
-#else
-    (void)check_covered;
-    skip(); /* only GCC can tell padding from members */
-#endif
+    check_covered(gang_job_members, sizeof(struct gang_job));
+    check_covered(gang_role_members, sizeof(struct gang_role));
+    check_covered(gang_sweep_members, sizeof(struct gang_sweep));
 }
 
 /* Gives each member a value that is not its default, and that no other member has. */
