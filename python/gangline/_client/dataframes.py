@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gangline._client import search_space
+from gangline._private_api import pyspark_internals
 
 _SPARK_INTEGERS = ("tinyint", "smallint", "int", "bigint")
 _LARGEST_EXACT_FLOAT = 2**53
@@ -71,10 +72,11 @@ def collect(data: Any) -> Any:
 def _has_no_order(data: Any) -> bool:
     """Whether it is a Spark DataFrame whose rows have been shuffled, and never sorted. They then
     come in whichever order the executors happen to deliver them."""
-    if not is_spark(data) or "_jdf" not in vars(data):  # Spark Connect does not show its plan
+    plan = pyspark_internals.logical_plan(data) if is_spark(data) else None
+    if plan is None:
         return False
     steps = set()
-    waiting = [data._jdf.queryExecution().analyzed()]
+    waiting = [plan]
     while waiting:
         step = waiting.pop()
         steps.add(step.nodeName())

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import importlib
 import mmap
 import os
 import pickle
@@ -25,6 +24,7 @@ from typing import IO, Any
 
 from gangline._core import native, pickling
 from gangline._core.errors import Error
+from gangline._private_api import pyspark_internals
 
 _HEADER = struct.Struct("<QQQ")  # where the shared stretch starts, where the index does, the end
 _ALIGNMENT = 64
@@ -132,8 +132,7 @@ class Reader:
         """The function, and what goes with it. It finds what it would in the caller's process."""
         spark_files = os.environ.get("GANGLINE_SPARK_FILES")
         if spark_files and self.index["uses_pyspark"]:
-            files = importlib.import_module("pyspark").SparkFiles
-            files._root_directory, files._is_running_on_worker = spark_files, True
+            pyspark_internals.point_spark_files_at(spark_files)
         call = self.load(self.index["call"])
         variables = getattr(call[0], "__globals__", {})
         if variables.get("__name__") == "__main__":  # multiprocessing finds functions there

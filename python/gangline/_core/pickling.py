@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple
 import cloudpickle
 
 from gangline._core import old_names
+from gangline._private_api import cloudpickle_internals, keras_internals
 
 _FRAMEWORKS = ("keras", "tf_keras", "tensorflow", "gangline")
 
@@ -39,10 +40,14 @@ def _flatten(nested: Any) -> Iterator[Any]:
 
 def find_users_parts(model: Any) -> list[Any]:
     """The classes and functions in a model that are not Keras's own."""
-    layers = list(model._flatten_layers())
+    layers = keras_internals.all_layers(model)
     optimizer = getattr(model, "optimizer", None)
-    metrics = getattr(getattr(model, "_compile_metrics", None), "_user_metrics", None)
-    compiled = [optimizer, getattr(optimizer, "_learning_rate", None), getattr(model, "loss", None)]
+    metrics = keras_internals.given_metrics(model)
+    compiled = [
+        optimizer,
+        keras_internals.given_learning_rate(optimizer),
+        getattr(model, "loss", None),
+    ]
     settings = [value for layer in layers for value in vars(layer).values() if callable(value)]
     parts = [*layers, *settings, *_flatten([compiled, metrics])]
     kinds = (part if isinstance(part, types.FunctionType) else type(part) for part in parts)
@@ -54,7 +59,7 @@ def find_users_parts(model: Any) -> list[Any]:
     ]
 
 
-def _reduce_keras_model(keras: Any, model: Any) -> Any:
+def reduce_keras_model(keras: Any, model: Any) -> Any:
     """Keras's own pickles find a user's layer or loss only where it has been registered, and have a
     lambda without the names that it uses. So those go beside the model, and lambdas get names."""
     parts = find_users_parts(model)
@@ -106,7 +111,7 @@ class Pickler(cloudpickle.CloudPickler):
         if isinstance(value, Deferred):
             return bytes, (dumps(value.content, self._imports),)
         if isinstance(value, getattr(keras, "Model", ())) and keras.__version__.startswith("3."):
-            return _reduce_keras_model(keras, value)
+            return reduce_keras_model(keras, value)
         return super().reducer_override(value)
 
 
@@ -142,11 +147,11 @@ class _Unpickler(pickle.Unpickler):
 
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
-        self._known = set(getattr(cloudpickle.cloudpickle, "_DYNAMIC_CLASS_TRACKER_BY_CLASS", ()))
+        self._known = cloudpickle_internals.classes_pickled_by_value()
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(*old_names.locate(module, name))
-        if name == "_class_setstate" and module.startswith("cloudpickle"):
+        if cloudpickle_internals.is_class_state_setter(module, name):
             return lambda kind, state: kind if kind in self._known else found(kind, state)
         return found
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import math
 import os
-import sys
 import warnings
 from typing import Any
 
 from gangline._core import native
 from gangline._core.errors import Error
+from gangline._private_api import pyspark_internals
 
 
 def _in_job() -> bool:
@@ -25,14 +25,13 @@ def warn_if_alone() -> None:
     """For training that is meant to be distributed. No run records it, so no doctor could tell."""
     if _in_job():
         return
-    spark = getattr(sys.modules.get("pyspark"), "SparkContext", None)
     if launcher := native.library().gang_launcher_name():
         warnings.warn(
             f"gangline: nested-launcher: under {launcher.decode()}, each copy of this script "
             "trains alone; start it with `gangline run -n N` instead",
             stacklevel=1,
         )
-    elif spark and spark._active_spark_context:
+    elif pyspark_internals.active_context():
         warnings.warn(
             "gangline: not-distributed: this trains on Spark's driver, as one rank of one; put it "
             "in a function, and pass that to gangline.run(fn, workers=N, on=spark)",

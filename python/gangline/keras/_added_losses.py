@@ -16,6 +16,7 @@ import numpy as np
 import tensorflow as tf
 
 from gangline._core import task
+from gangline._private_api import keras_internals
 from gangline.keras import _batches, _joining, _step_hooks
 from gangline.keras._rank0_warning import notice
 
@@ -34,7 +35,7 @@ class AddedLosses:
 
     def begin(self) -> None:
         """Call it before each forward pass."""
-        self._layers = self._model._flatten_layers()
+        self._layers = keras_internals.all_layers(self._model)
         self._counts.clear()
 
     def _next_key(self, layer: Any) -> Key:

@@ -11,11 +11,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.trainers import data_adapters
-from keras.src.trainers.data_adapters import array_data_adapter
 
 from gangline._core import collectives, task
 from gangline._datasets import untuned
+from gangline._private_api.keras_internals import can_convert_arrays, get_data_adapter
 from gangline.keras import _batches
 
 _DEFAULT_BATCH = 32  # Keras's
@@ -23,7 +22,7 @@ _PEEKED_BATCHES, _PEEKED_ROWS, _PEEKED_BYTES = 64, 4096, 256 << 20
 
 
 def is_arrays(data: Any) -> bool:
-    return bool(array_data_adapter.can_convert_arrays(data))
+    return bool(can_convert_arrays(data))
 
 
 def _adapt(data: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -38,7 +37,7 @@ def _adapt(data: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if not first:
             return None
         x = (batch for batch in itertools.chain(first, x))
-    return data_adapters.get_data_adapter(x=x, y=y, sample_weight=sample_weight, **options)
+    return get_data_adapter(x=x, y=y, sample_weight=sample_weight, **options)
 
 
 class Own:

@@ -10,9 +10,9 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.trainers.data_adapters import array_slicing
 
 from gangline._core import collectives, task
+from gangline._private_api import keras_internals
 from gangline.keras._sync_state import checksum
 
 
@@ -69,8 +69,8 @@ def select_rows(data: Any, rows: Any) -> Any:
 
     def select(leaf: Any) -> Any:
         if isinstance(leaf, tf.SparseTensor):
-            wrapper = array_slicing.to_tensorflow_sparse_wrapper(leaf)
-            return array_slicing.slice_tensorflow_sparse_wrapper(wrapper, tf.constant(rows))
+            wrapper = keras_internals.to_tensorflow_sparse_wrapper(leaf)
+            return keras_internals.slice_tensorflow_sparse_wrapper(wrapper, tf.constant(rows))
         if tf.is_tensor(leaf):
             return tf.gather(leaf, rows)
         if leaf is None or isinstance(leaf, np.ndarray):

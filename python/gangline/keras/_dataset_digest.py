@@ -23,6 +23,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from gangline._private_api import tensorflow_internals
 from gangline.data import Reader
 from gangline.keras import _row_hashes, _tf_data
 
@@ -144,7 +145,7 @@ class _Walk:
             self.recipe.has_rows = True
         else:
             self._visit_named(_tf_data.arguments_of(dataset), depth)
-        for part in (*_tf_data.functions_of(dataset), *_tf_data.inputs_of(dataset)):
+        for part in (*tensorflow_internals.python_functions(dataset), *_tf_data.inputs_of(dataset)):
             self.visit(part, depth + 1)
 
     def _visit_object(self, value: Any, depth: int) -> None:

@@ -12,9 +12,9 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common.masking import get_keras_mask, set_keras_mask
 
 from gangline._core import constants, native, task
+from gangline._private_api.keras_internals import get_keras_mask, set_keras_mask
 from gangline.tensorflow import _ops
 
 _SUM, _MEAN = native.op_number("sum"), native.op_number("mean")

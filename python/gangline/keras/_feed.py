@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from keras.src.trainers.data_adapters.data_adapter import DataAdapter
 
 from gangline._core import collectives, constants, task
 from gangline._core.errors import MismatchError
+from gangline._private_api.keras_internals import DataAdapter
 from gangline.keras import _batches
 
 

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from gangline._core import collectives
+from gangline._private_api import keras_internals
 
 
 def _read(layer: Any) -> Any:
@@ -39,7 +40,7 @@ class Normalizations:
 
     def pool(self) -> None:
         """Every rank must have the same layers, built."""
-        for layer in self._model._flatten_layers():
+        for layer in keras_internals.all_layers(self._model):
             if isinstance(layer, keras.layers.Normalization) and hasattr(layer, "adapt_mean"):
                 statistics = collectives.allgather(_read(layer)[None])
                 if (statistics != statistics[0]).any():

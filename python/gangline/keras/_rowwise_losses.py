@@ -9,7 +9,9 @@ from __future__ import annotations
 from typing import Any
 
 import keras
-from keras.src.losses.losses import LossFunctionWrapper
+
+from gangline._private_api import keras_internals
+from gangline._private_api.keras_internals import LossFunctionWrapper
 
 # Each has the same name as a class and as a function, but for the letter case and the underscores.
 _BY_ROW = """
@@ -48,10 +50,13 @@ def _works_by_row(kind: Any, options: Any, y_pred: Any) -> bool:
 def is_separable_loss(loss: Any, y_pred: Any) -> bool:
     """Whether its values, before they are reduced, each come from one row."""
     kind = loss.fn if type(loss) is LossFunctionWrapper else type(loss)
-    return _works_by_row(kind, getattr(loss, "_fn_kwargs", {}), y_pred)
+    return _works_by_row(kind, keras_internals.wrapped_keywords(loss), y_pred)
 
 
 def is_separable_metric(metric: Any, y_pred: Any) -> bool:
     """Whether each of its variables is a total, to which each row adds its own amount."""
-    kind = metric._fn if type(metric) is keras.metrics.MeanMetricWrapper else type(metric)
-    return kind in _totals or _works_by_row(kind, getattr(metric, "_fn_kwargs", {}), y_pred)
+    kind = type(metric)
+    if kind is keras.metrics.MeanMetricWrapper:
+        kind = keras_internals.wrapped_function(metric)
+    keywords = keras_internals.wrapped_keywords(metric)
+    return kind in _totals or _works_by_row(kind, keywords, y_pred)

@@ -13,7 +13,9 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend import Variable
+
+from gangline._private_api import tensorflow_internals
+from gangline._private_api.keras_internals import Variable
 
 _ABSENT = object()
 
@@ -43,17 +45,16 @@ def definers(base: type, name: str) -> set[type]:
 
 def _intercept(original: Any, ours: Callable[..., Any], thread: int) -> Any:
     """AutoGraph converts the original if it would have without the hook, and never `ours`."""
-    autograph = tf.__internal__.autograph
 
     @tf.autograph.experimental.do_not_convert
     def route(status: Any, args: Any, kwargs: Any) -> Any:
-        converted = autograph.tf_convert(original, status, convert_by_default=False)
+        converted = tensorflow_internals.convert_as(original, status)
         if threading.get_ident() != thread:
             return converted(*args, **kwargs)
         return ours(converted, *args, **kwargs)
 
     def hook(*args: Any, **kwargs: Any) -> Any:
-        return route(autograph.control_status_ctx(), args, kwargs)
+        return route(tensorflow_internals.autograph_status(), args, kwargs)
 
     return hook
 

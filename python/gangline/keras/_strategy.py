@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from gangline._core import task
 from gangline._core.errors import Error
+from gangline._private_api import keras_internals, tensorflow_internals
 from gangline._strategies import install
 from gangline.keras import _batch_sources
 from gangline.keras._whole_or_own import MODES, Divider
@@ -27,7 +28,9 @@ def patch_keras() -> bool:
 
 def _is_own(mode: str, model: Any, given: dict[str, Any], adapter: Any) -> bool:
     """Whether the data is each worker's own part, by the evidence that `distribute` goes by."""
-    if mode != "auto" or task.size() != model.distribute_strategy.extended._num_workers:
+    if mode != "auto" or task.size() != tensorflow_internals.count_workers(
+        model.distribute_strategy
+    ):
         return mode == "own"
     divider = _dividers.setdefault(model, Divider(mode, "gangline.keras.strategy("))
     what = "training" if "class_weight" in given else "evaluation"
@@ -36,8 +39,9 @@ def _is_own(mode: str, model: Any, given: dict[str, Any], adapter: Any) -> bool:
         return not divider.for_arrays(what, data).is_whole
 
     def peek() -> list[Any]:
-        if hasattr(adapter, "_first_batches"):  # a generator can be read only once
-            return list(adapter._first_batches)
+        taken = keras_internals.peeked_batches(adapter)  # a generator can be read only once
+        if taken is not None:
+            return taken
         return _batch_sources.Own(data).peek()
 
     return not divider.for_source(what, given["x"], peek)[0].is_whole
@@ -71,6 +75,6 @@ def strategy(data: str | None = None, **options: Any) -> Any:
             "TensorFlow has already run an op, so it is too late to make the strategy; call "
             "gangline.keras.strategy() before creating any tensor, dataset, layer or model"
         ) from error
-    if _made[0].extended._num_workers > 1:
+    if tensorflow_internals.count_workers(_made[0]) > 1:
         _made[0]._gangline_is_own = functools.partial(_is_own, data or "auto")
     return _made[0]

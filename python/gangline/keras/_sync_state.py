@@ -10,10 +10,10 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.random.seed_generator import global_seed_generator
 
 from gangline._core import collectives, constants, task
 from gangline._core.errors import MismatchError
+from gangline._private_api import keras_internals
 from gangline.keras._rank0_warning import notice
 from gangline.tensorflow import _ops
 
@@ -43,7 +43,9 @@ def _is_seed(variable: Any) -> bool:
 
 def per_rank_variables(model: Any) -> list[Any]:
     """Those that belong to a rank's own batches: its seeds, and a stateful RNN's memory."""
-    layers = [layer for layer in model._flatten_layers() if isinstance(layer, keras.layers.RNN)]
+    layers = [
+        layer for layer in keras_internals.all_layers(model) if isinstance(layer, keras.layers.RNN)
+    ]
     states = [state for layer in layers for state in keras.tree.flatten(layer.states or [])]
     return states + [variable for variable in model.variables if _is_seed(variable)]
 
@@ -100,7 +102,7 @@ class SharedState:
     def _variables(self, optimizers: Iterable[Any] = ()) -> list[Any]:
         listed = list(self._model.weights)
         for optimizer in optimizers:  # which may train variables that the model does not hold
-            listed += [*getattr(optimizer, "_trainable_variables", ()), *optimizer.variables]
+            listed += [*keras_internals.trained_variables(optimizer), *optimizer.variables]
         apart = {id(variable) for variable in per_rank_variables(self._model)}
         wanted = (v for v in listed if id(v) not in apart and tf.as_dtype(v.dtype) != tf.string)
         return list({id(variable): variable for variable in wanted}.values())
@@ -110,13 +112,13 @@ class SharedState:
         layers, such as Normalization, turn their weights into constants. `first` is called if
         the ranks' models are alike, while each still has its own weights."""
         self._shared.clear()
-        _check_vocabularies(self._model._flatten_layers())
+        _check_vocabularies(keras_internals.all_layers(self._model))
         if not all_agree(len(self._model.weights)):
             return  # some have yet to build it
         _check_shapes(self._variables())
         first()
         self.share_rest()
-        for layer in self._model._flatten_layers():
+        for layer in keras_internals.all_layers(self._model):
             if isinstance(layer, keras.layers.Normalization) and layer.built:
                 layer.finalize_state()
 
@@ -131,7 +133,7 @@ class SharedState:
         """Make dropout differ between ranks, even if the script gave all the same seed."""
         seeds = [variable for variable in self._model.variables if _is_seed(variable)]
         python_state = random.getstate()  # making the global generator must not shift later seeds
-        seeds.append(global_seed_generator().state)
+        seeds.append(keras_internals.global_seed_generator().state)
         random.setstate(python_state)
         for seed in seeds:
             if not getattr(seed, "_gangline_varied", False):

@@ -15,11 +15,10 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.trainers.data_adapters import array_slicing, data_adapter_utils
-from keras.src.utils.python_utils import pythonify_logs
 
 from gangline._core import collectives, task
 from gangline._core.errors import MismatchError, PeerError
+from gangline._private_api import keras_internals
 from gangline.keras import _batch_sources, _batches, _saving
 from gangline.keras._compare_tables import Likeness
 from gangline.keras._feed import Feed, Pass, Phase, Turn, vote
@@ -48,7 +47,7 @@ def _steps(given: int | None) -> int | None:
 def _split_off_validation(data: tuple[Any, ...], fraction: float) -> tuple[Any, Any]:
     if _batch_sources.is_arrays(data) and _batches.count_samples(data) == 0:
         return data, data
-    training, validation = array_slicing.train_validation_split(data, validation_split=fraction)
+    training, validation = keras_internals.train_validation_split(data, validation_split=fraction)
     return training, validation
 
 
@@ -63,7 +62,8 @@ class _Lockstep(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         """BackupAndRestore has just restored rank 0."""
         self._trainer.start_afresh()
-        self.model._initial_epoch = _batches.send(self.model._initial_epoch, 0)
+        epoch = _batches.send(keras_internals.initial_epoch(self.model), 0)
+        keras_internals.set_initial_epoch(self.model, epoch)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._trainer.begin_epoch()
@@ -190,7 +190,7 @@ class Trainer:
         return Feed(phase, _batch_sources.Dealt(own) if decision.is_whole else own), decision
 
     def _refuse_to_divide_state(self, decision: Decision) -> None:
-        for layer in self._model._flatten_layers() if decision.is_whole else ():
+        for layer in keras_internals.all_layers(self._model) if decision.is_whole else ():
             if isinstance(layer, keras.layers.RNN) and layer.stateful:
                 raise ValueError(
                     f"{layer.name} is stateful, so it must see each batch after the one before, "
@@ -258,7 +258,8 @@ class Trainer:
         model, given = self._model, _bind(_KERAS_EVALUATE, args, kwargs)
         if isinstance(given["x"], Feed):  # fit's validation
             return _KERAS_EVALUATE(model, **given)
-        given.pop("_use_cached_eval_dataset", None)  # through a subclass's evaluate
+        # `fit` passes this, and it arrives here if a subclass has an `evaluate` of its own.
+        given.pop(keras_internals.CACHED_VALIDATION_KEYWORD, None)
         try:
             vote(Phase.STARTING_EVALUATE)
         except PeerError as error:
@@ -289,11 +290,11 @@ class Trainer:
         if class_weight is not None:
             if sample_weight is not None:
                 raise ValueError("pass sample_weight or class_weight, not both")
-            sample_weight = data_adapter_utils.class_weight_to_sample_weights(y, class_weight)
+            sample_weight = keras_internals.class_weight_to_sample_weights(y, class_weight)
         batch = _batches.to_tensors((x, y, sample_weight))
         counts, _ = vote(Phase.TRAINING, _batches.count_samples(batch))
         if not any(counts):
             raise ValueError("no rank has any data")
         self._model.reset_metrics()
-        logs = pythonify_logs(self._take_step(True, Turn(batch, counts)))
-        return logs if return_dict else self._model._flatten_metrics_in_order(logs)
+        logs = keras_internals.pythonify_logs(self._take_step(True, Turn(batch, counts)))
+        return logs if return_dict else keras_internals.logs_as_list(self._model, logs)

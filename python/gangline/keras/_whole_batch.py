@@ -23,19 +23,21 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.losses import loss as loss_module
-from keras.src.losses import losses as built_in_losses
-from keras.src.trainers import compile_utils
 
+from gangline._private_api import keras_internals
+from gangline._private_api.keras_internals import (
+    CompileLoss,
+    CompileMetrics,
+    MetricsList,
+    apply_mask,
+)
 from gangline.keras import _exchange, _rowwise_losses, _step_hooks
 from gangline.keras._added_losses import AddedLosses
 from gangline.keras._joining import Obstacle
 from gangline.keras._rank0_warning import notice
 
 Method = Callable[..., Any]
-_CONTAINERS = (compile_utils.CompileLoss, compile_utils.CompileMetrics, compile_utils.MetricsList)
-_REDUCE = "reduce_weighted_values"
-_REDUCERS = [module for module in (loss_module, built_in_losses) if hasattr(module, _REDUCE)]
+_CONTAINERS = (CompileLoss, CompileMetrics, MetricsList)
 _REASONS = {
     Obstacle.LOSS_HOLDS_ROWS: "uses rows that are not among its arguments",
     Obstacle.OUTPUTS_PAIR_ROWS: "is given outputs that pair each row with the others of its batch",
@@ -87,8 +89,8 @@ class WholeBatch:
         self._share, self._static_rows, self._sizes = share, static_rows, sizes
         self.added_losses.begin()
         hooks: list[tuple[Any, str, Method]] = [
-            *((module, _REDUCE, self._reduce) for module in _REDUCERS),
-            (keras.layers.BatchNormalization, "_moments", self._moments),
+            *((module, name, self._reduce) for module, name in keras_internals.loss_reducers()),
+            (keras.layers.BatchNormalization, keras_internals.BATCH_MOMENTS, self._moments),
             (keras.layers.Layer, "add_loss", self._add_loss),
         ]
         for base, name, ours in (
@@ -160,8 +162,8 @@ class WholeBatch:
         return self._call_on_all_rows(own, f"the loss {loss.name}", args, kwargs)
 
     def _is_compiled_loss(self, loss: Any) -> bool:
-        compiled = getattr(self._model._compile_loss, "_flat_losses", None) or ()
-        return self._is_stock and any(one.loss is loss for one in compiled)
+        compiled = keras_internals.compiled_losses(self._model)
+        return self._is_stock and any(one is loss for one in compiled)
 
     def _reduce(
         self,
@@ -180,7 +182,7 @@ class WholeBatch:
             return value * tf.cast(tf.math.reciprocal_no_nan(self._share()), value.dtype)
         counted = mask
         if reduction == "mean_with_sample_weight":
-            counted = loss_module.apply_mask(sample_weight, mask, value.dtype, reduction)
+            counted = apply_mask(sample_weight, mask, value.dtype, reduction)
         if counted is None:
             return value
         self.exchanges = True
@@ -213,7 +215,7 @@ class WholeBatch:
 
     def _weigh_mean(self, metric: Any, values: Any, sample_weight: Any = None) -> tuple[Any, Any]:
         """One number for a batch, such as a loss, counts once for the ranks together."""
-        if any(metric is one for one in getattr(self._model._compile_loss, "metrics", ())):
+        if any(metric is one for one in keras_internals.loss_trackers(self._model)):
             weight = self._static_rows or 1  # as Keras weighs the loss of each of several outputs
         elif sample_weight is None and not _exchange.has_rows(values):
             weight = 1

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gangline._core.errors import Error
+from gangline._private_api import pyspark_internals
 from gangline.spark import TFNode
 
 _PATCHES = "gangline.keras._strategy"
@@ -81,7 +82,7 @@ class Context:
 
 
 def on_driver(sc: Any) -> Context:
-    default = getattr(sc, "sparkContext", sc)._jsc.hadoopConfiguration().get("fs.defaultFS")
-    return Context(
-        "file://" if default.startswith("file:") else default.rstrip("/"), str(Path.cwd())
-    )
+    context = getattr(sc, "sparkContext", sc)
+    default = pyspark_internals.hadoop_configuration(context).get("fs.defaultFS")
+    file_system = "file://" if default.startswith("file:") else default.rstrip("/")
+    return Context(file_system, str(Path.cwd()))

@@ -10,6 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from gangline._core import collectives
+from gangline._private_api import tensorflow_internals
 from gangline.tensorflow import _ops
 
 _LEAST_BUCKET, _LARGEST_BUCKET = 1 << 20, 16 << 20
@@ -35,14 +36,20 @@ def buckets(variables: Sequence[Any]) -> list[list[int]]:
     return groups[::-1]
 
 
+def _is_pure_arithmetic(op: Any) -> bool:
+    if tensorflow_internals.is_stateful(op):
+        return False
+    return any(output.dtype.is_floating for output in op.outputs)
+
+
 def _hold_back(ops: list[Any], submission: Any) -> None:
     """Put these after it. Only the first of each chain is told, since that hinders fusing."""
     held = set()
     for op in ops:
         if any(tensor.op in held for tensor in op.inputs):
             held.add(op)
-        elif op.inputs and not op._is_stateful and any(out.dtype.is_floating for out in op.outputs):
-            op._add_control_input(submission)
+        elif op.inputs and _is_pure_arithmetic(op):
+            tensorflow_internals.run_after(op, submission)
             held.add(op)
 
 
@@ -61,7 +68,8 @@ def _submit_early(graph: Any, gradients: list[list[Any]], ends: list[int]) -> No
     cuts = list(itertools.accumulate(lasts, max))
     # Stateful ops keep their order, so one that was held back would make a circle.
     is_harmless = ("ReadVariableOp", "GanglineSubmit")
-    if any(op._is_stateful and op.type not in is_harmless for op in ops[cuts[0] :]):
+    stateful = filter(tensorflow_internals.is_stateful, ops[cuts[0] :])
+    if any(op.type not in is_harmless for op in stateful):
         return
     for cut, next_cut, begin, end in zip(cuts, cuts[1:], ends, ends[1:]):
         submissions = [op for op in ops[begin:end] if op.type == "GanglineSubmit"]

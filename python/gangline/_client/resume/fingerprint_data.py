@@ -14,6 +14,7 @@ import warnings
 from typing import Any
 
 from gangline._core import pickling
+from gangline._private_api import keras_internals
 
 _HASHED_AT_ONCE = 1 << 20  # elements
 
@@ -118,7 +119,7 @@ def _describe_keras(keras: Any, value: Any) -> list[Any] | None:
         return ["variable", value.trainable, value.numpy()]
     named, parts = [], []
     if isinstance(value, keras.layers.Layer):
-        layers = list(value._flatten_layers())
+        layers = keras_internals.all_layers(value)
         optimizers = [value.optimizer] if getattr(value, "optimizer", None) else []
         operations = [one for layer in layers for one in getattr(layer, "operations", ())]
         named, parts = [*layers, *operations, *optimizers], pickling.find_users_parts(value)

@@ -6,6 +6,8 @@ import math
 import time
 from typing import Any, NamedTuple
 
+from gangline._private_api import pyspark_internals
+
 _QUIET_SECONDS = 3  # since the last executor came, after which no more are expected
 _ARRIVAL_SECONDS = 30
 
@@ -29,7 +31,7 @@ class Executor(NamedTuple):
 class Capacity:
     def __init__(self, context: Any, gpu_resource: str) -> None:
         self._context = context
-        self._settings = context._conf  # getConf would copy each setting, by calls to the JVM
+        self._settings = pyspark_internals.live_conf(context)
         self.is_local = context.master.startswith("local") and "cluster" not in context.master
         self.is_dynamic = (
             self._settings.get("spark.dynamicAllocation.enabled", "").lower() == "true"
@@ -48,8 +50,9 @@ class Capacity:
 
     def _list_executors(self) -> list[Executor]:
         if self.is_local:
-            return [Executor("", self._context._jsc.sc().schedulerBackend().totalCores(), 0, 0)]
-        listed = self._context._jsc.sc().statusStore().executorList(True)
+            cores = pyspark_internals.scheduler_backend(self._context).totalCores()
+            return [Executor("", cores, 0, 0)]
+        listed = pyspark_internals.status_store(self._context).executorList(True)
         return [
             Executor(
                 f"executor_{one.hostPort().rpartition(':')[0]}_{one.id()}",
@@ -93,7 +96,7 @@ class Capacity:
     def _settling_time(self) -> float:
         """When no more executors are to be expected."""
         added = max((executor.added for executor in self.executors), default=0)
-        listed = self._context._jsc.sc().statusStore().executorList(False)
+        listed = pyspark_internals.status_store(self._context).executorList(False)
         removals = (one.removeTime() for one in map(listed.apply, range(listed.size())))
         removed = max(
             (date.get().getTime() / 1000 for date in removals if date.isDefined()), default=0

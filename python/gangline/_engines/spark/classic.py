@@ -26,6 +26,7 @@ from pyspark.serializers import CPickleSerializer, NoOpSerializer
 from gangline._core.errors import Error
 from gangline._engines.spark import cluster, doctor_facts, failures
 from gangline._engines.spark.capacity import Capacity, Executor, Shape
+from gangline._private_api import pyspark_internals
 
 _SLOTS_IF_UNBOUNDED = 256
 _FAILURE_CHECK_SECONDS = 0.5
@@ -39,7 +40,7 @@ def _slots(count: float) -> str:
 
 class Classic:
     def __init__(self, context: Any, gpu_resource: str) -> None:
-        if context._jsc is None:
+        if pyspark_internals.is_stopped(context):
             raise Error("this SparkSession has been stopped; make a new one")
         self._context = context
         self._gpu_resource = gpu_resource
@@ -55,7 +56,7 @@ class Classic:
         self._checked = time.monotonic()
 
     def setting(self, key: str) -> str | None:
-        value: str | None = self._context._conf.get(key)
+        value: str | None = pyspark_internals.live_conf(self._context).get(key)
         return value
 
     def _choose_shape(
@@ -143,7 +144,7 @@ class Classic:
         """Spark knows a file by its name alone, so each version gets a name of its own."""
         facts = Path(artifact["path"]).stat()
         name = f"gangline-{facts.st_ino:x}-{facts.st_mtime_ns:x}{artifact['suffix']}"
-        copy = Path(self._context._temp_dir, name)  # Spark removes that folder
+        copy = Path(pyspark_internals.temporary_folder(self._context), name)
         if not copy.exists():
             try:
                 os.link(artifact["path"], copy)
@@ -196,23 +197,24 @@ class Classic:
         return chosen.location if capacity.per_executor(chosen.cores, shape) > 1 else ""
 
     def _make_rdd(self, shape: Shape, location: str) -> Any:
-        jvm = self._context._jvm
+        jvm = pyspark_internals.jvm(self._context)
         as_sequence = jvm.PythonUtils.toSeq
-        bytes_tag = self._context._jsc.emptyRDD().classTag()
+        bytes_tag = pyspark_internals.java_context(self._context).emptyRDD().classTag()
         one_row = as_sequence(
             [jvm.scala.Tuple2(bytearray(b"-"), as_sequence([location] if location else []))]
         )
-        source = self._context._jsc.sc().makeRDD(one_row, bytes_tag).toJavaRDD()
+        scala = pyspark_internals.scala_context(self._context)
+        source = scala.makeRDD(one_row, bytes_tag).toJavaRDD()
         rdd = RDD(source, self._context, NoOpSerializer()).mapPartitions(self._task)
         return rdd.withResources(self._profiles[shape]) if shape in self._profiles else rdd
 
     def start(self, slot: int, role: str, arguments: list[str], title: str) -> None:
         key = self._shapes[role], self._choose_executor(self._shapes[role])
         if key not in self._rdds:
-            self._rdds[key] = self._make_rdd(*key)._jrdd
+            self._rdds[key] = pyspark_internals.java_rdd(self._make_rdd(*key))
         # Our thread has inherited the caller's job group and pool. Where py4j does not pin threads
         # it even shares the caller's properties, so they are put back.
-        scala = self._context._jsc.sc()
+        scala = pyspark_internals.scala_context(self._context)
         before = scala.getLocalProperties().clone()
         scala.setLocalProperty("gangline.arguments", json.dumps(arguments))
         scala.setLocalProperty("callSite.short", title)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from gangline._engines.spark.capacity import Capacity
+from gangline._private_api import pyspark_internals
 
 _TWIN_MS = 10_000  # between the starts of applications that one launcher has submitted
 _ANSWER_SECONDS = 5
@@ -22,14 +23,14 @@ _answers: dict[object, dict[str, Any]] = {}
 def _find_cluster_sign(context: Any) -> str:
     """Why a local master is likely to be a mistake, or ""."""
     for key in ("spark.executor.instances", "spark.cores.max"):
-        if context._conf.get(key):
+        if pyspark_internals.live_conf(context).get(key):
             return f"{key} is set, which only a cluster heeds"
     folder = os.environ.get("SPARK_CONF_DIR") or f"{os.environ.get('SPARK_HOME')}/conf"
     with contextlib.suppress(OSError):
         defaults = Path(folder, "spark-defaults.conf").read_text(errors="replace")
         if found := re.search(r"(?m)^\s*spark\.master[\s=:]+(?!local)([a-z]\S*)", defaults):
             return f"spark-defaults.conf names the master {found[1]}"
-    command = str(context._jvm.System.getProperty("sun.java.command"))
+    command = str(pyspark_internals.jvm(context).System.getProperty("sun.java.command"))
     if found := re.search(r"--master[ =](?!local)(\S+)", command):
         return f"spark-submit was given --master {found[1]}"
     names = [name for name in ("CONTAINER_ID", "YARN_CONF_DIR") if os.environ.get(name)]
@@ -38,9 +39,9 @@ def _find_cluster_sign(context: Any) -> str:
 
 @contextlib.contextmanager
 def _yarn_client(context: Any) -> Iterator[Any]:
-    yarn = context._jvm.org.apache.hadoop.yarn
+    yarn = pyspark_internals.jvm(context).org.apache.hadoop.yarn
     client = yarn.client.api.YarnClient.createYarnClient()
-    client.init(yarn.conf.YarnConfiguration(context._jsc.hadoopConfiguration()))
+    client.init(yarn.conf.YarnConfiguration(pyspark_internals.hadoop_configuration(context)))
     client.start()
     try:
         yield client
@@ -50,7 +51,7 @@ def _yarn_client(context: Any) -> Iterator[Any]:
 
 def _find_twins(context: Any) -> dict[str, Any]:
     """In YARN's cluster mode the driver has none of mpirun's variables."""
-    api = context._jvm.org.apache.hadoop.yarn.api
+    api = pyspark_internals.jvm(context).org.apache.hadoop.yarn.api
     with _yarn_client(context) as client:
         own = client.getApplicationReport(
             api.records.ApplicationId.fromString(context.applicationId)
@@ -71,11 +72,13 @@ def _count_nodes(context: Any) -> dict[str, Any]:
     if context.master == "yarn":
         with _yarn_client(context) as client:
             return {"hosts": client.getYarnClusterMetrics().getNumActiveNodeManagers()}
-    spark = context._jvm.org.apache.spark
+    spark = pyspark_internals.jvm(context).org.apache.spark
     address = spark.rpc.RpcAddress.fromSparkURL(context.master.partition(",")[0])
-    master = context._jsc.sc().schedulerBackend().rpcEnv().setupEndpointRef(address, "Master")
+    rpc = pyspark_internals.scheduler_backend(context).rpcEnv()
+    master = rpc.setupEndpointRef(address, "Master")
     request = getattr(getattr(spark.deploy, "DeployMessages$RequestMasterState$"), "MODULE$")
-    workers = master.askSync(request, context._jvm.scala.reflect.ClassTag.AnyRef()).workers()
+    any_class = pyspark_internals.jvm(context).scala.reflect.ClassTag.AnyRef()
+    workers = master.askSync(request, any_class).workers()
     return {"hosts": len({worker.host() for worker in workers if worker.isAlive()})}
 
 
@@ -103,6 +106,7 @@ def describe(context: Any, capacity: Capacity) -> dict[str, Any]:
     setting["hosts"] = len({one.location.rpartition("_")[0] for one in capacity.executors})
     if setting["hosts"] < 2 and context.master.startswith(("yarn", "spark:")):
         setting.update(_ask(_count_nodes, context))
-    if (context.master, context._conf.get("spark.submit.deployMode")) == ("yarn", "cluster"):
+    mode = pyspark_internals.live_conf(context).get("spark.submit.deployMode")
+    if context.master == "yarn" and mode == "cluster":
         setting.update(_ask(_find_twins, context))
     return setting

@@ -21,6 +21,7 @@ from gangline._core import constants, task, versions
 from gangline._core.errors import Error
 from gangline._engines.spark import settings
 from gangline._engines.spark.cluster import Cluster, Ended, Plan, explain
+from gangline._private_api import pyspark_internals
 
 _POLL_SECONDS = 0.01
 _submitting = threading.Lock()  # Spark serves jobs in order, so two gangs must not ask by turns
@@ -195,7 +196,7 @@ def serving(session: Any, imports: set[str]) -> Iterator[socket.socket]:
     inherits = (
         session is not None
         and not settings.is_connect(session)
-        and pyspark.SparkContext._active_spark_context
+        and pyspark_internals.active_context()
     )
     thread = (pyspark.InheritableThread if inherits else threading.Thread)(
         target=Engine(near, session, imports).serve, daemon=True

@@ -11,6 +11,7 @@ from typing import Any
 from py4j.protocol import Py4JError
 
 from gangline._engines.spark import cluster
+from gangline._private_api import pyspark_internals
 
 # The DAGScheduler's methods that end a job on request. Before Spark 4 the exception that they make
 # has no error class, but it has always had its place of origin.
@@ -20,7 +21,9 @@ _FRAMES_TO_CANCELLER = 12
 
 def is_cancellation(context: Any, thrown: Any) -> bool:
     """`thrown` is the Java exception with which the job has ended."""
-    if context._jsc is None or context._jsc.sc().isStopped():
+    if pyspark_internals.is_stopped(context):
+        return True
+    if pyspark_internals.scala_context(context).isStopped():
         return True
     frames = thrown.getStackTrace()
     return any(
@@ -36,7 +39,7 @@ def _is_excused(context: Any, stage: int) -> bool:
     """
     with contextlib.suppress(Py4JError):  # a Spark that differs gets no free restart
         # The call takes the scheduler's lock, so the failure has been counted by its end.
-        manager = context._jsc.sc().taskScheduler().taskSetManagerForAttempt(stage, 0)
+        manager = pyspark_internals.task_scheduler(context).taskSetManagerForAttempt(stage, 0)
         if manager.isDefined() and not manager.get().isZombie():
             return bool(manager.get().numFailures()[0] == 0)
     return False
@@ -44,7 +47,7 @@ def _is_excused(context: Any, stage: int) -> bool:
 
 def find(context: Any, slot: int, future: Any) -> cluster.Ended | None:
     """Spark would only retry a task whose executor has gone, and tell us nothing."""
-    store = context._jsc.sc().statusStore()
+    store = pyspark_internals.status_store(context)
     with contextlib.suppress(Py4JError):  # the store learns of a job a little late
         job = store.job(future.jobIds()[0])
         if job.numFailedTasks() or job.numKilledTasks():

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from gangline._engines.spark import cluster, settings
+from gangline._private_api import pyspark_internals
 
 _PAUSE_SECONDS = 0.5
 _LAST_COPY_SECONDS = 600
@@ -23,15 +24,16 @@ def is_thrown_away(session: Any) -> bool:
     if session is None or settings.is_connect(session):
         return False
     context = getattr(session, "sparkContext", session)
-    is_on_yarn = context._jsc is not None and context.master == "yarn"
-    return bool(is_on_yarn and context._conf.get("spark.submit.deployMode") == "cluster")
+    if pyspark_internals.is_stopped(context) or context.master != "yarn":
+        return False
+    return bool(pyspark_internals.live_conf(context).get("spark.submit.deployMode") == "cluster")
 
 
 def _create(context: Any, run: str) -> Any:
-    fs = context._jvm.org.apache.hadoop.fs
+    fs = pyspark_internals.jvm(context).org.apache.hadoop.fs
     home = os.environ.get("GANGLINE_HDFS_HOME") or ".gangline"
     folder = fs.Path(f"{home}/runs/{context.applicationId}")
-    store = folder.getFileSystem(context._jsc.hadoopConfiguration())
+    store = folder.getFileSystem(pyspark_internals.hadoop_configuration(context))
     store.mkdirs(folder, fs.permission.FsPermission("700"))
     file = store.createFile(store.makeQualified(fs.Path(folder, f"{run}.0.tape")))
     return (file.replicate() if store.getScheme() == "hdfs" else file).build()

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from gangline._private_api import pyspark_internals
+
 _SECRET = re.compile("(?i)secret|password|token|key|credential")
 
 
@@ -30,7 +32,7 @@ def list_ignored(
 
 
 def make_session(name: str, settings: dict[str, Any], warnings: list[str]) -> Any:
-    from pyspark import SparkConf, SparkContext
+    from pyspark import SparkConf
     from pyspark.sql import SparkSession
 
     address = {f"spark.{key}": settings[key] for key in ("master", "remote") if key in settings}
@@ -38,7 +40,7 @@ def make_session(name: str, settings: dict[str, Any], warnings: list[str]) -> An
     if "conf" in settings and "spark.remote" not in conf:
         # What the JVM starts with is on its command line, so the secrets come afterwards.
         public = [(key, value) for key, value in conf.items() if not _SECRET.search(key)]
-        SparkContext._ensure_initialized(conf=SparkConf().setAll(public))
+        pyspark_internals.start_jvm(SparkConf().setAll(public))
     builder = SparkSession.builder.appName(f"gangline {name}")
     for key, value in conf.items():
         builder = builder.config(key, value)

@@ -12,6 +12,7 @@ from typing import Any
 import gangline
 from gangline import horovod
 from gangline._engines.spark import settings
+from gangline._private_api import pyspark_internals
 from gangline.horovod.spark import common
 
 _NO_EFFECT = ("nics", "extra_mpi_args", "executable", "max_num_proc", "max_np", "elastic_timeout")
@@ -21,7 +22,7 @@ def _session() -> Any:
     session = importlib.import_module("pyspark.sql").SparkSession.getActiveSession()
     if session is not None:
         return session
-    context = importlib.import_module("pyspark").SparkContext._active_spark_context
+    context = pyspark_internals.active_context()
     if context is None:
         raise gangline.Error("there is no Spark session; make one before using horovod.spark")
     return importlib.import_module("pyspark.sql").SparkSession(context)

@@ -19,4 +19,4 @@ from gangline.horovod.tensorflow.mpi_ops import *
 from gangline.horovod.tensorflow.sync_batch_norm import SyncBatchNormalization
 from gangline.horovod.tensorflow.util import _executing_eagerly
 
-_keras_patches.build()
+_keras_patches.apply()

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import record
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 from gangline._core import task
+from gangline._private_api import keras_internals, tensorflow_internals
 from gangline.horovod.common import _ops, _weight_drift, _world
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set, id_of
 from gangline.horovod.tensorflow import mpi_ops
@@ -33,16 +32,15 @@ _world.on_realignment.append(_realign)
 
 def backing(variable: Any) -> Any:
     """The `tf.Variable` of one of Keras 3's."""
-    inner = getattr(variable, "_value", None)
+    inner = keras_internals.backing_value(variable)
     return inner if isinstance(inner, tf.Variable) else variable
 
 
 def _make_variable(shape: Any, dtype: Any) -> Any:
-    """A variable of zeroes, in any trace. A `tf.function` refuses a `tf.Variable` after its first,
-    through a hook on their creation that the class beneath does not call."""
+    """A variable of zeroes, which may be made in any trace of a `tf.function`."""
     with tf.init_scope():
         if tf.executing_eagerly():
-            return ResourceVariable(tf.zeros(shape, dtype), trainable=False)
+            return tensorflow_internals.make_plain_variable(tf.zeros(shape, dtype))
         local = [tf.compat.v1.GraphKeys.LOCAL_VARIABLES]
         return tf.compat.v1.Variable(tf.zeros(shape, dtype), False, local, use_resource=True)
 
@@ -147,7 +145,7 @@ class Reducer:
 
     def _reduce_dense(self, sent: Sequence[Any]) -> list[Any]:
         """A gradient of its own would hold each tensor, which could not be reduced in place."""
-        if record.could_possibly_record():
+        if tensorflow_internals.is_tape_recording():
             return mpi_ops.grouped_allreduce(
                 sent, None, "", "", Compression.none, self._op, *self._scales, self._set
             )

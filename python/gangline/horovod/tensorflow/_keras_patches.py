@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gangline._private_api import keras_internals
 from gangline.horovod.common import _transient_disk
 from gangline.horovod.tensorflow import _optimizer
 
@@ -74,14 +75,14 @@ def _accept_variables(backend: Any, kind: Any) -> None:
 
 
 @functools.cache
-def _bridge_keras_3(keras: Any) -> None:
+def _patch_keras_3(keras: Any) -> None:
     base = keras.optimizers.Optimizer
     variables = base.variables.fget
     base.variables = property(lambda self: _CallableList(variables(self)))
     base.lr = property(
         lambda self: self.learning_rate, lambda self, rate: setattr(self, "learning_rate", rate)
     )
-    sys.modules["keras.src.backend"].Variable.ref = lambda self: self.value.ref()
+    keras_internals.Variable.ref = lambda self: self.value.ref()
     _accept_variables(tf.keras.backend, keras.Variable)
     scaler = keras.optimizers.LossScaleOptimizer
     setattr(scaler, *_optimizer.hook(scaler))
@@ -90,17 +91,16 @@ def _bridge_keras_3(keras: Any) -> None:
 
 
 @functools.cache
-def _bridge_keras_2(keras: Any) -> None:
+def _patch_keras_2(keras: Any) -> None:
     for scaler in keras.mixed_precision.LossScaleOptimizer.__subclasses__():
         setattr(scaler, *_optimizer.hook(scaler))
     _watch_model(keras.Model)
 
 
-def build() -> None:
+def apply() -> None:
     _ = tf.keras.Model  # which imports the one that tf.keras stands for
     for keras in filter(None, map(sys.modules.get, ("keras", "tf_keras"))):
-        (
-            _bridge_keras_3
-            if keras.__name__ == "keras" and int(keras.__version__.partition(".")[0]) >= 3
-            else _bridge_keras_2
-        )(keras)
+        if keras.__name__ == "keras" and int(keras.__version__.partition(".")[0]) >= 3:
+            _patch_keras_3(keras)
+        else:
+            _patch_keras_2(keras)

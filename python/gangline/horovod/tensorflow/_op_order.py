@@ -14,11 +14,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.data.ops import map_op
-from tensorflow.python.framework import auto_control_deps
-from tensorflow.python.ops import control_flow_util
 
 from gangline._core import constants
+from gangline._private_api import tensorflow_internals
 from gangline.horovod.common import _ops as _horovod_ops
 from gangline.horovod.common import _world
 from gangline.horovod.common.process_sets import ProcessSet, id_of
@@ -64,7 +62,7 @@ def _put_off_waits(graph: Any) -> None:
     for number, (_, *waits) in enumerate(pairs):
         for wait in waits:
             if reaches[wait] - 1 > number:
-                wait._add_control_input(pairs[reaches[wait] - 1][0])
+                tensorflow_internals.run_after(wait, pairs[reaches[wait] - 1][0])
 
 
 _CALLERS = ("If", "While", "Case", "StatefulPartitionedCall")
@@ -77,43 +75,37 @@ def _submits(graph: Any, node: Any) -> bool:
     names = [one.name for value in node.attr.values() for one in (value.func, *value.list.func)]
     for name in filter(None, names):
         if name not in _submitters:
-            function = graph._get_function(name)
-            body = function.cached_definition.node_def if function else ()
+            body = tensorflow_internals.function_nodes(graph, name)
             _submitters[name] = any(_submits(graph, inner) for inner in body)
     return any(map(_submitters.get, names))
 
 
-@auto_control_deps.register_acd_resource_resolver
-def _keep_order(op: Any, reads: Any, writes: Any) -> bool:
+def _keep_order(op: Any) -> None:
     """TensorFlow orders a call, branch or loop that uses variables by those variables alone."""
     if op.type in (*_CALLERS, "GanglineSubmit") and _submits(op.graph, op.node_def):
         ledger = _ledger(op.graph)
         if ledger.latest is None:
             ledger.latest = op
-        elif ledger.latest._id < op._id:
-            op._add_control_input(ledger.latest)
+        elif tensorflow_internals.was_made_before(ledger.latest, op):
+            tensorflow_internals.run_after(op, ledger.latest)
             ledger.latest = op
-    return False
+
+
+tensorflow_internals.call_when_ordering(_keep_order)
 
 
 def _on_its_own_thread(wait: Callable[[Any], Any], ticket: Any) -> Any:
     """A `Session` may run any part of its graph, so no wait can be put after another submission.
     Taking a dataset's element is asynchronous, as a kernel written in C cannot be."""
     tickets = tf.data.Dataset.from_tensors(ticket)
-    results = map_op._MapDataset(
-        tickets, lambda one: tuple(wait(one)), use_inter_op_parallelism=False
-    )
+    results = tensorflow_internals.map_on_own_thread(tickets, lambda one: tuple(wait(one)))
     return results.get_single_element()
-
-
-def _is_ordered(graph: Any) -> bool:
-    return bool(graph.building_function and graph._add_control_dependencies)
 
 
 def _choose_key(graph: Any, name: str | None) -> str:
     """Unnamed operations are matched by order, which only eager code and `tf.function` keep."""
     name = (name or "").encode()[-_LONGEST_NAME:].decode(errors="ignore")
-    if graph is None or (not name and _is_ordered(graph)):
+    if graph is None or (not name and tensorflow_internals.keeps_program_order(graph)):
         return name
     if not name:
         while getattr(graph, "outer_graph", None) is not None:
@@ -133,7 +125,7 @@ def _submit_alike(
     root: int = 0,
 ) -> Callable[[], list[Any]]:
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-    if graph is not None and control_flow_util.GraphOrParentsInXlaContext(graph):
+    if graph is not None and tensorflow_internals.is_compiled_by_xla(graph):
         raise NotImplementedError(
             "XLA cannot compile a collective; "
             "give jit_compile=True only to the functions before and after it"
@@ -142,12 +134,12 @@ def _submit_alike(
     key = _choose_key(graph, name)
     ticket = _ops.submit(kind, tensors, key, op, root, process_set=id_of(process_set))
     pair = None
-    if graph is not None and _is_ordered(graph):
+    if graph is not None and tensorflow_internals.keeps_program_order(graph):
         ledger = _ledger(graph)
         pair = [ticket.op]
         ledger.pairs.append(pair)
-        if len(ledger.pairs) > 1 and ledger.put_off_waits not in graph._scope_exit_callbacks:
-            graph._add_scope_exit_callback(ledger.put_off_waits)
+        if len(ledger.pairs) > 1:
+            tensorflow_internals.call_when_traced(graph, ledger.put_off_waits)
 
     def wait() -> list[Any]:
         op = _ops.module().gangline_late_wait if pair else _ops.module().gangline_wait

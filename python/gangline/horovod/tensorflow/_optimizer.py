@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gangline._private_api import keras_internals, tensorflow_internals
 from gangline.horovod.tensorflow import _gradient_methods
 from gangline.horovod.tensorflow._gradients import Accumulator, Reducer, backing
 
@@ -75,7 +76,7 @@ class Exchange:
                     if gradient is not None or hasattr(optimizer, "apply")
                 ],
             )
-            steps = getattr(inner_of(optimizer), "_iterations", None)
+            steps = keras_internals.step_counter(inner_of(optimizer))
             steps = optimizer.iterations if steps is None else steps
             self.accumulator.step(
                 gradients,
@@ -93,23 +94,18 @@ def inner_of(optimizer: Any) -> Any:
 
 
 def exchange_of(optimizer: Any) -> Exchange | None:
-    found: Exchange | None = getattr(optimizer, "__dict__", {}).get(
-        "_gangline_exchange"
-    ) or getattr(inner_of(optimizer), "__dict__", {}).get("_gangline_exchange")
-    return found
-
-
-def _is_built(optimizer: Any) -> bool:
-    return bool(getattr(optimizer, "built", False) or getattr(optimizer, "_built", False))
+    """The exchange of a distributed optimizer, or of the one that it wraps; else None."""
+    for candidate in (optimizer, inner_of(optimizer)):
+        exchange: Exchange | None = getattr(candidate, "__dict__", {}).get("_gangline_exchange")
+        if exchange:
+            return exchange
+    return None
 
 
 def build(optimizer: Any, variables: Sequence[Any]) -> None:
     """Create its variables, without taking a step."""
     with tf.init_scope():
-        if hasattr(optimizer, "_create_all_weights"):  # of the oldest kind
-            optimizer._create_all_weights(variables)
-        elif not _is_built(optimizer):
-            optimizer.build(variables)
+        keras_internals.build_optimizer(optimizer, variables)
 
 
 def hook(kind: type) -> tuple[str, Callable[..., Any]]:
@@ -121,9 +117,10 @@ def hook(kind: type) -> tuple[str, Callable[..., Any]]:
         exchange = exchange_of(self)
         if exchange is None or not len(grads := list(grads)):
             return original(self, grads, trainable_variables)
-        variables = (
-            self._trainable_variables if trainable_variables is None else list(trainable_variables)
-        )
+        if trainable_variables is None:
+            variables = keras_internals.trained_variables(self)
+        else:
+            variables = list(trainable_variables)
         return exchange.apply(self, grads, variables, lambda new: original(self, new, variables))
 
     def apply_gradients(self: Any, grads_and_vars: Any, *args: Any, **kwargs: Any) -> Any:
@@ -163,11 +160,11 @@ def _subclass(kind: Any, make_exchange: Callable[[], Exchange]) -> type:
 def _has_state(optimizer: Any) -> bool:
     """Whether it has been trained or loaded. A checkpoint may hold its values until it builds."""
     inner = inner_of(optimizer)
-    if _is_built(inner) or getattr(inner, "_slots", None):
+    if keras_internals.is_built(inner) or keras_internals.legacy_slots(inner):
         return True
-    if getattr(optimizer, "_update_uid", -1) >= 0:  # the number of the last restore
+    if tensorflow_internals.was_restored(optimizer):
         return True
-    steps = getattr(inner, "_iterations", None)
+    steps = keras_internals.step_counter(inner)
     return tf.executing_eagerly() and steps is not None and bool(steps.numpy())
 
 
@@ -178,14 +175,7 @@ def _duplicate(optimizer: Any) -> Any:
         vars(result).update(vars(optimizer))
         return result
     result = type(optimizer).from_config(optimizer.get_config())
-    for key in (
-        "_exclude_from_weight_decay",
-        "_exclude_from_weight_decay_names",
-        "_exclude_from_weight_decay_pattern",
-        "_exclude_from_weight_decay_cache",
-    ):
-        if key in vars(optimizer):  # which its config leaves out
-            vars(result)[key] = vars(optimizer)[key]
+    keras_internals.copy_weight_decay_exclusions(optimizer, result)
     return result
 
 

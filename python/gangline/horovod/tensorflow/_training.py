@@ -109,7 +109,7 @@ def DistributedOptimizer(
     scale_local_gradients: bool = True,
 ) -> Any:
     """An optimizer like this one, of Keras or TensorFlow 1, that averages the ranks' gradients."""
-    _keras_patches.build()  # tf_keras may have been imported since
+    _keras_patches.apply()  # tf_keras may have been imported since
     reducer = Reducer(
         compression,
         sparse_as_dense,

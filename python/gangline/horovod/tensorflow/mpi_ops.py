@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import record
 
 from gangline._core import constants
+from gangline._private_api import tensorflow_internals
 from gangline.horovod.common import _ops, functions
 from gangline.horovod.common import basics as _basics
 from gangline.horovod.common.process_sets import (
@@ -95,7 +95,7 @@ def _place_in(process_set: ProcessSet) -> tuple[Any, Any]:
 def _apply(forward: _Step, backward: _Step, values: Sequence[Any]) -> list[Any]:
     tensors = list(map(tf.convert_to_tensor, values))
     if not any(one.dtype.is_floating for one in tensors) or (
-        tf.executing_eagerly() and not record.could_possibly_record()
+        tf.executing_eagerly() and not tensorflow_internals.is_tape_recording()
     ):
         return forward(tensors)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gangline._private_api import keras_internals
 from gangline.horovod.common import _ops
 from gangline.horovod.tensorflow.mpi_ops import allreduce
 
@@ -14,18 +15,18 @@ class SyncBatchNormalization(tf.keras.layers.BatchNormalization):
     def __init__(self, fused: bool | None = False, **kwargs: Any) -> None:
         if fused:
             raise ValueError("SyncBatchNormalization cannot be fused")
-        is_keras_2 = hasattr(self, "_fused_batch_norm")
+        is_keras_2 = keras_internals.is_keras_2_batch_norm(self)
         super().__init__(**kwargs, **({"fused": False} if is_keras_2 else {}))
 
     def _moments(
         self, inputs: Any, *args: Any, mask: Any = None, keep_dims: bool = False
     ) -> tuple[Any, Any]:
-        """Keras 3 passes the mask, and Keras 2 the axes."""
-        axes, mask = (
-            (self._reduction_axes, args[0] if args else mask)
-            if hasattr(self, "_reduction_axes")
-            else (args[0], mask)
-        )
+        """This overrides `keras_internals.BATCH_MOMENTS`, whose arguments differ by version."""
+        axes = keras_internals.batch_norm_axes(self)
+        if axes is None:  # Keras 2 passes the axes
+            axes = args[0]
+        elif args:  # and Keras 3 the mask
+            mask = args[0]
         values = tf.cast(inputs, tf.float64)
         weights = (
             tf.ones_like(values)

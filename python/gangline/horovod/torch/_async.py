@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from gangline._core import constants
+from gangline._private_api import torch_internals
 from gangline.horovod.common import _ops
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set, id_of, root_within
 from gangline.horovod.torch._transfer import (
@@ -158,9 +159,8 @@ def sparse_allreduce_async(
         values = parts[1] / process_set.size() if op == _ops.Average else parts[1]
         return torch.sparse_coo_tensor(parts[0].t(), values, tensor.shape, check_invariants=False)
 
-    handle = gather(
-        [tensor._indices().t(), tensor._values()], _key("sparse", name), process_set, finish
-    )
+    indices, values = torch_internals.sparse_parts(tensor)
+    handle = gather([indices.t(), values], _key("sparse", name), process_set, finish)
     return lambda: synchronize(handle)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from gangline._core import task
+from gangline._private_api import torch_internals
 from gangline.horovod.common import _ops, _weight_drift, _world
 from gangline.horovod.common.process_sets import ProcessSet, global_process_set
 from gangline.horovod.torch import _async, mpi_ops
@@ -140,12 +141,13 @@ def _realign() -> None:
 _world.on_realignment.append(_realign)
 
 
-class _Distributed:
+class _Distributed(torch_internals.StepsDespiteOverflow):
+    """A `GradScaler` must not skip `step` on one rank alone, so `step` decides that for all."""
+
     _exchange: _Exchange
     param_groups: list[dict[str, Any]]
     backward_passes_per_step: int
     _source: Any  # the optimizer that it was made from, which a scheduler may hold
-    _step_supports_amp_scaling = True  # or GradScaler would skip `step` on one rank alone
 
     def _list_parameters(self) -> list[Any]:
         return [one for group in self.param_groups for one in group["params"] if one.requires_grad]
@@ -195,7 +197,7 @@ class _Distributed:
 
     def step(self, closure: Any = None) -> Any:
         exchange = self._exchange
-        self._source._opt_called = True  # which a scheduler looks for
+        torch_internals.note_step(self._source)
         if self._unscale():
             exchange.is_done = False
             return None
@@ -222,7 +224,7 @@ class _Distributed:
         finally:
             exchange.is_done = False
 
-    step.hooked = True  # type: ignore[attr-defined]  # the base's runs the hooks
+    torch_internals.skip_step_hooks(step)  # the base class's `step` runs them
 
 
 def DistributedOptimizer(

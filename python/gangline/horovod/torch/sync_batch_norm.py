@@ -6,15 +6,12 @@ from typing import Any
 
 import torch
 
+from gangline._private_api import torch_internals
 from gangline.horovod.common import _ops, basics
 from gangline.horovod.torch.mpi_ops import allreduce
 
 
-class SyncBatchNorm(torch.nn.modules.batchnorm._BatchNorm):
-    def _check_input_dim(self, input: Any) -> None:
-        if input.dim() < 2:
-            raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
-
+class SyncBatchNorm(torch_internals.BatchNormOfAnyRank):
     def _track(self, mean: Any, variance: Any) -> None:
         self.num_batches_tracked.add_(1)
         rate = 1 / float(self.num_batches_tracked) if self.momentum is None else self.momentum
@@ -24,7 +21,7 @@ class SyncBatchNorm(torch.nn.modules.batchnorm._BatchNorm):
     def forward(self, input: Any) -> Any:
         if not self.training or basics.size() == 1:
             return super().forward(input)
-        self._check_input_dim(input)
+        self.check_rank(input)
         values = input.transpose(0, 1).flatten(1).float()
         own = [values.sum(1, dtype=torch.float64), (values * values).sum(1, dtype=torch.float64)]
         total, squares, count = allreduce(

@@ -20,6 +20,7 @@ import gangline
 from gangline import fs
 from gangline._core import pickling
 from gangline._engines.spark import settings
+from gangline._private_api import keras_internals
 from gangline.horovod.spark.common.backend import SparkBackend
 from gangline.horovod.spark.common.store import Store
 from gangline.horovod.spark.keras import _columns, _parquet_batches, _serialization, _training
@@ -171,11 +172,8 @@ class KerasEstimator(Estimator, Stage):
                 kind.__base__ if "_gangline_exchange" in vars(optimizer) else kind,
                 optimizer.get_config(),
             )
-        compiled = getattr(model, "_compile_metrics", None) or getattr(
-            model, "compiled_metrics", None
-        )
         values["metrics"] = _serialization.freeze_metrics(
-            values["metrics"] or getattr(compiled, "_user_metrics", None)
+            values["metrics"] or keras_internals.given_metrics(model)
         )
         values["loss"] = values["loss"] or _serialization._map(
             lambda one: one, getattr(model, "loss", None)

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import tensorflow as tf
 
 from gangline._core import pickling
+from gangline._private_api import keras_internals
 
 
 class Packed(TypedDict):
@@ -26,11 +27,11 @@ def library_of(model: Any) -> Any:
 def pack(model: Any, custom_objects: dict[str, Any] | None) -> Packed:
     keras = library_of(model)
     if keras.__name__ == "keras":
-        _, (saved, parts) = pickling._reduce_keras_model(keras, model)
+        _, (saved, parts) = pickling.reduce_keras_model(keras, model)
     else:
         parts = {
             keras.saving.get_registered_name(part): part
-            for part in map(type, model._flatten_layers())
+            for part in map(type, keras_internals.all_layers(model))
             if not part.__module__.startswith("tf_keras")
         }
         with tempfile.TemporaryDirectory(prefix="gangline-own-") as folder:

@@ -12,7 +12,7 @@ from __future__ import annotations
 import io
 from typing import Any, ClassVar
 
-from pyspark.ml.param import Param, Params
+from pyspark.ml.param import Params
 from pyspark.ml.util import (
     DefaultParamsReader,
     DefaultParamsWriter,
@@ -25,6 +25,7 @@ from pyspark.ml.util import (
 import gangline
 from gangline._core import pickling
 from gangline._engines.spark import settings
+from gangline._private_api import pyspark_internals
 from gangline.horovod.spark.keras import _serialization
 
 _FORMAT, _ROW_BYTES = 1, 8 << 20
@@ -71,7 +72,8 @@ class _Reader(MLReader):
                 f"{path} was saved by {maker}, and not by this {self._kind.__name__}"
             )
         rows = sorted(self.sparkSession.read.parquet(f"{path}/values").collect())
-        stage = self._kind()._resetUid(metadata["uid"])
+        stage = self._kind()
+        pyspark_internals.set_uid(stage, metadata["uid"])
         stage._thaw(pickling.load_returned(io.BytesIO(b"".join(row.bytes for row in rows))))
         return stage
 
@@ -85,9 +87,8 @@ class Stage(Params, MLReadable, MLWritable):
 
     def __init_subclass__(cls) -> None:
         for name in cls._DEFAULTS:
-            setattr(
-                cls, name, Param(Params._dummy(), name, f"{name}; see Gangline's docs/horovod.md")
-            )
+            doc = f"{name}; see Gangline's docs/horovod.md"
+            setattr(cls, name, pyspark_internals.make_class_param(name, doc))
         for spelling, name in {
             **{name.title().replace("_", ""): name for name in cls._DEFAULTS},
             **cls._SPELLINGS,
@@ -105,7 +106,7 @@ class Stage(Params, MLReadable, MLWritable):
 
     def __init__(self, **values: Any) -> None:
         super().__init__()
-        self._setDefault(**self._DEFAULTS)
+        pyspark_internals.set_default_params(self, self._DEFAULTS)
         self.setParams(**values)
 
     def setParams(self, **values: Any) -> Any:
@@ -114,7 +115,9 @@ class Stage(Params, MLReadable, MLWritable):
             raise TypeError(f"{type(self).__name__} has no parameter {unknown[0]}")
         for name in (name for name, value in values.items() if value is None):
             self.clear(self.getParam(name))
-        return self._set(**{name: value for name, value in values.items() if value is not None})
+        given = {name: value for name, value in values.items() if value is not None}
+        pyspark_internals.set_params(self, given)
+        return self
 
     def _values(self) -> dict[str, Any]:
         return {name: self.getOrDefault(name) for name in self._DEFAULTS}

@@ -6,7 +6,6 @@ A checkpoint is a .keras file that plain Keras loads, with one more member: gang
 
 from __future__ import annotations
 
-import itertools
 import json
 import pickle
 import shutil
@@ -22,6 +21,7 @@ import tensorflow as tf
 
 import gangline
 from gangline import fs
+from gangline._private_api import keras_internals
 from gangline.horovod.spark.keras import _serialization
 from gangline.horovod.spark.keras._parquet_batches import Rows
 from gangline.horovod.tensorflow import _optimizer
@@ -202,9 +202,8 @@ def _fit(order: dict[str, Any], scratch: Path) -> Any:
         recorder,
     ]
 
-    for callback, stage in itertools.product(callbacks, ("train", "test", "predict")):
-        if not hasattr(callback, f"_implements_{stage}_batch_hooks"):  # tf_keras asks Keras 3's too
-            setattr(callback, f"_implements_{stage}_batch_hooks", lambda: True)
+    for callback in callbacks:
+        keras_internals.fit_callback_to_keras_2(callback)
 
     def rows_of(groups: Any, batch_size: int) -> Rows:
         return Rows(groups, hvd.rank(), hvd.size(), batch_size, order["inmemory_cache_all"])

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
+from gangline._private_api import tensorflow_internals
 from gangline.horovod import tensorflow as _hvd
 from gangline.horovod.common import _ops
 from gangline.horovod.common.basics import *
@@ -76,7 +76,7 @@ def _evaluate(collective: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
     """A tensor; but NumPy's value where a script in the style of TensorFlow 1 builds its graph."""
     if tf.compat.v1.executing_eagerly_outside_functions() or tf.inside_function():
         return collective(value, *args, **kwargs)
-    with context.eager_mode():
+    with tensorflow_internals.eager_mode():
         return np.asarray(collective(value, *args, **kwargs))[()]
 
 

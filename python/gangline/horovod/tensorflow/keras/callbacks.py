@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gangline._private_api import keras_internals
 from gangline.horovod.common import basics, functions
 from gangline.horovod.tensorflow import _optimizer
 from gangline.horovod.tensorflow._gradients import backing
@@ -137,7 +138,9 @@ class LearningRateScheduleCallback(_Callback):
             return
         if hasattr(optimizer, "get_slot_names"):
             velocities = [
-                slots["momentum"] for slots in optimizer._slots.values() if "momentum" in slots
+                slots["momentum"]
+                for slots in keras_internals.legacy_slots(optimizer)
+                if "momentum" in slots
             ]
         else:
             velocities = getattr(optimizer, "momentums", None) or []
