@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 # A name and a command on each line; the longest first.
 suites=$(
     cat <<-'END'
-		frameworks pytest tests/frameworks
+		frameworks pytest tests/frameworks tests/private_api
 		spark      tests/clusters/spark.sh exec pytest tests/engines tests/spark
 		hadoop     tests/clusters/hadoop.sh exec pytest tests/yarn tests/hdfs tests/engines
 		kubernetes tests/clusters/kubernetes.sh exec pytest tests/kubernetes tests/engines
@@ -15,7 +15,7 @@ suites=$(
 		doctor     pytest tests/doctor
 		fabric     SPARK_FLAVOR=fabric tests/clusters/spark.sh exec pytest tests/spark -m "fabric and $length"
 		secure     HADOOP_FLAVOR=secure tests/clusters/hadoop.sh exec pytest tests/yarn tests/hdfs
-		python     pytest tests/collectives tests/sweeps tests/data tests/shipping tests/clusters tests/docs
+		python     pytest tests/collectives tests/package tests/sweeps tests/data tests/shipping tests/clusters tests/docs
 		faults     pytest tests/faults
 		sanitized  GANGLINE_TEST_EXECUTABLE=build/checked/bin/gangline pytest tests/launcher
 		launcher   pytest tests/launcher tests/engines
