@@ -25,8 +25,9 @@ from gangline._core.task import local_rank, local_size, log, rank, size
 
 if TYPE_CHECKING:
     from gangline._client.results import Trial, Trials, results
-    from gangline._client.run import doctor, logs, run, show, status
+    from gangline._client.run import run
     from gangline._client.search_space import Range, grid, random_search
+    from gangline._client.status import doctor, logs, show, status
     from gangline._client.sweep import Halving, sweep
     from gangline._core.collectives import (
         Pending,
@@ -86,7 +87,8 @@ _SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")  # not a
 
 # The module of each public name that is imported on first use. The rest are the collectives.
 _HOMES = {
-    **dict.fromkeys(("doctor", "logs", "run", "show", "status"), "_client.run"),
+    "run": "_client.run",
+    **dict.fromkeys(("doctor", "logs", "show", "status"), "_client.status"),
     **dict.fromkeys(("Range", "grid", "random_search"), "_client.search_space"),
     **dict.fromkeys(("Halving", "sweep"), "_client.sweep"),
     **dict.fromkeys(("Trial", "Trials", "results"), "_client.results"),

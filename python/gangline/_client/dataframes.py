@@ -1,4 +1,4 @@
-"""A sweep's `data=` and `group_by=`."""
+"""A sweep's `data=` and `group_by=`: collecting DataFrames, and splitting them into groups."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def _has_no_order(data: Any) -> bool:
 
 
 def _sort_rows(frame: Any) -> Any:
-    """Into an order that depends only on what the rows hold."""
+    """Sort the rows into an order that depends only on what they hold."""
     import pandas as pd
 
     try:
@@ -97,8 +97,8 @@ def _sort_rows(frame: Any) -> Any:
 
 
 def settle_order(data: Any, collected: Any) -> Any:
-    """What `collect` made of `data`, as `resume` is to compare it: an order of rows that Spark does
-    not define is no change."""
+    """`collected`, which `collect` made of `data`, in the form that `resume` compares. Rows whose
+    order Spark does not define are sorted, so that another order does not count as a change."""
     if collected is data:
         return data
     if type(data) in (tuple, list):
@@ -120,7 +120,7 @@ def _group(frame: Any, by: Sequence[Any]) -> Any:
 
 
 def _first(column: Any) -> Any:
-    """As one of Python's own values."""
+    """The column's first cell, as one of Python's own values."""
     first = column.iloc[:1].tolist()[0]
     return first.item() if type(first).__module__ == "numpy" else first
 

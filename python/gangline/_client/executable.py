@@ -68,15 +68,16 @@ def _relay(process: subprocess.Popen[bytes], progress: Progress | None) -> None:
     process.wait()
 
 
-def attend(
+def run_to_end(
     arguments: Sequence[str],
     descriptors: Sequence[int],
-    theirs: Sequence[socket.socket],
+    far_ends: Sequence[socket.socket],
     env: Mapping[str, str],
     progress: Progress | None,
 ) -> int:
     """Run a job to its end while showing its output, and return the exit status.
 
+    The executable inherits `descriptors`; `far_ends` are closed here once it has started.
     An interruption ends the job, and is raised again once the last task has gone.
     """
     on_terminal = sys.stdout.isatty() and sys.stdout is sys.__stdout__
@@ -90,7 +91,7 @@ def attend(
         stderr=None if on_terminal else subprocess.PIPE,
         start_new_session=True,  # so that Ctrl-C reaches it once, through us
     ) as process:
-        for end in theirs:
+        for end in far_ends:
             end.close()
         try:
             _relay(process, progress)

@@ -69,8 +69,10 @@ class Job(contextlib.ExitStack):
             self.set_flag(key, self._keys.pop(key, None))
 
     def set_flag(self, name: str, value: object) -> None:
-        if value is not None and value is not False:
-            self._arguments.append(f"--{name}" if value is True else f"--{name}={value}")
+        if value is True:
+            self._arguments.append(f"--{name}")
+        elif value is not None and value is not False:
+            self._arguments.append(f"--{name}={value}")
 
     def _pass(self, name: str, fd: int) -> None:
         self.set_flag(f"{name}-fd", fd)
@@ -92,12 +94,13 @@ class Job(contextlib.ExitStack):
                 f'for python in "$GANGLINE_PYTHON" {likely}; do command -v "$python" >/dev/null && '
                 f'exec "$python" -m {program}; done; exec python3 -m {program}'
             )
-        # It is read as YAML, which has its own escape for what lies outside ASCII.
+        # The executable reads this as YAML, whose escape for non-ASCII text differs from JSON's.
         text = json.dumps({"command": command, **self._keys}, ensure_ascii=False, default=_plain)
         return re.sub(r"[^ -~]", lambda found: f"\\U{ord(found[0]):08x}", text).encode()
 
     def _module_path(self) -> list[str]:
-        """A packed environment on this machine gets the user's folders, and not our libraries."""
+        """The `sys.path` for tasks on this machine. A packed environment has its own libraries,
+        so it gets only the user's folders."""
         if not self._is_local:
             return []
         ours = (sys.prefix, sys.base_prefix) if self._is_elsewhere else ()
@@ -126,13 +129,13 @@ class Job(contextlib.ExitStack):
         writer = payload.Writer(self.pass_file("payload"))
         writer.write(call, what, path=self._module_path(), **contents)
         variables = {}
-        theirs = []  # which must close here once the executable has them
+        far_ends = []  # of sockets, which must close here once the executable has them
         engine = _engines.serve_in_caller(
             self._engine, self._on, writer.imports, self, lambda: self.pass_file("tape")
         )
         if engine:
             self._pass("engine", engine.fileno())
-            theirs.append(engine)
+            far_ends.append(engine)
         elif not self._is_local:
             self._ship_modules(writer.imports)
         else:
@@ -140,13 +143,13 @@ class Job(contextlib.ExitStack):
             if not self._is_elsewhere and (folders := _uninstalled_folders()):
                 variables["GANGLINE_PYTHONPATH"] = os.pathsep.join(folders)
         if progress:
-            theirs.append(progress.far_end)
+            far_ends.append(progress.far_end)
             self._pass("progress", progress.far_end.fileno())
 
-        exit_status = executable.attend(
+        exit_status = executable.run_to_end(
             self._arguments,
             self._descriptors,
-            theirs,
+            far_ends,
             executable.environment(home, variables),
             progress,
         )

@@ -77,8 +77,8 @@ class Trial:
                 ) from error
 
     def _measure(self, metric: str | None) -> Any:
-        """The outline has the numbers of a small value, and saves loading a model. It shows what
-        it does not hold by its type, as in "<dict>"."""
+        """The trial's number for a metric. The value is unpickled only if its outline, the short
+        form in the journal, has left the number out. There it shows only a type, as "<dict>"."""
 
         def is_left_out(likeness: Any) -> bool:
             return isinstance(likeness, str) and likeness.startswith("<")
@@ -99,6 +99,13 @@ class Trial:
         return f"Trial({self.index}, {self.state}, params={self.params!r}, {outcome})"
 
 
+def _restore_float(item: Any) -> Any:
+    """JSON has no NaN or infinity, so the journal holds those as text."""
+    if isinstance(item, str) and item in ("nan", "inf", "-inf"):
+        return float(item)
+    return item
+
+
 def _row(trial: Trial) -> dict[str, Any]:
     """With the columns of `gangline results`."""
     own = {name: getattr(trial, name) for name in ("host", "seconds", "error")}
@@ -109,12 +116,8 @@ def _row(trial: Trial) -> dict[str, Any]:
     for group, content in (("params", trial.params), ("value", value), ("metrics", metrics)):
         entries = content if isinstance(content, Mapping) else {group: content}
         for key, item in entries.items() if content is not None else ():
-            is_number = (
-                group != "params" and isinstance(item, str) and item in ("nan", "inf", "-inf")
-            )
-            row[f"{group}.{key}" if key in row or key in own else key] = (
-                float(item) if is_number else item
-            )
+            column = f"{group}.{key}" if key in row or key in own else key
+            row[column] = item if group == "params" else _restore_float(item)
     return {**row, **own}
 
 
@@ -161,7 +164,7 @@ class Trials(list[Trial]):
 
         rows = [_row(trial) for trial in self]
         frame = pd.DataFrame(rows)
-        for name in frame.select_dtypes("float"):  # as whole numbers become, beside a null
+        for name in frame.select_dtypes("float"):  # pandas makes floats of integers with a null
             cells = [row.get(name) for row in rows]
             if any(isinstance(cell, Integral) and abs(int(cell)) > 2**53 for cell in cells):
                 frame[name] = pd.Series(cells, dtype=object)

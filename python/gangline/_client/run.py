@@ -1,12 +1,9 @@
-"""Running a function as a job, and asking about runs."""
+"""`gangline.run`: calling a function in each task of a job, and collecting the outcome."""
 
 from __future__ import annotations
 
 import contextlib
-import html
 import io
-import json
-import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -62,7 +59,7 @@ def failure(status: dict[str, Any]) -> JobError:
 
 
 def _has_value(status: Mapping[str, Any], task: Mapping[str, Any]) -> bool:
-    """It has none if it ran a command of its own, or exited without returning."""
+    """A task has no value if it ran a command of its own, or exited without returning."""
     return task["state"] == "succeeded" and _result_file(status, task).exists()
 
 
@@ -112,40 +109,5 @@ def run(
             shutil.rmtree(results, ignore_errors=True)
         raise error
     values = _values(final)
-    shutil.rmtree(results, ignore_errors=True)  # only now does the caller have them
+    shutil.rmtree(results, ignore_errors=True)  # the caller has the values now
     return values
-
-
-def status(run: str = "last", *, home: executable.Home = None) -> dict[str, Any]:
-    """What `gangline status RUN --json` prints."""
-    return dict(json.loads(executable.ask(["status", "--json", "--", run], home)))
-
-
-def logs(run: str = "last", task: str | None = None, *, home: executable.Home = None) -> str:
-    """What `gangline logs RUN [TASK]` prints."""
-    return executable.ask(["logs", "--", run, *([task] if task else [])], home)
-
-
-def doctor(run: str = "last", *, home: executable.Home = None) -> dict[str, Any]:
-    """What `gangline doctor RUN --json` prints."""
-    return dict(json.loads(executable.ask(["doctor", "--json", "--", run], home)))
-
-
-class _Page:
-    def __init__(self, text: str) -> None:
-        self._text = text
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self._text, encoding="utf-8")
-
-    def _repr_html_(self) -> str:
-        return (
-            '<iframe sandbox="allow-scripts allow-popups allow-popups-to-escape-sandbox" '
-            'style="width:100%;height:720px;border:0" '
-            f'srcdoc="{html.escape(self._text)}"></iframe>'
-        )
-
-
-def show(run: str = "last", *, home: executable.Home = None) -> _Page:
-    """A run's page of the dashboard, as it is now. A notebook shows it; `.save(path)` keeps it."""
-    return _Page(executable.ask(["ui", "--save=-", "--", run], home))

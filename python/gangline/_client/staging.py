@@ -58,7 +58,8 @@ def walk_package(name: str, folder: str) -> Entries:
 
 @functools.cache
 def pack_gangline() -> bytes:
-    """With our cloudpickle, since a function can be read only by the version that wrote it."""
+    """A zip of Gangline and the caller's cloudpickle, since only that version can be sure to read
+    the pickled function."""
     return pack({**walk_package("gangline", "ours"), **walk_package("cloudpickle", "pickler")})
 
 

@@ -1,4 +1,4 @@
-"""Calling a function once for each set of parameters."""
+"""`gangline.sweep`: calling a function once for each set of parameters."""
 
 from __future__ import annotations
 

@@ -129,7 +129,7 @@ def leave() -> None:
     native.library().gang_finalize()
     _communicator.cache_clear()
     for orphan in orphans:
-        with contextlib.suppress(Error):  # its owner gets the error, by waiting again
+        with contextlib.suppress(Error):  # its owner still gets the error from `wait`
             orphan.wait()
 
 

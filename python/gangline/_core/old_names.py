@@ -10,7 +10,7 @@ from __future__ import annotations
 _MOVED_MODULES = {
     "gangline._collectives": "gangline._core.collectives",
     "gangline._errors": "gangline._core.errors",
-    "gangline._launch": "gangline._client.run",
+    "gangline._launch": "gangline._client.status",
     "gangline._outcome": "gangline._core.outcome",
     "gangline._pickling": "gangline._core.pickling",
     "gangline._space": "gangline._client.search_space",
@@ -22,9 +22,18 @@ _MOVED_MODULES = {
     "gangline.horovod.tensorflow._sessions": "gangline.horovod.tensorflow._tf1_sessions",
     "gangline.spark._runner": "gangline.spark._strategy_runner",
 }
-_RENAMED = {("gangline.horovod.spark.keras._packing", "_Recipe"): "_MetricConfig"}
+# Those that did not go where the rest of their module did, or have a new name.
+_MOVED_NAMES = {
+    ("gangline._launch", "run"): ("gangline._client.run", "run"),
+    ("gangline.horovod.spark.keras._packing", "_Recipe"): (
+        "gangline.horovod.spark.keras._serialization",
+        "_MetricConfig",
+    ),
+}
 
 
 def locate(module: str, name: str) -> tuple[str, str]:
     """The present module and name of what a pickle calls `module.name`."""
-    return _MOVED_MODULES.get(module, module), _RENAMED.get((module, name), name)
+    if (module, name) in _MOVED_NAMES:
+        return _MOVED_NAMES[module, name]
+    return _MOVED_MODULES.get(module, module), name

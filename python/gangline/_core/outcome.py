@@ -1,4 +1,4 @@
-"""How a call came out, in the forms in which a task sends that back."""
+"""What a task sends back from a call: a pickled value or exception, and a short JSON outline."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Raised(NamedTuple):
 
 
 def format_traceback(error: BaseException) -> str:
-    """Without the frames of ours that lead to the user's."""
+    """The traceback, without the frames of ours that come before the user's function."""
     frames = error.__traceback__
     ours = (native.PACKAGE / "_core", native.PACKAGE / "_worker")
     while frames and frames.tb_next and Path(frames.tb_frame.f_code.co_filename).parent in ours:
@@ -85,7 +85,7 @@ def _outline_within(value: Any, depth: int, deepest: int) -> Any:
 
 
 def outline(value: Any) -> Any:
-    """A short likeness of a value in JSON, for the journal and its tables. It never fails."""
+    """A short form of a value in JSON, for the journal and its tables. It never fails."""
     with contextlib.suppress(Exception):
         for deepest in range(_DEEPEST, 1, -1):
             likeness = _outline_within(value, 0, deepest)

@@ -2,8 +2,9 @@
 
     header | each group's blob | the other blobs | index
 
-Every task needs all from the other blobs on, so that is fetched once on each machine and mapped.
-Arrays lie outside the pickles, so all tasks there share one copy of them until they write.
+A blob is a pickle and its arrays' memory. Every task needs everything after the groups, so that
+part is fetched once on each machine, and mapped. The tasks there then share one copy of the arrays,
+until they write to them.
 """
 
 from __future__ import annotations
@@ -82,7 +83,7 @@ def _map(file: IO[bytes]) -> memoryview:
 
 
 def _fetch(start: int, end: int, folder: str | None = None) -> memoryview:
-    """With a `folder`, the first task there fetches it for all."""
+    """Fetch these bytes from the coordinator. With a `folder`, tasks share one copy in it."""
     with contextlib.ExitStack() as stack:
         if folder:
             file: IO[bytes] = stack.enter_context(Path(folder, "payload").open("a+b"))
@@ -96,7 +97,7 @@ def _fetch(start: int, end: int, folder: str | None = None) -> memoryview:
 
 
 class Reader:
-    """A task's view of it. Opening it runs none of the user's code."""
+    """A task's view of the file. Opening it runs none of the user's code."""
 
     def __init__(self) -> None:
         self._whole: memoryview | None = None
@@ -129,7 +130,7 @@ class Reader:
         return pickle.loads(pickled, buffers=buffers)
 
     def load_call(self) -> Any:
-        """The function, and what goes with it. It finds what it would in the caller's process."""
+        """Unpickle the function and its arguments, and set up what it had in the caller."""
         spark_files = os.environ.get("GANGLINE_SPARK_FILES")
         if spark_files and self.index["uses_pyspark"]:
             pyspark_internals.point_spark_files_at(spark_files)

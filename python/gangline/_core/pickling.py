@@ -60,8 +60,11 @@ def find_users_parts(model: Any) -> list[Any]:
 
 
 def reduce_keras_model(keras: Any, model: Any) -> Any:
-    """Keras's own pickles find a user's layer or loss only where it has been registered, and have a
-    lambda without the names that it uses. So those go beside the model, and lambdas get names."""
+    """Pickle a model as a .keras file, with the user's own classes and functions beside it.
+
+    Keras's own pickle finds a custom layer or loss only if it has been registered, and stores a
+    lambda without the globals that it uses. Lambdas get names here, so that Keras looks them up.
+    """
     parts = find_users_parts(model)
     lambdas = [part for part in parts if part.__name__ == "<lambda>"]
     try:
@@ -83,7 +86,7 @@ def _find_imports(code: types.CodeType) -> Iterator[str]:
 
 
 class Deferred(NamedTuple):
-    """Arrives as the bytes of its content, for a receiver that must do something else first."""
+    """A value that arrives still pickled, as bytes, so that the receiver can set up first."""
 
     content: Any
 

@@ -22,7 +22,8 @@ def count(gauge: int, amount: int) -> None:
 
 
 def warn_if_alone() -> None:
-    """For training that is meant to be distributed. No run records it, so no doctor could tell."""
+    """Warn that training which was meant to be distributed runs outside any job. There is no run
+    for `gangline doctor` to look at, so this is the only place to say so."""
     if _in_job():
         return
     if launcher := native.library().gang_launcher_name():
@@ -71,7 +72,7 @@ def local_size() -> int:
 
 
 def clean_text(text: str) -> str:
-    """As the journal's JSON can hold it."""
+    """Escape what the journal's JSON cannot hold: NULs and lone surrogates."""
     return text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 

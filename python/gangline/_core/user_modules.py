@@ -23,12 +23,12 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def is_users(path: str) -> bool:
-    """As against installed, which a cluster must do for itself."""
+    """Whether a file is the user's own. Installed packages are not shipped to a cluster."""
     return not (path.startswith(_library_folders()) or re.search("/(site|dist)-packages/", path))
 
 
 def digest_file(path: Path) -> str | None:
-    """The one that src/cli/identity.c makes too. None if the file cannot be read."""
+    """The same digest as src/cli/identity.c makes. None if the file cannot be read."""
     digest = hashlib.blake2b(digest_size=16)
     try:
         with path.open("rb") as file:
@@ -61,6 +61,6 @@ class Loaded:
         self._preloaded, self._last = _find_files(names), names[-1]
 
     def files(self) -> dict[str, str]:
-        """By the modules' names."""
+        """Each module's file, by the module's name."""
         added = list(itertools.takewhile(self._last.__ne__, reversed(sys.modules)))
         return {**self._preloaded, **_find_files(added)}

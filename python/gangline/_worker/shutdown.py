@@ -27,7 +27,7 @@ from gangline._core import user_modules
 
 _NOTICE_SECONDS = 1  # before a trial says what it waits for
 _IDLE_SECONDS = 10  # how long it waits for something that does no work
-_LONGEST_SECONDS = 600  # and for something that does
+_LONGEST_SECONDS = 600  # how long it waits for something that is working
 _IDLE_CPU_SHARE = 0.02
 _DEFINITIONS = (types.ModuleType, types.FunctionType, type, str, int, float)
 _FILE_BASE = io.IOBase.__mro__[1]  # the class in C from which every file derives
@@ -148,7 +148,7 @@ def _describe_wait() -> str:
 
 
 def _await_children() -> None:
-    """After a Python program they would go on, but a trial's are ended with it."""
+    """A program's children outlive it, but a trial's are killed when it ends. So wait first."""
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -163,7 +163,7 @@ def _await_children() -> None:
 
 
 def _release_objects(module_names: Iterable[str]) -> None:
-    """So that their `__del__` runs, as that of a `ZipFile` in a global variable must."""
+    """Drop the modules' variables, so that `__del__` runs, as a global `ZipFile` needs."""
     modules = [weakref.ref(sys.modules.pop(name)) for name in module_names if name in sys.modules]
     gc.collect()
     survivors = [module for module in (reference() for reference in modules) if module]
@@ -205,7 +205,7 @@ class Shutdown:
         self._flush_c_files()
 
     def _watch(self, status: int) -> None:
-        """Keeps the deadline, in a thread of its own."""
+        """Runs in a thread of its own, and ends the process if the shutdown takes too long."""
         time.sleep(_NOTICE_SECONDS)
         _say(f"the function has ended; waiting for {_describe_wait()}")
         waited, cause = _NOTICE_SECONDS, "is still not done"

@@ -19,7 +19,7 @@ def conclude(**fields: Any) -> None:
 
 
 def _is_inevitable(error: ModuleNotFoundError) -> bool:
-    """Whether every trial would meet it: the function's own import, before it has made a choice."""
+    """Whether every trial would fail so: the function's own import failed, before any branch."""
     frames = error.__traceback__ and error.__traceback__.tb_next
     if not frames:
         return False
@@ -66,7 +66,7 @@ def run(reader: payload.Reader, number: int, modules: user_modules.Loaded) -> in
             conclude(error=payload.explain_load_failure(error), fatal=True)
             return 1
         text = outcome.format_traceback(error)
-        if not isinstance(error, ModuleNotFoundError):  # which the coordinator says once
+        if not isinstance(error, ModuleNotFoundError):  # the coordinator reports that once
             sys.stderr.write(text)
         conclude(
             error=_summarize(error),

@@ -24,7 +24,7 @@ from gangline._core.errors import Error
 from gangline._worker import trial
 from gangline._worker.shutdown import Shutdown
 
-_LINE = 3
+_AGENT_FD = 3  # a socket
 
 
 def _preload(names: Sequence[str] | None) -> None:
@@ -34,7 +34,7 @@ def _preload(names: Sequence[str] | None) -> None:
 
 
 def _receive(line: socket.socket) -> tuple[dict[str, Any], list[int]]:
-    """Exits when the agent has gone."""
+    """The next order to fork, with the trial's stdout and stderr. Exits if the agent has gone."""
     text, outputs, _, _ = socket.recv_fds(line, 1 << 16, 2)
     while text and not text.endswith(b"\n") and (more := line.recv(1 << 16)):
         text += more
@@ -74,7 +74,7 @@ def _run_trial(
 ) -> NoReturn:
     exit_status = 1
     try:
-        os.close(_LINE)
+        os.close(_AGENT_FD)
         _become_task(order, outputs)
         exit_status = trial.run(reader, int(order["env"]["GANGLINE_TRIAL"]), modules)
     except BaseException as error:
@@ -104,7 +104,7 @@ def _serve(reader: payload.Reader, line: socket.socket) -> NoReturn:
 
 
 def _main() -> int:
-    line = socket.socket(fileno=_LINE)
+    line = socket.socket(fileno=_AGENT_FD)
     line.set_inheritable(False)
     try:
         reader = payload.Reader()

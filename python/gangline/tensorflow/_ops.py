@@ -1,4 +1,4 @@
-"""Loading our TensorFlow ops, and what is built straight on those of the collectives."""
+"""Loading our TensorFlow ops, and submitting collectives through them."""
 
 from __future__ import annotations
 

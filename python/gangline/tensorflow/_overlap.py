@@ -19,10 +19,10 @@ Submit = Callable[[int, list[Any]], _ops.Waiter]  # takes a bucket's number and 
 
 
 def buckets(variables: Sequence[Any]) -> list[list[int]]:
-    """Their positions, in the groups in which to submit their gradients.
+    """Group the variables' positions into buckets, in the order in which to submit them.
 
-    The last layers' go first, and cross the network while the backward pass goes on. Nothing hides
-    those of the first layers, so that group is small.
+    The last layers' go first, and cross the network while the backward pass goes on. The first
+    layers' gradients come last, with no computation left to overlap, so their bucket is small.
     """
     groups: list[list[int]] = []
     room = 0
@@ -43,7 +43,8 @@ def _is_pure_arithmetic(op: Any) -> bool:
 
 
 def _hold_back(ops: list[Any], submission: Any) -> None:
-    """Put these after it. Only the first of each chain is told, since that hinders fusing."""
+    """Make these ops run after the submission. Only the first op of each chain gets a control
+    dependency, since those keep TensorFlow from fusing ops."""
     held = set()
     for op in ops:
         if any(tensor.op in held for tensor in op.inputs):

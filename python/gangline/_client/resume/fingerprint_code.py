@@ -1,4 +1,4 @@
-"""What functions and classes are, for `fingerprint`: all but where their text stands."""
+"""Describing functions and classes for `fingerprint`, without their files and line numbers."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def describe_code(code: types.CodeType, imports: set[str]) -> list[Any]:
 
 
 def find_globals(function: types.FunctionType) -> dict[str, Any]:
-    """The global variables that travel with it."""
+    """The global variables that the function uses, which are pickled with it."""
     names = _read(function.__code__).global_names & function.__globals__.keys()
     return {name: function.__globals__[name] for name in sorted(names)}
 
@@ -95,7 +95,7 @@ def _describe_cell(cell: types.CellType) -> list[Any]:
 
 
 def describe_function(function: types.FunctionType, imports: set[str]) -> list[Any]:
-    """Without its globals."""
+    """Everything but its globals, which `find_globals` gives."""
     if _read(function.__code__).imports_indirectly:
         imports.add(function.__globals__.get("__package__") or "")
     return [

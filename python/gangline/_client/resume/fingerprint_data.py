@@ -1,4 +1,4 @@
-"""What arrays, frames and models are, for `fingerprint`: all but how they lie in memory.
+"""Describing arrays, frames and models for `fingerprint`, without their layout in memory.
 
 Only libraries that the caller has imported are looked at.
 """
@@ -25,7 +25,7 @@ def _describe_array(np: Any, array: Any) -> list[Any]:
         return [*head, *(array[name] for name in array.dtype.names)]
     if array.dtype.hasobject or array.dtype.kind == "T":
         return [*head, array.ravel().tolist()]
-    if array.dtype.type in (np.longdouble, np.clongdouble):  # and within these
+    if array.dtype.type in (np.longdouble, np.clongdouble):  # these have padding too
         return [*head, [str(number) for number in array.flat]]
     digest = hashlib.sha256()
     flags = ["external_loop", "buffered", "zerosize_ok"]

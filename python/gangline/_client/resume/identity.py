@@ -64,7 +64,7 @@ class Identity:
         self.module_files = {
             str(path.absolute()): self._digest_file(path) for path in modules.values()
         }
-        """The digests of those that every trial's identity covers."""
+        """By path, the digests of the modules that all trials share."""
 
     def _digest_file(self, path: Path) -> str | None:
         if str(path) not in self._files:
@@ -82,7 +82,7 @@ class Identity:
         }
 
     def _digest(self, value: Any, imports: set[str]) -> str | None:
-        """By itself, so that it does not depend on the other trials."""
+        """Each value has a walker of its own, so its digest does not depend on the other trials."""
         if type(value) in _PLAIN:
             return repr(value)
         if id(value) not in self._values:
@@ -102,7 +102,7 @@ class Identity:
         return _hash(sorted(pairs)) if is_known else uuid.uuid4().hex
 
     def describe_trial(self, params: Any, rows: Any = None) -> dict[str, Any]:
-        """As src/spec/sweep.h has a trial. `rows` are those of its group."""
+        """A trial in the form that src/spec/sweep.h describes. `rows` are those of its group."""
         imports: set[str] = set()
         outline = outcome.outline(params)
         trial = {"params": outline, "key": self._make_key(params, imports)}
