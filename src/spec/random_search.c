@@ -16,16 +16,20 @@ static double draw_fraction(uint64_t *state)
     return ldexp((double)((bits ^ bits >> 31) >> 11), -53);
 }
 
+static double round_to(double value, int digits)
+{
+    char text[32];
+    snprintf(text, sizeof text, "%.*g", digits, value);
+    return strtod(text, NULL);
+}
+
 static double round_within(double value, double low, double high)
 {
-    if (high - low < NARROWEST_ROUNDED * fmax(fabs(low), fabs(high)))
-        return value;
-    char text[32];
-    snprintf(text, sizeof text, "%.*g", GANG_DRAW_DIGITS, value);
-    double rounded = strtod(text, NULL);
-    if (rounded < low || rounded > high)
-        return value;
-    return rounded;
+    bool is_narrow = high - low < NARROWEST_ROUNDED * fmax(fabs(low), fabs(high));
+    double rounded = round_to(value, GANG_DRAW_DIGITS);
+    if (is_narrow || rounded < low || rounded > high)
+        rounded = round_to(value, GANG_DRAW_MOST_DIGITS);
+    return fmin(fmax(rounded, low), high);
 }
 
 double gang_random_search_draw(uint64_t *state, double low, double high, bool is_log, bool is_whole)
@@ -36,5 +40,5 @@ double gang_random_search_draw(uint64_t *state, double low, double high, bool is
     double value = is_log ? low * pow(end / low, fraction) : low + (end - low) * fraction;
     if (is_whole)
         return fmin(floor(value), high);
-    return round_within(fmin(value, high), low, high);
+    return round_within(value, low, high);
 }

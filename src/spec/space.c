@@ -165,7 +165,7 @@ static json_t *draw(const json_t *axis, uint64_t *state)
     GANG_AUTO_FREE char *rounded = gang_format("%.*g", GANG_DRAW_DIGITS, value);
     if (strtod(rounded, NULL) == value)
         return json_string(rounded);
-    return json_sprintf("%.17g", value);
+    return json_sprintf("%.*g", GANG_DRAW_MOST_DIGITS, value);
 }
 
 /* Takes over `words`. A word that reads as a number is one in the results. */

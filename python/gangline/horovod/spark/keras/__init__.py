@@ -19,5 +19,3 @@ from gangline.horovod.tensorflow.keras import (
     callbacks,
     load_model,
 )
-
-KerasEstimator.__module__ = KerasModel.__module__ = __name__  # by which saved stages are found

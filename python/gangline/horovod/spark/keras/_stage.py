@@ -3,8 +3,8 @@
 A saved stage has Spark's `metadata`, with `gangline` (the format, 1), and in `values` a pickle of
 its parameters, cut into rows of Parquet. In that, the model is a .keras file.
 
-Spark imports a saved stage's class by the name in `metadata`. Stages from the first release name
-`_estimator` and `_model` there, so those two modules cannot move.
+Spark imports a saved stage's class by the name in `metadata`, which is the public one that the
+class has as its `__module__`.
 """
 
 from __future__ import annotations
