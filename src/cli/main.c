@@ -44,7 +44,7 @@ static int run_subcommand(const char *name, int argc, char **argv, struct gang_e
     }
     const struct gang_engine_type *engine = gang_engine_find(name);
     if (engine && engine->run_program)
-        return engine->run_program(argc + 1, argv - 1, error);
+        return engine->run_program(engine, argc + 1, argv - 1, error);
     if (guess.best)
         return gang_fail(error, "there is no command \"%s\"; did you mean \"%s\"?", name,
                          guess.best);

@@ -61,7 +61,8 @@ struct gang_engine_type {
 
     /* `gangline NAME ARGUMENTS...`, for programs of the engine's own. argv[0] is NAME. It returns
      * an exit status, or -1. */
-    int (*run_program)(int argc, char **argv, struct gang_error *error);
+    int (*run_program)(const struct gang_engine_type *type, int argc, char **argv,
+                       struct gang_error *error);
 
     const struct gang_engine_wording *wording;
 };

@@ -70,7 +70,8 @@ static void linger(bool is_thinned)
         gang_sleep_ms(LOOK_MS);
 }
 
-int gang_pod_coordinate(int64_t timeout_ms, struct gang_error *error)
+int gang_pod_coordinate(const struct gang_engine_type *type, int64_t timeout_ms,
+                        struct gang_error *error)
 {
     signal(SIGTERM, quit);
     gang_spawn_raise_file_limit();
@@ -83,14 +84,13 @@ int gang_pod_coordinate(int64_t timeout_ms, struct gang_error *error)
         return -1;
     struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
     job->timeouts.pause = LONGEST_BACKOFF_MS;
-    const struct gang_cluster_mode mode = {
-        job,
-        gang_provider_create(gang_job_engine(job), plan, &secret),
-        FOLDER,
-        GANG_POD_REPLICATION_LOG,
-        GANG_POD_PAYLOAD,
-        .replicates_all = true,
-        .host = getenv(GANG_POD_NODE_VARIABLE)};
+    const struct gang_cluster_mode mode = {job,
+                                           gang_provider_create(type, plan, &secret),
+                                           FOLDER,
+                                           GANG_POD_REPLICATION_LOG,
+                                           GANG_POD_PAYLOAD,
+                                           .replicates_all = true,
+                                           .host = getenv(GANG_POD_NODE_VARIABLE)};
     int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);
     signal(SIGTERM, SIG_IGN); /* the pod's grace is the client's last chance */

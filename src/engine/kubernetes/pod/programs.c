@@ -45,12 +45,13 @@ static bool parse_flags(int argc, char **argv, struct flags *flags)
     return is_valid && optind == argc - 1;
 }
 
-int gang_pod_run_program(int argc, char **argv, struct gang_error *error)
+int gang_pod_run_program(const struct gang_engine_type *type, int argc, char **argv,
+                         struct gang_error *error)
 {
     struct flags flags = {0};
     const char *program = parse_flags(argc, argv, &flags) ? argv[optind] : "";
     if (gang_text_is(program, "coordinator"))
-        return gang_pod_coordinate(flags.init.timeout_ms, error);
+        return gang_pod_coordinate(type, flags.init.timeout_ms, error);
     if (gang_text_is(program, "receive"))
         return gang_pod_receive(error);
     if (gang_text_is(program, "relay"))

@@ -9,11 +9,13 @@
 #include "engine/engine.h"
 
 /* Runs the one that the command line names; see `run_program` in engine/type.h. */
-int gang_pod_run_program(int argc, char **argv, struct gang_error *error);
+int gang_pod_run_program(const struct gang_engine_type *type, int argc, char **argv,
+                         struct gang_error *error);
 
 /* The coordinator's pod. It waits so long for the upload, and at the end prints the run's summary,
  * which Kubernetes keeps as the pod's log. */
-int gang_pod_coordinate(int64_t timeout_ms, struct gang_error *error);
+int gang_pod_coordinate(const struct gang_engine_type *type, int64_t timeout_ms,
+                        struct gang_error *error);
 
 /* Says "hello", with the pod's address; stores each "file", with a name, a length and then so many
  * bytes; and after the plan says "stored". */
