@@ -6,6 +6,7 @@ project(gangline VERSION ${version} LANGUAGES C)
 option(GANGLINE_CHECKED "Build with the tests, under sanitizers, with warnings as errors" OFF)
 set(GANGLINE_SANITIZERS address,undefined CACHE STRING "Those of a checked build")
 option(GANGLINE_FUZZ "With that and Clang, build the fuzzer too" OFF)
+option(GANGLINE_COVERAGE "Count the lines that run, for gcov" OFF)
 set(GANGLINE_STATIC_FROM "" CACHE PATH "An installation to take the static executables from")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -40,6 +41,13 @@ endif()
 
 if(GANGLINE_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link -Wno-error)
+endif()
+
+if(GANGLINE_COVERAGE)
+  add_library(gang_save_counts OBJECT tests/line_coverage/save_counts.c)
+  link_libraries($<TARGET_OBJECTS:gang_save_counts>)
+  add_compile_options(-O0 --coverage -fprofile-update=atomic)
+  add_link_options(--coverage LINKER:--wrap=_exit,--wrap=execvpe)
 endif()
 
 # The archives are linked in, so that nothing has to be installed where a job runs.

@@ -8,12 +8,24 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find src include java python sh
 STAMPS := .venv/stamps
 MAKEFLAGS += --no-print-directory
 
+# With INSTRUMENTED, which `make coverage` sets, what is built counts the lines that it runs. That
+# installation has its own stamp, so any other target replaces it.
+ifdef INSTRUMENTED
+INSTALLED := $(STAMPS)/gangline-instrumented
+INSTALL_FLAGS := --config-settings=build-dir=build/instrumented/wheel --config-settings=cmake.define.GANGLINE_COVERAGE=ON
+CHECKED_FLAGS := -DGANGLINE_COVERAGE=ON -DGANGLINE_SANITIZERS=undefined
+export CHECKED_BUILD := build/instrumented/checked
+else
+INSTALLED := $(STAMPS)/gangline
+export CHECKED_BUILD := build/checked
+endif
+
 # The stamps of a test cluster and of what goes with it, unless this machine cannot run that cluster.
 if_it_runs = $(if $(shell tests/clusters/$(1).sh lacks),,$(addprefix $(STAMPS)/,$(1) $(2)))
 
-.PHONY: build demo test lint format bench fuzz races wheel release release-check checked clean
+.PHONY: build demo test check coverage lint format bench fuzz races wheel release release-check checked clean
 
-build: $(STAMPS)/gangline
+build: $(INSTALLED)
 
 demo:
 	scripts/install-system.sh build demo
@@ -25,6 +37,18 @@ test:
 	$(MAKE) $(STAMPS)/test $(call if_it_runs,hadoop,downloads) $(call if_it_runs,spark) $(call if_it_runs,kubernetes)
 	$(MAKE) build checked
 	scripts/test.sh $(ONLY)
+
+check:
+	scripts/install-system.sh build test
+	$(MAKE) $(STAMPS)/test
+	$(MAKE) build checked
+	scripts/test.sh --quick
+
+# A cluster is set up by its own script, when its suite starts.
+coverage:
+	scripts/install-system.sh build test
+	$(MAKE) $(STAMPS)/test $(STAMPS)/coverage $(if $(filter hadoop secure,$(ONLY)),$(call if_it_runs,hadoop,downloads))
+	scripts/coverage.sh $(ONLY)
 
 lint: build checked
 	scripts/lint.sh
@@ -55,15 +79,16 @@ release-check: release
 	build/release/tools/bin/pytest --verbose -rP tests/shipping/check_release.py $(if $(ONLY),-k '$(ONLY)')
 
 checked: $(STAMPS)/test
-	cmake -S . -B build/checked -G Ninja -DGANGLINE_CHECKED=ON --log-level=WARNING
-	cmake --build build/checked
+	cmake -S . -B $(CHECKED_BUILD) -G Ninja -DGANGLINE_CHECKED=ON $(CHECKED_FLAGS) --log-level=WARNING
+	cmake --build $(CHECKED_BUILD)
 
 clean:
 	rm -rf build dist .venv
 
 # Maven comes with the Hadoop stamp, and the YARN engine with Maven.
-$(STAMPS)/gangline: $(STAMPS)/build $(SOURCES) $(wildcard $(STAMPS)/hadoop)
-	pip install --quiet --no-build-isolation --no-deps --force-reinstall .
+$(INSTALLED): $(STAMPS)/build $(SOURCES) $(wildcard $(STAMPS)/hadoop)
+	rm -f $(STAMPS)/gangline*
+	pip install --quiet --no-build-isolation --no-deps --force-reinstall $(INSTALL_FLAGS) .
 	test -e .venv/bin/horovodrun || ln -s gangline .venv/bin/horovodrun
 	touch $@
 
@@ -93,6 +118,10 @@ $(STAMPS)/kubernetes: $(STAMPS)/build
 $(STAMPS)/downloads: $(STAMPS)/test
 	pip install --quiet --no-compile --no-deps --upgrade --target build/downloads scikit-image
 	hf download --quiet microsoft/resnet-50 config.json model.safetensors --local-dir build/downloads/resnet
+	touch $@
+
+$(STAMPS)/coverage: requirements/coverage.txt $(STAMPS)/build
+	.venv/bin/pip install --quiet --no-compile -r $<
 	touch $@
 
 $(STAMPS)/test $(STAMPS)/bench $(STAMPS)/spark: $(STAMPS)/%: requirements/%.txt $(STAMPS)/build

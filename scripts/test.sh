@@ -17,12 +17,13 @@ suites=$(
 		secure     HADOOP_FLAVOR=secure tests/clusters/hadoop.sh exec pytest tests/yarn tests/hdfs
 		python     pytest tests/collectives tests/package tests/sweeps tests/data tests/shipping tests/clusters tests/docs
 		faults     pytest tests/faults
-		sanitized  GANGLINE_TEST_EXECUTABLE=build/checked/bin/gangline pytest tests/launcher
-		launcher   pytest tests/launcher tests/engines
-		c          ctest --test-dir build/checked --output-on-failure
+		sanitized  GANGLINE_TEST_EXECUTABLE=$CHECKED_BUILD/bin/gangline pytest tests/launcher
+		launcher   pytest tests/launcher tests/engines tests/api
+		c          ctest --test-dir "$CHECKED_BUILD" --output-on-failure
 	END
 )
 logs=build/logs
+export CHECKED_BUILD=${CHECKED_BUILD:-build/checked}
 length=$([[ ${LONG-} ]] && echo "(long or not long)" || echo "not long")
 export length PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} -m '$length'"
 

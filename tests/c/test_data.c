@@ -111,16 +111,22 @@ static void a_file_cut_short_under_its_mapping_is_survived(void **state)
     assert_false(gang_mapping_look(file, 5000, 500000, cut_short_and_look, &file));
 }
 
+static struct gang_dataset *open_bytes(int file, const struct gang_buffer *bytes,
+                                       struct gang_data_options options, struct gang_error *error)
+{
+    assert_int_equal(write(file, bytes->data, bytes->size), bytes->size);
+    GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", file);
+    options.paths = (const char *[]){path};
+    options.path_count = 1;
+    return gang_dataset_open(&options, error);
+}
+
 /* Reads every shard of these bytes. Returns the sum of the first column, which is int64, or -1. */
 static int64_t sum_shards(struct gang_buffer *bytes, struct gang_data_options options,
                           struct gang_pass pass, struct gang_error *error)
 {
     GANG_AUTO_CLOSE int file = memfd_create("table", MFD_CLOEXEC);
-    assert_int_equal(write(file, bytes->data, bytes->size), bytes->size);
-    GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", file);
-    options.paths = (const char *[]){path};
-    options.path_count = 1;
-    struct gang_dataset *dataset = gang_dataset_open(&options, error);
+    struct gang_dataset *dataset = open_bytes(file, bytes, options, error);
     uint64_t sum = 0;
     int result = dataset ? 0 : -1;
     for (; result == 0 && pass.shard.index < pass.shard.count; pass.shard.index++) {
@@ -255,6 +261,61 @@ static void damaged_files_are_read_or_named(void **state)
     assert_in_range(refusals, 100, 599);
 }
 
+static void a_dataset_tells_its_columns_and_its_warnings(void **state)
+{
+    GANG_AUTO_CLOSE int file = memfd_create("table", MFD_CLOEXEC);
+    GANG_AUTO_BUFFER struct gang_buffer table = {0};
+    gang_buffer_print(&table, "id,score,note,size\n");
+    for (int row = 0; row < ROWS; row++)
+        gang_buffer_print(&table, "%d,0.5,plain,%s\n", row, row == 7 ? "large" : "12");
+    struct gang_error error;
+    struct gang_dataset *dataset =
+        open_bytes(file, &table, (struct gang_data_options){GANG_DATA_CSV}, &error);
+    assert_non_null(dataset);
+
+    size_t count;
+    const struct gang_column *found = gang_dataset_columns(dataset, &count);
+    assert_int_equal(count, 4);
+    assert_string_equal(found[0].name, "id");
+    assert_int_equal(found[0].type, GANG_COLUMN_INT64);
+    assert_string_equal(found[3].name, "size");
+    assert_int_equal(found[3].type, GANG_COLUMN_TEXT);
+    assert_contains(gang_dataset_warnings(dataset), "\"large\"");
+    gang_dataset_close(dataset);
+}
+
+static void a_count_and_a_pass_tally_the_same_rows(void **state)
+{
+    GANG_AUTO_CLOSE int file = memfd_create("table", MFD_CLOEXEC);
+    GANG_AUTO_BUFFER struct gang_buffer table = {0};
+    write_table(&table);
+    gang_buffer_print(&table, "1,2,too,many\r\n,,\r\n");
+    const struct gang_data_options options = {GANG_DATA_CSV, .skip_bad_rows = true,
+                                              .skip_empty_rows = GANG_YES};
+    struct gang_error error;
+    struct gang_dataset *dataset = open_bytes(file, &table, options, &error);
+    assert_non_null(dataset);
+    struct gang_count *count = gang_count_start(dataset, &(struct gang_shard){0}, &error);
+    struct gang_reader *reader =
+        gang_reader_open(dataset, &(struct gang_pass){.batch_size = 64}, &error);
+    assert_true(count && reader);
+    gang_dataset_close(dataset); /* it lasts as long as those two */
+
+    struct gang_tally tallies[2];
+    assert_int_equal(gang_count_wait(count, 60000, &tallies[0], &error), 1);
+    gang_count_close(count);
+    assert_int_equal(tallies[0].of_bytes, table.size);
+    for (struct gang_batch batch; gang_reader_next(reader, &batch, &error) > 0;)
+        assert_in_range(batch.rows, 1, 64);
+    gang_reader_tally(reader, &tallies[1]);
+    gang_reader_close(reader);
+    for (size_t i = 0; i < GANG_COUNT(tallies); i++) {
+        assert_int_equal(tallies[i].records, ROWS);
+        assert_int_equal(tallies[i].bad_rows, 1);
+        assert_int_equal(tallies[i].hollow_rows, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -266,6 +327,8 @@ int main(void)
         cmocka_unit_test(a_reserved_field_must_be_zero),
         cmocka_unit_test(shards_hold_every_row_once),
         cmocka_unit_test(damaged_files_are_read_or_named),
+        cmocka_unit_test(a_dataset_tells_its_columns_and_its_warnings),
+        cmocka_unit_test(a_count_and_a_pass_tally_the_same_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

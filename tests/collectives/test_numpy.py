@@ -198,6 +198,43 @@ def test_names_that_never_match_are_a_stall(gl):
     assert "which waits for another operation" in done.stderr.splitlines()[-1]
 
 
+def check_a_pending_broadcast():
+    mine, out = np.full(2, gangline.rank() + 5), np.zeros(2, int)
+    pending = gangline.broadcast_async(mine, root=1, out=out)
+    assert isinstance(pending, gangline.Pending)
+    assert pending.wait() is pending.wait() is out
+    return mine.tolist(), out.tolist()
+
+
+def test_a_pending_broadcast_fills_its_output_only(gl):
+    values = gangline.run(check_a_pending_broadcast, workers=2, home=gl.home)
+    assert values == [([5, 5], [6, 6]), ([6, 6], [6, 6])]
+
+
+CATCHING = """
+import signal, time, gangline
+gangline.barrier()
+if gangline.rank() == 1:
+    time.sleep({seconds})
+    raise SystemExit
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+for _ in range(2):
+    try:
+        gangline.barrier()
+    except gangline.PeerError:
+        print("peer")
+    except gangline.StallError:
+        print("stall")
+"""
+
+
+@pytest.mark.parametrize(("seconds", "caught"), [(0, "peer"), (600, "stall")])
+def test_a_rank_can_tell_a_loss_from_a_stall_and_later_calls_fail_too(gl, seconds, caught):
+    script = CATCHING.format(seconds=seconds)
+    done = gl("run", "-n", 2, "--stall-timeout=4s", *python(script), expect=None)
+    assert lines_by_task(done.stdout) == {"worker:0": [caught, caught]}
+
+
 def test_a_task_may_join_again_from_its_next_program(gl):
     program = f"{sys.executable} -c 'import gangline; print(gangline.allreduce(1))'"
     done = gl("run", "-n", 3, "--", "sh", "-c", f"{program} && {program}")

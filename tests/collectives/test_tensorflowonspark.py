@@ -66,3 +66,5 @@ def test_what_is_not_offered_says_what_to_write():
         _context.Context("file://", "/").export_saved_model(None, "folder", "serve", {})
     with pytest.raises(NotImplementedError, match="mapPartitions"):
         TFCluster.TFCluster(None, 1).inference(None)
+    with pytest.raises(NotImplementedError, match="mapPartitions"):
+        TFNode.DataFeed(iter([])).batch_results([])

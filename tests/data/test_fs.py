@@ -261,3 +261,11 @@ def test_a_task_still_runs_its_own_sitecustomize(gl, save):
     folder = save("import sys; sys.mark = 'mine'", "own/sitecustomize.py").parent
     done = gl("run", f"--env=PYTHONPATH={folder}", *python("import sys; print(sys.mark)"))
     assert done.stdout == "[worker:0] mine\n"
+
+
+def test_an_entry_says_what_the_system_says(save):
+    path = save("four")
+    assert fs.stat(path) == fs.Entry(
+        str(path), 4, pytest.approx(path.stat().st_mtime, abs=1e-3), False
+    )
+    assert fs.stat(path.parent).is_folder

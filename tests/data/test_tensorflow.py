@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from gangline import DataError, data
+from gangline import DataError, data, fs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import wait_for
@@ -260,3 +260,11 @@ def test_keras_fits_on_it(save):
         data.csv(path, 100, types="float32", shuffle=True).to_tf(label="y"), epochs=2, verbose=0
     )
     assert model.get_weights()[0].ravel() == pytest.approx([2, -3], abs=0.01)
+
+
+def test_tensorflow_gets_hdfs_however_often_it_is_registered(monkeypatch, tmp_path):
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(tmp_path))
+    for _ in range(2):
+        fs.register_with_tensorflow()
+    with pytest.raises(tf.errors.OpError, match="set HADOOP_CONF_DIR"):
+        tf.io.gfile.stat("hdfs:///file")

@@ -113,6 +113,45 @@ def case_the_rate_warms_up(folder):
     assert_allclose(history["lr"], [0.075, 0.1, 0.1], rtol=1e-5)
 
 
+def case_the_rate_follows_a_schedule(folder):
+    """With momentum correction, SGD is that whose velocity has no rate in it."""
+    model = make(hvd.DistributedOptimizer(keras.optimizers.SGD(0.1, momentum=0.5)))
+    halving = hvd.callbacks.LearningRateScheduleCallback(
+        0.1, lambda epoch: 0.5**epoch, start_epoch=1, end_epoch=3
+    )
+    rates = [0.1, 0.05, 0.025, 0.025]
+    assert_allclose(fit(model, halving, batch_size=16, epochs=4)["lr"], rates, rtol=1e-5)
+    weights, velocity = np.full((3, 1), 0.5), 0
+    for rate in rates:
+        velocity = 0.5 * velocity + 2 * X.T @ (X @ weights - Y) / len(X)
+        weights = weights - rate * velocity
+    assert_allclose(model.get_weights()[0], weights, rtol=1e-5)
+
+
+def case_a_local_layer_is_neither_broadcast_nor_averaged(folder):
+    model = make("sgd", start=0.5 + RANK)
+    [layer] = model.layers
+    optimizer = hvd.PartialDistributedOptimizer(keras.optimizers.SGD(0.2), local_layers=[layer])
+    model.compile(optimizer, "mse")
+    broadcast = hvd.callbacks.BroadcastGlobalVariablesCallback(0)
+    broadcast.register_local_var(layer.kernel)
+    fit(model, broadcast, batch_size=16)
+    x, y, start = X[RANK::2], Y[RANK::2], np.full((3, 1), 0.5 + RANK)
+    own_gradient = 2 * x.T @ (x @ start - y) / len(x)
+    assert_allclose(model.get_weights()[0], start - 0.2 * own_gradient / 2, rtol=1e-5)
+
+
+def case_callbacks_keep_the_batch_and_the_best_model(folder):
+    model = make(hvd.DistributedOptimizer(keras.optimizers.SGD(0.1)))
+    state, seen = hvd.elastic.KerasState(model, batch=-1), []
+    best = hvd.callbacks.BestModelCheckpoint("loss", mode="max")  # which is the first epoch's
+    best.filepath = str(folder / f"{RANK}.keras")
+    watch = keras.callbacks.LambdaCallback(on_batch_begin=lambda *_, **__: seen.append(state.batch))
+    fit(model, hvd.elastic.UpdateBatchStateCallback(state), watch, best, epochs=2)
+    assert seen == [-1, 0, 1, 2, 0, 0, 1, 2]
+    assert_allclose(hvd.load_model(best.filepath).get_weights()[0], descend(EIGHTS), rtol=1e-5)
+
+
 def case_the_rate_is_set_as_in_keras_2(folder):
     optimizer = hvd.DistributedOptimizer(keras.optimizers.SGD(0.1))
     keras.backend.set_value(optimizer.lr, 0.5)

@@ -167,6 +167,130 @@ def case_batch_normalization_spans_the_ranks(folder):
     assert_allclose(result, ((everyone - 4) / everyone.std())[RANK::2], atol=1e-4)
 
 
+def lists(tensors):
+    return [np.asarray(tensor).tolist() for tensor in tensors]
+
+
+def case_groups_are_reduced_gathered_and_scattered(folder):
+    def compute():
+        mine = [tf.range(3.0) * (RANK + 1), tf.fill([2, 1], RANK + 3)]
+        return (
+            hvd.grouped_allreduce(mine),
+            hvd.grouped_allgather([mine[0][: RANK + 1], RANK]),
+            hvd.grouped_reducescatter(mine, op=hvd.Sum),
+        )
+
+    for function in (compute, tf.function(compute)):
+        means, gathered, shares = map(lists, function())
+        assert means == [[0, 1.5, 3], [[3], [3]]]
+        assert gathered == [[0, 0, 2], [0, 1]]
+        assert shares == [[[0, 3], [6]][RANK], [[7]]]
+
+
+def case_gradients_pass_back_through_each_collective(folder):
+    def gradient_through(collective):
+        mine = tf.ones(2)
+        with tf.GradientTape() as tape:
+            tape.watch(mine)
+            loss = collective(mine) * (RANK + 1)
+        return tape.gradient(loss, mine).numpy().tolist()
+
+    assert gradient_through(lambda mine: hvd.grouped_allreduce([mine])[0]) == [1.5, 1.5]
+    assert gradient_through(lambda mine: hvd.broadcast(mine, 1)) == [1.5 * RANK] * 2
+    assert gradient_through(hvd.alltoall) == [1, 2]
+    assert gradient_through(hvd.reducescatter) == [1, 2]
+
+
+def case_objects_and_variables_come_from_the_root(folder):
+    assert hvd.broadcast_object({"from": "x" * RANK}, root_rank=1) == {"from": "x"}
+    assert hvd.broadcast_object_fn(root_rank=1)([RANK]) == [1]
+    variables = [tf.Variable([RANK + 0.5]), tf.Variable(RANK + 7)]
+    hvd.broadcast_variables(variables, root_rank=1)
+    assert lists(variables) == [[1.5], 8]
+    flag = tf.Variable(RANK == 0)
+    assert lists(hvd.broadcast_([flag], 0)) == lists([flag]) == [True]
+    with pytest.raises(RuntimeError, match=r"use hvd\.broadcast_variables"):
+        hvd.broadcast_global_variables(0)
+
+
+def case_a_graph_asks_for_its_place_each_time_that_it_runs(folder):
+    @tf.function
+    def ask():
+        job = [hvd.rank_op(), hvd.size_op(), hvd.local_rank_op(), hvd.local_size_op()]
+        return [*job, hvd.process_set_included_op(1)]
+
+    assert lists(ask()) == [RANK, 2, RANK, 2, -2]
+    second = hvd.add_process_set([1])
+    assert lists(ask()) == [RANK, 2, RANK, 2, RANK]
+    assert hvd.size_op(second.process_set_id) == 1
+    hvd.remove_process_set(second)
+
+
+def case_a_compressor_decides_what_is_sent(folder):
+    class Rounding(hvd.compression.Compressor):
+        @staticmethod
+        def compress(tensor):
+            return tf.round(tensor), None
+
+    third = np.float32(1 / 3)
+    for compressor, right in [
+        (hvd.compression.NoneCompressor, 2 * third),
+        (hvd.compression.FP16Compressor, 2 * np.float16(third)),
+        (Rounding, 0),
+    ]:
+        total = hvd.allreduce(third, op=hvd.Sum, compression=compressor)
+        assert (total.dtype, float(total)) == (tf.float32, float(right))
+
+
+def case_local_layers_keep_their_own_gradients(folder):
+    """They are divided by the number of ranks, as the share of a mean would be."""
+    layer, shared, also_local = tf.keras.layers.Dense(1), tf.Variable(1.0), tf.Variable(1.0)
+    layer.build((1, 1))
+    sources = [layer.bias, also_local, shared]
+    with hvd.PartialDistributedGradientTape(tf.GradientTape(), local_layers=layer) as tape:
+        loss = (layer(tf.zeros((1, 1))) + also_local + shared) * (2 + 4 * RANK)
+    tape.register_local_source(also_local)
+    local, reduced = tape.get_local_and_global_gradients(loss, sources)
+    assert lists(gradient for _, gradient in local) == [[1 + 2 * RANK], 1 + 2 * RANK]
+    assert lists(gradient for _, gradient in reduced) == [4]
+
+
+def case_a_session_starts_from_the_root_and_averages_its_steps(folder):
+    v1 = tf.compat.v1
+    for passes, right in [(1, [9, 7]), (2, [11, 7])]:
+        with tf.Graph().as_default():
+            weight = v1.Variable(10.0 + RANK)
+            optimizer = hvd.DistributedOptimizer(
+                v1.train.GradientDescentOptimizer(1.0), backward_passes_per_step=passes
+            )
+            step = optimizer.minimize(weight * (1 + 2 * RANK))
+            hooks = [hvd.BroadcastGlobalVariablesHook(1)]
+            with v1.train.MonitoredTrainingSession(hooks=hooks) as session:
+                for after_the_step in right:
+                    session.run(step)
+                    assert session.run(weight) == after_the_step
+
+
+def case_a_state_is_synchronized_and_restored(folder):
+    def check(weight, run):
+        state = hvd.elastic.TensorFlowState([weight], epoch=RANK + 3)
+        state.sync()
+        assert (run(weight), state.epoch) == (5, 3)
+        state.commit()
+        run(weight.assign_add(1))
+        state.epoch += 1
+        state.restore()
+        assert (run(weight), state.epoch) == (5, 3)
+
+    check(tf.Variable(RANK + 5), int)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        weight = tf.Variable(RANK + 5)
+        session.run(weight.initializer)
+        check(weight, session.run)
+    with pytest.raises(ValueError, match="pass variables="):
+        hvd.elastic.TensorFlowState()
+
+
 def case_shutting_down_frees_what_was_never_waited_for(folder):
     waiter = _ops.submit_gather(tf.ones([4]), "forgotten")
     hvd.allreduce(tf.constant(1.0))  # by which it has finished

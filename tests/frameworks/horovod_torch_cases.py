@@ -8,6 +8,9 @@ import gangline
 import horovod.torch as hvd
 import pytest
 import torch
+from horovod.common import util
+from horovod.common.exceptions import HostsUpdatedInterrupt
+from horovod.runner.common.util.env import get_env_rank_and_size
 from torch import nn
 from torch.testing import assert_close
 
@@ -150,3 +153,200 @@ def case_the_timeline_has_every_rank(folder):
     lanes = {one["tid"] for one in events if one.get("args") == {"name": 'allreduce.say "a"'}}
     spans = [one for one in events if one["name"] == "ALLREDUCE" and one["tid"] in lanes]
     assert [span["args"]["rank"] for span in spans] == [0, 1, 2]
+
+
+def lists(tensors):
+    return [tensor.tolist() for tensor in tensors]
+
+
+def waited(submit):
+    return lambda *args, **kwargs: hvd.synchronize(submit(*args, **kwargs))
+
+
+def case_only_the_forms_with_an_underscore_work_in_place(folder):
+    def pair():
+        return [torch.tensor([RANK + 1.0]), torch.tensor([[RANK, 5]])]
+
+    for reduce in (hvd.grouped_allreduce, waited(hvd.grouped_allreduce_async)):
+        mine = pair()
+        assert lists(reduce(mine, op=hvd.Sum)) == [[6], [[3, 15]]]
+        assert lists(mine) == lists(pair())
+    for reduce in (hvd.grouped_allreduce_, waited(hvd.grouped_allreduce_async_)):
+        mine = pair()
+        assert lists(reduce(mine)) == lists(mine) == [[2], [[1, 5]]]
+
+    mine = torch.tensor([RANK + 1.0])
+    assert hvd.synchronize(hvd.broadcast_async(mine, 1)) == 2
+    assert mine == RANK + 1
+    assert hvd.allreduce_(mine, op=hvd.Product) is mine
+    assert mine == 6
+    for broadcast in (hvd.broadcast_, waited(hvd.broadcast_async_)):
+        columns = (torch.arange(4).view(2, 2) * RANK).T
+        assert broadcast(columns, 2) is columns
+        assert columns.tolist() == [[0, 4], [2, 6]]
+
+
+def case_groups_are_gathered_and_scattered(folder):
+    for gather in (hvd.grouped_allgather, waited(hvd.grouped_allgather_async)):
+        gathered = gather([torch.full((RANK, 1), RANK), torch.tensor(RANK / 2)])
+        assert lists(gathered) == [[[1], [2], [2]], [0, 0.5, 1]]
+
+    mine = [torch.arange(5.0) * RANK, torch.full((3, 2), RANK)]
+    shares = [[[0, 3], [6, 9], [12]][RANK], [[3, 3]]]
+    for scatter in (hvd.grouped_reducescatter, waited(hvd.grouped_reducescatter_async)):
+        assert lists(scatter(mine, op=hvd.Sum)) == shares
+    assert (
+        hvd.synchronize(hvd.reducescatter_async(mine[0], prescale_factor=3)).tolist() == shares[0]
+    )
+
+
+def case_alltoall_sends_uneven_shares(folder):
+    rows, counts = hvd.synchronize(hvd.alltoall_async(torch.arange(3) + 10 * RANK, [2, 0, 1]))
+    assert rows.tolist() == [[0, 1, 10, 11, 20, 21], [], [2, 12, 22]][RANK]
+    assert counts.tolist() == [[2, 0, 1][RANK]] * 3
+    with pytest.raises(ValueError, match="a multiple of 3 rows, not 4"):
+        hvd.alltoall(torch.ones(4))
+    with pytest.raises(ValueError, match=r"splits is \[2, 2, 2\].* the 4 rows"):
+        hvd.alltoall(torch.ones(4), [2, 2, 2])
+
+
+def case_gradients_pass_back_through_each_collective(folder):
+    def gradient_through(collective):
+        mine = torch.ones(3, requires_grad=True)
+        (collective(mine) * (RANK + 1)).sum().backward()
+        return mine.grad.tolist()
+
+    assert gradient_through(lambda mine: hvd.grouped_allreduce([mine])[0]) == [2] * 3
+    assert gradient_through(lambda mine: hvd.broadcast(mine, 1)) == [2 * (RANK == 1)] * 3
+    assert gradient_through(hvd.alltoall) == [1, 2, 3]
+    assert gradient_through(hvd.reducescatter) == [1, 2, 3]
+
+
+def case_sparse_tensors_add_up_as_dense_ones_do(folder):
+    dense = torch.zeros(4, 2)
+    dense[RANK], dense[3] = 3.0 * (RANK + 1), 6.0
+    for op in (hvd.Sum, hvd.Average):
+        total = hvd.sparse_allreduce_async(dense.to_sparse(1), "table", op)()
+        assert total.is_sparse
+        assert_close(total.to_dense(), hvd.allreduce(dense, op=op))
+    with pytest.raises(ValueError, match="sparse_allreduce_async"):
+        hvd.allreduce(dense.to_sparse())
+
+
+def case_compression_rounds_floats_to_half_precision(folder):
+    third = torch.tensor([1 / 3])
+    sent, context = hvd.compression.FP16Compressor.compress(third)
+    assert sent.dtype == torch.float16
+    assert hvd.compression.FP16Compressor.decompress(sent, context).dtype == torch.float32
+    for compression, right in [
+        (hvd.Compression.fp16, third.half().float()),
+        (hvd.Compression.none, third),
+    ]:
+        assert_close(hvd.allreduce(third, op=hvd.Max, compression=compression), right)
+    assert hvd.allreduce(torch.tensor(4097), compression=hvd.Compression.fp16) == 4097
+
+
+def case_objects_come_from_the_root(folder):
+    assert hvd.broadcast_object({"from": "x" * RANK}, root_rank=2) == {"from": "xx"}
+    assert hvd.broadcast_object(lambda rank=RANK: rank + 7, 1)() == 8
+    last_two = hvd.add_process_set(hvd.ProcessSet([2, 1]))
+    if RANK:
+        assert last_two.rank() == RANK - 1
+        assert hvd.broadcast_object(RANK, 2, process_set=last_two) == 2
+        with pytest.raises(ValueError, match=r"root_rank is 0, and the ranks are \[1, 2\]"):
+            hvd.broadcast_object(RANK, 0, process_set=last_two)
+    hvd.remove_process_set(last_two)
+
+
+def case_the_sampler_shares_out_what_is_left_of_an_epoch(folder):
+    def everyones(sampler):
+        return [row for rows in zip(*hvd.allgather_object(list(sampler))) for row in rows]
+
+    in_order = hvd.elastic.ElasticSampler(range(7), shuffle=False)
+    assert (len(in_order), everyones(in_order)) == (3, [0, 1, 2, 3, 4, 5, 6, 0, 1])
+
+    sampler = hvd.elastic.ElasticSampler(range(30), seed=1)
+    order = everyones(sampler)
+    assert order != sorted(order) == list(range(30))
+    state = hvd.elastic.TorchState(sampler=sampler)
+    sampler.record_batch(0, batch_size=2)
+    state.commit()
+    sampler.record_batch(1, batch_size=2)
+    state.restore()
+    assert everyones(sampler) == order[6:]
+
+    resumed = hvd.elastic.ElasticSampler(range(30), seed=1)
+    resumed.load_state_dict(sampler.state_dict())
+    assert list(resumed) == list(sampler)
+    sampler.set_epoch(1)
+    next_order = everyones(sampler)
+    assert next_order != order
+    assert sorted(next_order) == sorted(order)
+
+
+def case_a_state_of_the_users_own_goes_through_an_interruption(folder):
+    calls = []
+
+    class Noting(hvd.elastic.State):
+        def save(self):
+            calls.append("save")
+
+        def sync(self):
+            calls.append("sync")
+
+        def reset(self):
+            calls.append("reset")
+
+    @hvd.elastic.run
+    def train(state, skip_sync):
+        if "reset" not in calls:
+            raise HostsUpdatedInterrupt(skip_sync)
+        state.check_host_updates()
+        return hvd.allreduce(torch.ones(1), op=hvd.Sum)
+
+    state = Noting()
+    state.register_reset_callbacks([lambda: calls.append("callback")])
+    for skip_sync, afterwards in [(False, ["sync", "save"]), (True, [])]:
+        assert train(state, skip_sync) == 3
+        assert calls == ["sync", "save", "reset", "callback", *afterwards]
+        calls.clear()
+    state.on_reset()
+    state.reset()
+    assert calls == ["reset", "callback", "reset"]
+
+
+def case_each_rank_knows_its_place_among_the_hosts(folder):
+    def place():
+        local, cross = (hvd.local_rank(), hvd.local_size()), (hvd.cross_rank(), hvd.cross_size())
+        return local, cross, hvd.is_homogeneous()
+
+    assert place() == ((RANK, 3), (0, 1), True)
+    hvd.shutdown()
+    assert not hvd.is_initialized()
+    assert get_env_rank_and_size() == (RANK, 3)
+    with pytest.raises(ValueError, match=r"use hvd\.init\(\)"):
+        hvd.size()
+
+    with util.env(GROUP_RANK="001"[RANK]):  # as the launcher sets it with rank 2 on another host
+        hvd.init()
+    assert hvd.is_initialized()
+    assert place() == (*[((0, 2), (0, 2)), ((1, 2), (0, 1)), ((0, 1), (1, 2))][RANK], False)
+    hvd.shutdown()
+    hvd.init()
+    assert place() == ((RANK, 3), (0, 1), True)
+
+
+def case_a_failed_collective_is_an_internal_error(folder):
+    with pytest.raises(hvd.HorovodInternalError, match="disagree"):
+        hvd.allreduce(torch.ones(1), op=hvd.Sum if RANK else hvd.Max)
+
+
+def case_none_of_horovods_back_ends_is_claimed(folder):
+    answers = [hvd.mpi_built(), hvd.mpi_enabled(), hvd.mpi_threads_supported(), hvd.gloo_built()]
+    answers += [hvd.gloo_enabled(), hvd.nccl_built(), hvd.ddl_built(), hvd.ccl_built()]
+    answers += [hvd.cuda_built(), hvd.rocm_built(), util.gpu_available("torch")]
+    assert set(answers) == {False}
+    assert util.extension_available("torch")
+    assert not util.extension_available("mxnet")
+    assert util.is_version_greater_equal_than("2.10.0+cpu", "2.9.1")
+    assert not util.is_version_greater_equal_than("2.9.1", "2.10.0")

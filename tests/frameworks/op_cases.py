@@ -70,6 +70,21 @@ def case_broadcast_gather_and_numpy_on_the_other_side(folder):
     )
 
 
+def case_gathering_and_broadcasting_may_be_submitted_in_either_order(folder):
+    submissions = {
+        "rows": lambda: gtf.allgather_async(tf.range(RANK + 1), name="rows"),
+        "start": lambda: gtf.broadcast_async({"rate": RANK + 0.5}, root=1, name="start"),
+    }
+
+    def step():
+        pending = {name: submissions[name]() for name in sorted(submissions, reverse=RANK == 1)}
+        assert isinstance(pending["rows"], gtf.Pending)
+        return pending["rows"].wait(), pending["start"].wait()
+
+    for rows, start in (step(), tf.function(step)()):
+        assert (rows.numpy().tolist(), start) == ([0, 0, 1], {"rate": 1.5})
+
+
 def case_tiny_numbers_are_the_same_in_and_out_of_tensorflow(folder):
     tiny = np.full(3, 1e-40, np.float32)
     total = np.asarray((gtf if RANK else gangline).allreduce(tiny))

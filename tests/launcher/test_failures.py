@@ -190,6 +190,8 @@ def test_the_chief_alone_can_decide_success(gl):
 def test_a_run_has_a_time_limit(gl):
     done = gl("run", gl.job("command: sleep 600\nrestarts: 5\ntimeouts: {run: 200ms}"), expect=124)
     assert "timed out after 200ms (timeouts.run)" in done.stderr
+    done = gl("run", "job.yaml", "--run-timeout", "100ms", expect=124)
+    assert "timed out after 100ms" in done.stderr
 
 
 def test_an_idle_gang_is_a_stall(gl):

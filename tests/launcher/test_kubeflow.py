@@ -241,6 +241,24 @@ def test_a_pod_gets_a_memory_limit_only_if_one_is_given(gl, flags, limits):
     assert task["resources"].get("limits") == limits
 
 
+def test_the_coordinators_pod_takes_its_own_image_and_resources(gl):
+    def coordinator(**settings):
+        job = gl.job(json.dumps({"command": "true", "image": "large", "kubernetes": settings}))
+        done = gl("plan", job, "--on=kubernetes", "--manifests", env=NO_KUBECTL)
+        [container], [worker] = (
+            one["spec"]["template"]["spec"]["containers"]
+            for one in json.loads(done.stdout)["items"]
+            if one["kind"] == "Job"
+        )
+        assert worker["image"] == "large"
+        return container["image"], container["resources"]
+
+    image, resources = coordinator()
+    assert (image, resources["requests"]) == ("large", {"cpu": "100m", "memory": "257Mi"})
+    own = {"limits": {"memory": "1Gi", "ephemeral-storage": "2Gi"}}
+    assert coordinator(coordinator_image="pause", coordinator_resources=own) == ("pause", own)
+
+
 def test_advice_is_in_the_files_own_terms(gl):
     replicas = {"PS": {"template": template("sleep 600")}}
     said = gl("run", gl.job(tfjob(replicas)), expect=125).stderr

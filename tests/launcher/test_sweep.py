@@ -121,6 +121,16 @@ def test_halving_stops_poor_trials(gl):
     assert column(gl, "value")[2] == {"loss": 9}
 
 
+def test_the_flags_of_halving_move_its_rungs(gl):
+    """By the default factor, the second trial would go on. At the first report it is the best."""
+    code = "import gangline, time; gangline.log(loss=-{x}); gangline.log(loss={x}); "
+    code += "time.sleep(99 * ({x} == 9)); gangline.log(loss=0)"
+    rule = ["--halving", "min:loss", "--halving-factor", 2, "--halving-after", 2]
+    gl("sweep", "--grid", "x=2,9", "--slots", 1, *rule, *python(code))
+    assert column(gl, "state") == ["succeeded", "pruned"]
+    assert column(gl, "value")[1] == {"loss": 9}
+
+
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_sweep_resumes(gl, sign):
     script = "echo {n}$T >> ran; [ {n} != 3 ] || [ -e go ] || sleep 99; [ {n} != 1 ] || [ -e go ]"

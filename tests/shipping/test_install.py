@@ -12,6 +12,7 @@ import yaml
 from support import lines_by_task
 
 ROOT = Path(__file__).parents[2]
+CHECKED_BUILD = os.environ.get("CHECKED_BUILD", "build/checked")
 SCHEMA = json.loads((ROOT / "share/job.schema.json").read_text())
 
 
@@ -30,7 +31,7 @@ def shell(script, prefix, *arguments):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
-    shell('cmake --install "$1" --prefix "$PWD"', folder, ROOT / "build/checked")
+    shell('cmake --install "$1" --prefix "$PWD"', folder, ROOT / CHECKED_BUILD)
     return folder
 
 

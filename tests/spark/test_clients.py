@@ -121,6 +121,8 @@ def test_spark_connect_works_or_says_why_not(gl):
             client = [sys.executable, "-c", CLIENT, "sc://driver:15002"]
             done = subprocess.run(client, capture_output=True, text=True, timeout=200)
             assert done.stdout == "[2, 2]\n[3, 3]\nTrue [4, 4, 4, 4]\n", done.stderr
+            job = gl.job("engine: spark\nspark: {remote: 'sc://driver:15002'}\ncommand: hostname")
+            assert lines_by_task(gl("run", job).stdout)["worker:0"] in (["node1"], ["node2"])
 
             # A client on a network of its own, to which the nodes have no route.
             link = (

@@ -148,6 +148,9 @@ def test_it_trains_as_one_process_would(trained, keras, network):
         f"epoch-{epoch}-rank-{rank}" for epoch in (0, 1) for rank in (0, 1)
     }
     assert [path.name for path in (trained.folder / "a store").iterdir()] == ["runs"]
+    assert stage.getOutputCols() == ["price__output", "place__output"]
+    with pytest.raises(NotImplementedError, match=r"write estimator\.fit\(spark\.read"):
+        trained.pipeline.getStages()[-1].fit_on_parquet()
     with pytest.raises(TypeError, match=r"write model\.transform\(df\)"):
         stage.fit(None)
 
@@ -157,6 +160,7 @@ def test_a_saved_pipeline_predicts(spark, trained, hvd, tmp_path):
 
     trained.fitted.save(str(tmp_path / "saved"))
     loaded = PipelineModel.load(str(tmp_path / "saved"))
+    assert isinstance(loaded.stages[-1], hvd.KerasModel)
     assert loaded.stages[-1].getHistory() == trained.fitted.stages[-1].getHistory()
     scored = loaded.transform(make_frame(spark).drop("price", "place").coalesce(1))
     assert scored.dtypes[-2:] == [("price__output", "double"), ("place__output", "array<double>")]
@@ -316,3 +320,20 @@ def test_run_returns_the_values_in_order(spark):
     with pytest.warns(UserWarning, match="nics has no effect"):
         values = run(report, (1,), {"second": 2}, env={"COLOR": "red"}, nics=["eth0"])
     assert values == [(rank, [3] * 4, "red") for rank in range(4)]
+
+
+def test_a_backend_and_an_elastic_run_take_their_number_of_ranks(spark):
+    def report(word):
+        import os
+
+        return word, os.environ["HOROVOD_SIZE"], os.environ.get("COLOR")
+
+    gangline.horovod.install()
+    from horovod.spark import run_elastic
+    from horovod.spark.common.backend import Backend, SparkBackend
+
+    assert SparkBackend().num_processes() == 4
+    backend = SparkBackend(2, env={"COLOR": "red"})
+    assert isinstance(backend, Backend)
+    assert backend.run(report, ["a"]) == [("a", "2", "red")] * 2
+    assert run_elastic(report, ["b"], num_proc=2, min_num_proc=1) == [("b", "2", None)] * 2

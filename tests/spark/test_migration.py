@@ -29,7 +29,9 @@ def make_fit():
 
 @pytest.mark.fabric
 def test_the_runner_trains_as_one_process_would(spark):
-    replicas, weights = MirroredStrategyRunner(num_slots=2, use_gpu=False).run(make_fit(), epochs=3)
+    runner = MirroredStrategyRunner(num_slots=2, use_gpu=False)
+    assert runner.get_num_tasks() == 2
+    replicas, weights = runner.run(make_fit(), epochs=3)
     assert replicas == 2 and weights == pytest.approx(make_fit()(3)[1], abs=1e-5)
     with pytest.raises(ValueError, match="at least 1"):
         MirroredStrategyRunner(num_slots=0)
@@ -121,6 +123,25 @@ def test_tfcluster_trains_on_an_rdd_and_exports(spark, tmp_path):
     assert float(slope[0, 0]) == pytest.approx(right, rel=1e-5)
 
 
+def test_a_node_serves_sessions_on_the_port_that_was_held_for_it(spark, tmp_path):
+    def main(folder, ctx):
+        import tensorflow as tf
+        from gangline.spark import TFNode, compat
+
+        TFNode.release_port(ctx)
+        cluster, server = TFNode.start_cluster_server(ctx)
+        port = cluster.task_address("worker", 0).rpartition(":")[2]
+        assert server.target.endswith(f":{port}")
+        with tf.Graph().as_default(), tf.compat.v1.Session(server.target) as session:
+            answer = int(session.run(tf.constant(6) * 7))
+        (folder / "facts").write_text(json.dumps([answer, compat.is_gpu_available()]))
+
+    with pytest.warns(UserWarning, match="tensorboard --logdir logs"):
+        cluster = TFCluster.run(spark.sparkContext, main, tmp_path, 1, 0, True, log_dir="logs")
+    assert cluster.tensorboard_url() is None
+    assert json.loads((tmp_path / "facts").read_text()) == [42, False]
+
+
 def test_tfparallel_runs_independent_copies(spark):
     def main(argv, ctx):
         return ctx.worker_num, ctx.num_workers, sys.argv[1], gangline.size()
@@ -132,7 +153,7 @@ def test_tfparallel_runs_independent_copies(spark):
 
 
 def test_the_runner_uses_just_as_many_gpus_as_slots(sessions):
-    sessions.get(
+    spark = sessions.get(
         {"spark.executor.resource.gpu.amount": "2", "spark.task.resource.gpu.amount": "2"}, slots=2
     )
 
@@ -140,3 +161,5 @@ def test_the_runner_uses_just_as_many_gpus_as_slots(sessions):
         return gangline.allgather(len(os.environ["CUDA_VISIBLE_DEVICES"].split(","))).tolist()
 
     assert MirroredStrategyRunner(num_slots=3, use_custom_strategy=True).run(count) == [2, 1]
+    with pytest.raises(gangline.Error, match="GPU"):  # the executors have none by that name
+        gangline.run(count, gpus=1, on=spark, spark={"gpu_resource": "card"})

@@ -23,6 +23,7 @@ def test_trials_come_back_in_order_with_their_own_objects(sweep):
     assert [trial.value for trial in trials] == [Path("a/x"), Path("b/x")]
     assert trials[0].params is params[0] and trials[0].seconds >= 0.3
     assert (trials[0].host, trials[0].error) == (os.uname().nodename, None)
+    assert isinstance(trials, gangline.Trials) and isinstance(trials[0], gangline.Trial)
     assert sweep(abs, []) == []
 
 

@@ -120,6 +120,18 @@ def test_the_distributed_shells_flags(gl):
     assert "run the task outside the image" in done.stderr
 
 
+def test_an_image_gets_the_mounts_and_the_network_of_the_job_file(gl):
+    job = {
+        "command": "grep -E 'RUNTIME.*(MOUNTS|NETWORK)=' launch_container.sh | sort",
+        "image": "lab/tf:2",
+        "yarn": {"mounts": ["/data:/in:ro", "/tmp:/out"], "network": "host"},
+    }
+    assert lines_by_task(gl(*ON_YARN, gl.job(json.dumps(job))).stdout)["worker:0"] == [
+        'export YARN_CONTAINER_RUNTIME_DOCKER_CONTAINER_NETWORK="host"',
+        'export YARN_CONTAINER_RUNTIME_DOCKER_MOUNTS="/data:/in:ro,/tmp:/out:rw"',
+    ]
+
+
 def test_a_tony_job(gl, folder, tmp_path):
     (tmp_path / "src").mkdir()
     gl.job('echo $JOB_NAME $TASK_INDEX $TASK_NUM "$@" $(cat words)', "src/train.sh")
@@ -191,6 +203,18 @@ def test_node_labels(gl):
 def test_what_cannot_run_is_refused(gl, arguments, message):
     assert message in gl(*ON_YARN, *arguments, "--", "true", expect=125).stderr
     assert gl.json("ls") == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("label: slow", 'no node has the label "slow"'),
+        ("master_memory: 7g", "the master asks for 7 GiB, and the largest container has 6 GiB"),
+    ],
+)
+def test_settings_that_the_cluster_cannot_meet_are_refused(gl, settings, message):
+    job = gl.job(f"command: 'true'\nyarn: {{{settings}}}")
+    assert message in gl(*ON_YARN, job, expect=125).stderr
 
 
 def with_site(folder, old, new):

@@ -18,6 +18,11 @@ def test_the_tasks_read_hdfs_by_a_delegation_token(gl, folder):
     assert list(lines_by_task(done.stdout).values()) == [["guarded False False"]] * 2
 
 
+def test_a_file_system_that_can_give_no_token_is_named(gl):
+    job = gl.job("command: 'true'\nyarn: {filesystems: ['nosuch:///']}")
+    assert "nosuch" in gl(*ON_YARN, job, expect=125).stderr
+
+
 def test_no_ticket_is_named(gl):
     done = gl(*ON_YARN, "--", "true", env={"KRB5CCNAME": "FILE:/nowhere"}, expect=125)
     assert "run kinit" in done.stderr

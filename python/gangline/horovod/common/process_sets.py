@@ -11,6 +11,8 @@ from typing import Any
 from gangline._core import collectives, native
 from gangline.horovod.common import _objects, _world
 
+__all__ = ["ProcessSet", "add_process_set", "global_process_set", "remove_process_set"]
+
 
 class ProcessSet:
     """Some ranks, by their numbers in the whole job. It is of use once it has been added."""

@@ -17,13 +17,13 @@ from gangline.horovod.tensorflow import (
     DistributedGradientTape,
     PartialDistributedGradientTape,
     SyncBatchNormalization,
+    _gradients,
     _optimizer,
     allgather_object,
     broadcast_object,
     broadcast_variables,
     join,
 )
-from gangline.horovod.tensorflow._gradients import Reducer
 from gangline.horovod.tensorflow.keras import callbacks, elastic
 
 
@@ -137,8 +137,7 @@ def load_model(
     model = tf.keras.models.load_model(filepath, custom_objects=known)
     optimizer = getattr(model, "optimizer", None)
     if optimizer is not None and not _optimizer.exchange_of(optimizer):
-        _optimizer.distribute(
-            _optimizer.inner_of(optimizer), Reducer(compression), 1, False, in_place=True
-        )
+        reducer = _gradients.Reducer(compression)
+        _optimizer.distribute(_optimizer.inner_of(optimizer), reducer, 1, False, in_place=True)
         model.jit_compile = False
     return model
