@@ -178,7 +178,7 @@ foreach(file ${hook_files})
 endforeach()
 # The hook's copy of the part of the package that patches Keras for a script's own strategy.
 file(GLOB shipped_files RELATIVE ${CMAKE_SOURCE_DIR}/python/gangline CONFIGURE_DEPENDS python/gangline/_strategies/*.py)
-list(APPEND shipped_files _atomic_save.py _datasets.py)
+list(APPEND shipped_files _atomic_save.py _datasets.py _joining.py)
 foreach(file ${shipped_files})
   configure_file(python/gangline/${file} libexec/gangline/gangline_shipped/${file} COPYONLY)
 endforeach()

@@ -15,9 +15,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from gangline import _joining
 from gangline._core import task
 from gangline._private_api import keras_internals
-from gangline.keras import _batches, _joining, _step_hooks
+from gangline.keras import _batches, _step_hooks
 from gangline.keras._rank0_warning import notice
 
 Key = tuple[int, int]  # a layer's place in the model, and how many losses it has added before

@@ -17,15 +17,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from gangline import _joining
 from gangline._core import collectives, constants, native, task
-from gangline.keras import _batches, _joining, _step_hooks, _sync_state
+from gangline.keras import _batches, _step_hooks, _sync_state
 from gangline.keras._feed import Turn
 from gangline.keras._rank0_warning import notice
 from gangline.keras._whole_batch import WholeBatch
 from gangline.tensorflow import _ops, _overlap
 
 _SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
-_MOST_STEPS_IN_DOUBT = 128
 
 
 class Share:
@@ -276,7 +276,8 @@ class Step:
         self._has_tried_model = True
         whole, is_eager = self._whole_batch, self._model.run_eagerly
         if whole.gathers or is_eager:
-            whole.obstacle = _joining.find_obstacle(self._model, batch, self._training)
+            own = _joining.find_obstacle(self._model, batch, self._training)
+            whole.obstacle = _joining.Obstacle(int(_collectives.allreduce(int(own), "max")))
         added = whole.added_losses
         has_sums = (added.were_seen or is_eager) and added.find_powers(batch, self._training)
         return bool(has_sums or whole.obstacle)
@@ -314,9 +315,7 @@ class Step:
             )
 
     def _recheck_added_losses(self, batch: Any) -> None:
-        """Warm-ups mostly begin with an epoch, or with its second step."""
-        added, taken = self._whole_batch.added_losses, self.taken
-        is_due = taken & (taken - 1) == 0 or taken % _MOST_STEPS_IN_DOUBT == 0
+        added, is_due = self._whole_batch.added_losses, _joining.is_time_to_retry(self.taken)
         if added.are_in_doubt and is_due and added.find_powers(batch, self._training):
             self._make_functions()
 

@@ -24,6 +24,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from gangline._joining import REASONS, Obstacle, describe_apart
 from gangline._private_api import keras_internals
 from gangline._private_api.keras_internals import (
     CompileLoss,
@@ -33,15 +34,10 @@ from gangline._private_api.keras_internals import (
 )
 from gangline.keras import _exchange, _rowwise_losses, _step_hooks
 from gangline.keras._added_losses import AddedLosses
-from gangline.keras._joining import Obstacle
 from gangline.keras._rank0_warning import notice
 
 Method = Callable[..., Any]
 _CONTAINERS = (CompileLoss, CompileMetrics, MetricsList)
-_REASONS = {
-    Obstacle.LOSS_HOLDS_ROWS: "uses rows that are not among its arguments",
-    Obstacle.OUTPUTS_PAIR_ROWS: "is given outputs that pair each row with the others of its batch",
-}
 
 
 class _Rows(enum.Enum):
@@ -116,13 +112,10 @@ class WholeBatch:
         if not _exchange.can_gather(arguments):
             reason = "is given strings, or sparse or ragged tensors, which cannot be gathered"
         elif self.obstacle >= obstacle:
-            reason = _REASONS[self.obstacle]
+            reason = REASONS[self.obstacle]
         else:
             return True
-        notice(
-            f"{what} {reason}; it sees each rank's rows apart, which is right only for a mean "
-            "over rows"
-        )
+        notice(describe_apart(what, reason))
         return False
 
     def _gather(self, arguments: Any) -> _exchange.Gathered | None:

@@ -1,4 +1,8 @@
-"""Whether a loss can be given all ranks' rows, found by trying the model on a batch twice over."""
+"""Whether a loss can be given all ranks' rows, found by trying the model on a batch twice over.
+
+Both `distribute` and the patches for a strategy use it. The build copies it beside the hook with
+those patches, so it imports nothing of Gangline's.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +12,32 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gangline._core import collectives as _collectives
+_MOST_STEPS_IN_DOUBT = 128
 
 
 class Obstacle(enum.IntEnum):
     NONE = 0
     LOSS_HOLDS_ROWS = 1  # `compute_loss` uses rows that `call` has put aside, as in a VAE
     OUTPUTS_PAIR_ROWS = 2  # another axis grows with the batch, as with in-batch negatives
+
+
+REASONS = {
+    Obstacle.LOSS_HOLDS_ROWS: "uses rows that are not among its arguments",
+    Obstacle.OUTPUTS_PAIR_ROWS: "is given outputs that pair each row with the others of its batch",
+}
+
+
+def describe_apart(what: str, reason: str) -> str:
+    """The warning for a loss or a metric whose rows are not joined."""
+    return (
+        f"{what} {reason}; it sees each rank's rows apart, which is right only for a mean over rows"
+    )
+
+
+def is_time_to_retry(step: int) -> bool:
+    """Whether to try the model again at this step of an epoch, while a loss that it adds is 0.
+    Warm-ups mostly begin with an epoch, or with its second step."""
+    return step & (step - 1) == 0 or step % _MOST_STEPS_IN_DOUBT == 0
 
 
 def doubled(structure: Any) -> Any:
@@ -54,7 +77,6 @@ def _try_out(model: Any, batch: Any, training: bool) -> Obstacle:
 
 
 def find_obstacle(model: Any, batch: Any, training: bool) -> Obstacle:
-    """Every rank calls it, once the model is built. It changes no variable."""
+    """What this process's batch shows, once the model is built. It changes no variable."""
     with keras.StatelessScope():
-        own = _try_out(model, batch, training)
-    return Obstacle(int(_collectives.allreduce(int(own), "max")))
+        return _try_out(model, batch, training)
