@@ -61,6 +61,8 @@ def _try_out(model: Any, batch: Any, training: bool) -> Obstacle:
     x, y, weights = keras.utils.unpack_x_y_sample_weight(batch)
     obstacle = Obstacle.NONE
     try:
+        if next(one for one in keras.tree.flatten(x) if one is not None).shape[0] == 1:
+            x, y, weights = doubled((x, y, weights))  # one row would be broadcast to any number
         of_more = _row_shapes(forward(model, doubled(x), training))
         outputs = forward(model, x, training)
         if _row_shapes(outputs) != of_more:
@@ -78,5 +80,7 @@ def _try_out(model: Any, batch: Any, training: bool) -> Obstacle:
 
 def find_obstacle(model: Any, batch: Any, training: bool) -> Obstacle:
     """What this process's batch shows, once the model is built. It changes no variable."""
-    with keras.StatelessScope():
+    # `model.losses` reads what was added from the scope, and so do the regularizers their weights.
+    penalized = [(one, one) for one in model.trainable_weights if one.regularizer is not None]
+    with keras.StatelessScope(penalized, collect_losses=True):
         return _try_out(model, batch, training)

@@ -1,5 +1,6 @@
 """gangline.keras.strategy on two workers."""
 
+import contextlib
 import pickle
 
 import cloudpickle
@@ -283,6 +284,106 @@ def case_losses_of_the_whole_batch(folder):
     model, plain = twins(make)
     weights = [np.linspace(0.1, 2, 49)] * 3
     compare(model, plain, y=[Y] * 3, sample_weight=weights, epochs=1)
+
+
+def told_by_the_first_worker(words):
+    return contextlib.nullcontext() if RANK else pytest.warns(UserWarning, match=words)
+
+
+def case_an_added_sum_that_is_0_until_its_warm_up(folder):
+    class Penalty(layers.Layer):
+        def build(self, shape):
+            self.beta = self.add_weight((), "zeros", trainable=False)
+
+        def call(self, x):
+            self.add_loss(self.beta * tf.reduce_sum(x**2))
+            return x
+
+    class Traced(keras.Model):
+        @tf.function
+        def train_step(self, batch):
+            return super().train_step(batch)
+
+    class WarmUp(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            self.model.layers[2].beta.assign(0.01)
+
+    # With three steps to an epoch, the fourth is measured only if they are counted afresh.
+    model, plain = twins(lambda: classifier(Penalty(), kind=Traced))
+    plain.train_step = super(Traced, plain).train_step
+    compare(model, plain, X[:48], Y[:48], callbacks=[WarmUp()])
+
+
+def case_a_compute_loss_that_uses_rows_put_aside_in_call(folder):
+    class Stashing(keras.Model):
+        def __init__(self, eager):
+            super().__init__()
+            self.first, self.last = layers.Dense(3, kernel_regularizer="l2"), layers.Dense(1)
+            self(X[:1])
+            self.compile(keras.optimizers.SGD(0.05), "mae", run_eagerly=eager)
+
+        def call(self, x):
+            hidden = self.first(x)
+            self.penalties = tf.reduce_sum(hidden**2, 1)
+            return self.last(hidden)
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            compiled = super().compute_loss(x, y, y_pred, sample_weight)
+            return compiled + tf.reduce_mean((y - y_pred)[:, 0] ** 2 + self.penalties)
+
+    # The joined rows fail in a trace; or in the step itself; or a lone row is broadcast over them.
+    for eager, rows, size in ((False, 49, 16), (True, 1, 16), (True, 4, 2)):
+        model, plain = twins(lambda eager=eager: Stashing(eager))
+        with told_by_the_first_worker("compute_loss uses rows that are not among its arguments"):
+            compare(model, plain, X[:rows], Y[:rows], batch_size=size, epochs=1)
+
+
+def case_in_batch_negatives_stay_within_each_workers_rows(folder):
+    def pick_own(y, logits):
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.range(tf.shape(logits)[0]), logits)
+
+    def in_halves(y, logits):
+        half = (len(logits) + 1) // 2
+        blocks = logits[:half, :half], logits[half:, half:]
+        return tf.concat([pick_own(y, block) for block in blocks if len(block)], 0)
+
+    def compile_with(model, loss, **options):
+        metric = keras.metrics.MeanMetricWrapper(loss, name="picked")
+        model.compile(keras.optimizers.SGD(0.1), loss, metrics=[metric], **options)
+        return model
+
+    def make():
+        x = keras.Input((6,))
+        normal = layers.BatchNormalization(synchronized=True)(x)
+        logits = layers.Dense(3)(normal) @ keras.ops.transpose(layers.Dense(3)(x))
+        return compile_with(keras.Model(x, logits), pick_own)
+
+    model, plain = twins(make)
+    compile_with(plain, in_halves, run_eagerly=True)
+    with told_by_the_first_worker("pick_own is given outputs that pair each row with the others"):
+        compare(model, plain, X[:15], Y[:15], batch_size=7, epochs=1)  # as 4 + 3, twice, and 1 + 0
+
+
+def case_a_compute_loss_on_own_batches_of_different_lengths(folder):
+    class Pooling(keras.Sequential):
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            compiled = super().compute_loss(x, y, y_pred, sample_weight)
+            decay = 0.1 * tf.reduce_sum(self.weights[0] ** 2)
+            return compiled + tf.reduce_mean((y - y_pred) ** 2) + decay
+
+    def make():
+        parts = [layers.Embedding(9, 4, mask_zero=True), layers.GlobalAveragePooling1D()]
+        last = layers.Dense(1, kernel_regularizer="l2")
+        model = Pooling([keras.Input((None,), dtype="int32"), *parts, last])
+        model.compile(keras.optimizers.SGD(0.1), "mae")
+        return model
+
+    model, plain = twins(make)
+    tokens, y = sentences()[0][:13], Y[:13]
+    own = (tokens[8:], y[8:]) if RANK else (tokens[:8, :2], y[:8])
+    given = STRATEGY.distribute_datasets_from_function(lambda _: tf.data.Dataset.from_tensors(own))
+    assert_same_history(model.fit(given, verbose=0), plain.fit(tokens, y, **QUIET))
+    assert_alike(model, plain)
 
 
 def case_the_first_workers_weights_count_and_any_worker_can_stop(folder):

@@ -1,20 +1,23 @@
 """Telling whether what a layer gives to `add_loss` is a mean over its rows, or a sum.
 
 It arrives as one number, so there are no rows to gather. But if the model is run on some rows, and
-then on two copies of them, a mean stays as it is and a sum doubles.
+then on two copies of them, a mean stays as it is and a sum doubles. One that is 0, as before a
+warm-up, could be either, and is measured again later.
 """
 
 from __future__ import annotations
 
 import collections
+import math
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from . import exchange, patching, rows
+from .._joining import forward
+from . import exchange, patching, probing, rows
 from .channel import channel_of
-from .patching import Method, hook, within
+from .patching import Method, hook
 
 _LEAST_GROWTH_OF_A_SUM = 1.5  # dropout and other random draws blur the 1 and the 2
 
@@ -22,10 +25,10 @@ _LEAST_GROWTH_OF_A_SUM = 1.5  # dropout and other random draws blur the 1 and th
 class AddedLosses:
     def __init__(self, model: Any) -> None:
         self._model = model
-        self._sums: set[tuple[int, int]] = set()
+        self._is_sum: dict[tuple[int, int], bool] = {}
         self._counts: collections.Counter[tuple[int, int]] = collections.Counter()
-        self._is_measured = False
         self.were_seen = False
+        self.are_in_doubt = False
 
     def _next_key(self, layer: Any, replica: int) -> tuple[int, int]:
         """The layer's place in the model, and how many losses it has added before in this pass."""
@@ -41,7 +44,7 @@ class AddedLosses:
         def add_loss(original: Method, layer: Any, losses: Any) -> None:
             self.were_seen = True
             for loss in keras.tree.flatten(losses):
-                is_sum = self._next_key(layer, exchange.replica()) in self._sums
+                is_sum = self._is_sum.get(self._next_key(layer, exchange.replica()))
                 factor = tf.math.reciprocal_no_nan(share())
                 original(layer, loss * tf.cast(factor, loss.dtype) if is_sum else loss)
 
@@ -63,30 +66,31 @@ class AddedLosses:
         hooks = [
             hook(keras.Layer, "add_loss", probe=add_loss),
             hook(keras.Loss, "__call__", probe=call_loss),
-            *patching.hook_overrides(keras.Metric, "update_state", probe=lambda *_, **__: None),
-            *patching.hook_overrides(keras.Metric, "result", probe=lambda *_: 0.0),
         ]
         self._counts.clear()
-        with patching.all_of(hooks), within("probe"), keras.StatelessScope():
-            self._model(x, **({"training": training} if self._model._call_has_training_arg else {}))
+        with patching.all_of(hooks), probing.trying(self._model), keras.StatelessScope():
+            forward(self._model, x, training)
         return values
 
-    def _find_sums(self, piece: Any, training: bool) -> set[tuple[int, int]]:
+    def _find_growths(self, piece: Any, training: bool) -> dict[tuple[int, int], float]:
+        """That of a loss which is 0 is NaN."""
         x = keras.utils.unpack_x_y_sample_weight(piece)[0]
         try:
             once = self._run(x, training)
             twice = self._run(exchange.join([x, x]), training) if once else {}
         except (NotImplementedError, TypeError, ValueError, tf.errors.InvalidArgumentError):
-            return set()  # only its own step knows how to call it
-        growths = {key: twice.get(key, 0) / value for key, value in once.items() if value}
-        return {key for key, growth in growths.items() if growth > _LEAST_GROWTH_OF_A_SUM}
+            return {}  # only its own step knows how to call it
+        return {
+            key: twice.get(key, 0) / value if value else math.nan for key, value in once.items()
+        }
 
     def measure(self, piece: Any, training: bool) -> bool:
         """Every worker calls it. Returns whether it has found sums that were not known before."""
-        if self._is_measured or not self._model.built:
-            return False
-        self._is_measured = True
-        own = self._find_sums(piece, training) if rows.count(piece) else None
+        own = self._find_growths(piece, training) if rows.count(piece) else {}
         everyones = channel_of(self._model.distribute_strategy).gather(own)
-        self._sums = next((one for one in everyones if one is not None), set())
-        return bool(self._sums)
+        new = [pair for one in everyones for pair in one.items() if pair[0] not in self._is_sum]
+        for key, growth in new:
+            if not math.isnan(growth):
+                self._is_sum.setdefault(key, growth > _LEAST_GROWTH_OF_A_SUM)
+        self.are_in_doubt = any(key not in self._is_sum for key, _ in new)
+        return any(self._is_sum.get(key) for key, _ in new)

@@ -35,6 +35,11 @@ def scaled(value: Any, forward: Any, backward: Any) -> Any:
     return tf.custom_gradient(lambda x: (x * forward, lambda gradient: gradient * backward))(value)
 
 
+def _shaped_like(tensor: Any, own: Any) -> Any:
+    """In a trace, a size that is static is so on every replica. Eagerly, each has its own."""
+    return tensor if tf.executing_eagerly() else tf.ensure_shape(tensor, own.shape)
+
+
 def _to_numbers(tensor: Any) -> Any:
     """As a vector, of a type that every all-reduce takes."""
     if tensor.dtype == tf.string:
@@ -52,7 +57,7 @@ def _from_numbers(numbers: Any, shape: Any, like: Any) -> Any:
         numbers = tf.io.parse_tensor(data, tf.string)
     if like.dtype.is_complex:
         numbers = tf.complex(*tf.split(numbers, 2))
-    return tf.ensure_shape(tf.reshape(tf.cast(numbers, like.dtype), shape), like.shape)
+    return _shaped_like(tf.reshape(tf.cast(numbers, like.dtype), shape), like)
 
 
 def _gather_dense(tensors: list[Any]) -> list[list[Any]]:
@@ -127,7 +132,7 @@ def _pad_alike(parts: tuple[Any, ...]) -> tuple[Any, ...]:
         after = tf.concat([[0], longest - tf.shape(part)[1:]], 0)
         blank = tf.zeros([], part.dtype)
         padded = tf.pad(part, tf.stack([0 * after, after], 1), constant_values=blank)
-        return tf.ensure_shape(padded, part.shape)
+        return _shaped_like(padded, part)
 
     return tuple(map(pad, parts))
 
@@ -138,7 +143,9 @@ def _concatenate(*parts: Any) -> Any:
     if isinstance(parts[0], tf.SparseTensor):
         return tf.sparse.concat(0, list(parts))
     masks = [get_keras_mask(part) for part in parts]
-    if isinstance(parts[0], tf.Tensor) and not parts[0].shape[1:].is_fully_defined():
+    inner = parts[0].shape[1:]
+    are_alike = inner.is_fully_defined() and all(part.shape[1:] == inner for part in parts)
+    if isinstance(parts[0], tf.Tensor) and not are_alike:
         parts = _pad_alike(parts)
     return _with_mask(tf.concat(parts, 0), _concatenate(*masks))
 

@@ -52,20 +52,34 @@ def _run_loop(original: Method, model: Any, *args: Any, **kwargs: Any) -> Any:
         return original(*call.args, **call.kwargs)
 
 
+class _Function:
+    """Takes the place of a model's `train_function` or `test_function`."""
+
+    def __init__(self, model: Any, name: str) -> None:
+        self._model = model
+        self.step = ReplicatedStep(model, name)
+
+    def __call__(self, batches: Iterator[Any]) -> Any:
+        model = self._model
+        for batch in [next(batches), *itertools.islice(batches, model.steps_per_execution - 1)]:
+            if not isinstance(batch, feed.Batch):  # it is from `train_on_batch` or its like
+                batch = next(feed.deal_whole(model.distribute_strategy, iter([batch])))
+            logs = self.step(batch)
+        return logs
+
+
+def _begin_epoch(name: str, original: Method, callbacks: Any, *args: Any, **kwargs: Any) -> None:
+    function = getattr(callbacks.model, f"{name}_function")
+    if isinstance(function, _Function):
+        function.step.taken = 0
+    original(callbacks, *args, **kwargs)
+
+
 def _make_function(name: str, original: Method, model: Any, force: bool = False) -> Any:
     if force or getattr(model, f"{name}_function") is None:
         if name == "train":
             patching.build_optimizer(model)
-        step = ReplicatedStep(model, f"{name}_step")
-
-        def function(batches: Iterator[Any]) -> Any:
-            for batch in [next(batches), *itertools.islice(batches, model.steps_per_execution - 1)]:
-                if not isinstance(batch, feed.Batch):  # it is from `train_on_batch` or its like
-                    batch = next(feed.deal_whole(model.distribute_strategy, iter([batch])))
-                logs = step(batch)
-            return logs
-
-        setattr(model, f"{name}_function", function)
+        setattr(model, f"{name}_function", _Function(model, f"{name}_step"))
     return getattr(model, f"{name}_function")
 
 
@@ -207,3 +221,7 @@ def patch() -> None:
         patching.patch_method(backup, name, _on_first_worker, _has_our_model)
     for name in ("on_train_batch_end", "on_epoch_end"):
         patching.patch_method(callbacks, name, _agree_to_stop, _has_our_model)
+    for name, kind in (("on_epoch_begin", "train"), ("on_test_begin", "test")):
+        patching.patch_method(
+            callbacks, name, functools.partial(_begin_epoch, kind), _has_our_model
+        )

@@ -103,7 +103,7 @@ def require_in_scope(strategy: Any, variables: list[Any]) -> None:
             )
 
 
-def _build(model: Any, element_spec: Any) -> None:
+def build(model: Any, element_spec: Any) -> None:
     def as_symbol(spec: Any) -> Any:
         return keras.KerasTensor([None, *spec.shape[1:]], spec.dtype.name)
 
@@ -118,7 +118,7 @@ def _build(model: Any, element_spec: Any) -> None:
 def prepare(original: Method, model: Any, iterator: Any = None, **_: Any) -> None:
     """Keras would build the model from a batch that is then lost. Callbacks may need it built."""
     if iterator is not None and not model.built:
-        _build(model, iterator._distributed_dataset.element_spec)
+        build(model, iterator._distributed_dataset.element_spec)
     optimizer_variables = getattr(model.optimizer, "variables", [])
     require_in_scope(model.distribute_strategy, [*model.weights, *optimizer_variables])
 

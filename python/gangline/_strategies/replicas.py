@@ -15,7 +15,8 @@ import tensorflow as tf
 from keras.src.backend import Variable
 from keras.src.backend.common import global_state
 
-from . import exchange, patching, rows, state
+from .._joining import Obstacle, is_time_to_retry
+from . import exchange, patching, probing, rows, state
 from .added_losses import AddedLosses
 from .feed import Batch
 from .patching import Hook, Method, hook, within
@@ -53,26 +54,54 @@ class ReplicatedStep:
     def __init__(self, model: Any, name: str) -> None:
         self._model = model
         self._name = name
+        self._training = name == "train_step"
+        self._renewed: Any = None  # a copy of the model's step, if that is a `tf.function`
         self._strategy = model.distribute_strategy
         self._own_rows, self._all_rows, self._seeds = _variables_of(self._strategy)
         self._assigned: dict[int, Any] = {}
         self._added = AddedLosses(model)
+        self._obstacle = Obstacle.NONE
+        self._has_tried_model = self._strategy.num_replicas_in_sync == 1  # one has all the rows
         self._traces: dict[tuple[str, bool], list[tuple[Any, Any]]] = {}
+        self.taken = 0  # in this epoch
 
     def __call__(self, batch: Batch) -> Any:
+        is_due = self._added.are_in_doubt and is_time_to_retry(self.taken)
+        if is_due and self._added.measure(batch.pieces[0], self._training):
+            self._forget_traces()
+        self.taken += 1
         if self._model.run_eagerly:
-            self._measure_added_losses(batch)
+            if not self._model.built:
+                patching.build(self._model, batch.specs)
+            self._try_model(batch)
             return self._run_on_all(batch.can_join, batch.pieces)
         return self._find_trace(batch)(list(map(rows.leaves, batch.pieces)))
 
-    def _measure_added_losses(self, batch: Batch) -> bool:
-        return self._added.measure(batch.pieces[0], training=self._name == "train_step")
+    def _try_model(self, batch: Batch) -> bool:
+        """Find out, once, what the hooks cannot see. Return whether to trace the step again."""
+        if self._has_tried_model or not self._model.built:
+            return False
+        self._has_tried_model = True
+        piece, added = batch.pieces[0], self._added
+        self._obstacle = probing.find_obstacle(self._model, piece, self._training)
+        may_add = added.were_seen or self._model.run_eagerly
+        is_stale = bool((may_add and added.measure(piece, self._training)) or self._obstacle)
+        if is_stale:
+            self._forget_traces()
+        return is_stale
+
+    def _forget_traces(self) -> None:
+        """A step that is a `tf.function` has traces of its own, with our hooks' work in them."""
+        self._traces.clear()
+        step = getattr(self._model, self._name)
+        if isinstance(step, tf.__internal__.function.Function):
+            self._renewed = step._clone(step.python_function)
 
     def _find_trace(self, batch: Batch) -> Any:
         """The workers' collectives match only if all run like traces. So a trace is chosen by the
         pieces of all replicas, and is for any size in which batches have been seen to differ."""
         form = repr(rows.map_leaves(lambda spec: (spec.dtype, spec.shape.rank), batch.specs))
-        traces = self._traces.setdefault((form, batch.can_join), [])
+        traces = self._traces.get((form, batch.can_join), [])
         for specs, trace in traces:
             if specs == batch.specs or _fits(batch.specs, specs):
                 return trace
@@ -80,12 +109,16 @@ class ReplicatedStep:
         # Until a trace has built it, this scales by its first scale and not by its current one.
         optimizer = self._model.optimizer
         is_scaled = isinstance(optimizer, keras.optimizers.LossScaleOptimizer)
-        is_stale = is_scaled and self._name == "train_step" and not optimizer.built
-        trace = self._trace(specs, batch)
-        has_sums = self._added.were_seen and self._measure_added_losses(batch)
-        if is_stale or has_sums:
+        is_stale = is_scaled and self._training and not optimizer.built
+        try:
             trace = self._trace(specs, batch)
-        traces.append((specs, trace))
+        except (ValueError, tf.errors.InvalidArgumentError):  # perhaps for the joined rows
+            if not self._try_model(batch):
+                raise
+            trace = self._trace(specs, batch)
+        if self._try_model(batch) or is_stale:
+            trace = self._trace(specs, batch)
+        self._traces.setdefault((form, batch.can_join), []).append((specs, trace))
         return trace
 
     def _trace(self, specs: Any, batch: Batch) -> Any:
@@ -102,7 +135,8 @@ class ReplicatedStep:
         return tf.function(run).get_concrete_function([rows.leaves(specs)] * len(batch.pieces))
 
     def _run_on_all(self, can_join: bool, pieces: list[Any]) -> Any:
-        whole = WholeBatch(self._model, self._own_rows, self._all_rows, can_join)
+        whole = WholeBatch(self._model, self._own_rows, self._all_rows, can_join, self._obstacle)
+        step = self._renewed or getattr(self._model, self._name)
 
         @tf.autograph.experimental.do_not_convert
         def run_on_one() -> Any:
@@ -113,7 +147,7 @@ class ReplicatedStep:
                 count = tf.cast(tf.shape(first)[0] if first.shape.rank else 1, tf.float64)
                 self._own_rows.assign(count)
                 self._all_rows.assign(exchange.add_up([count])[0])
-                logs = getattr(self._model, self._name)(piece)
+                logs = step(rows.with_a_row(piece) if whole.needs_a_row else piece)
                 return self._average(whole, _flatten_logs(logs))
 
         with patching.all_of(self._list_hooks(whole) + whole.list_hooks()):
@@ -130,7 +164,9 @@ class ReplicatedStep:
         return [
             hook(type(self._strategy.extended), "_use_merge_call", **never),
             self._added.hook(lambda: whole.share),
-            hook(keras.layers.BatchNormalization, "_moments", step=_moments),
+            hook(
+                keras.layers.BatchNormalization, "_moments", step=functools.partial(_moments, whole)
+            ),
             hook(optimizer, "_all_reduce_sum_gradients", optimizer=unchanged),
             hook(keras.random.SeedGenerator, "next", step=_vary_seed),
             hook(
@@ -171,11 +207,13 @@ def _apply(
         return original(optimizer, exchange.add_up(own), *args, **kwargs)
 
 
-def _moments(original: Method, layer: Any, inputs: Any, mask: Any) -> Any:
-    """Keras's BatchNormalization forgets that it is synchronized when it has a mask."""
-    if mask is None or not layer.synchronized:
+def _moments(whole: WholeBatch, original: Method, layer: Any, inputs: Any, mask: Any) -> Any:
+    """Keras's BatchNormalization forgets that it is synchronized when it has a mask, and would
+    count a spare row."""
+    if not layer.synchronized or (mask is None and not whole.needs_a_row):
         return original(layer, inputs, mask)
-    is_kept = tf.broadcast_to(tf.cast(mask, tf.bool)[..., None], tf.shape(inputs))
+    is_kept = tf.constant(True) if mask is None else tf.cast(mask, tf.bool)[..., None]
+    is_kept = tf.broadcast_to(whole.if_any_rows(is_kept), tf.shape(inputs))
 
     def add_up(values: Any) -> Any:
         own = tf.reduce_sum(tf.where(is_kept, values, 0), layer._reduction_axes, keepdims=True)

@@ -45,6 +45,20 @@ def cut(batch: Any, start: int, stop: int) -> Any:
     return map_leaves(cut_one, batch)
 
 
+def with_a_row(batch: Any) -> Any:
+    """A batch of dense tensors that has no rows gets one of zeros."""
+
+    def pad(leaf: Any) -> Any:
+        if not leaf.shape.rank or leaf.shape[0]:
+            return leaf
+        paddings = [[0, tf.maximum(1 - tf.shape(leaf)[0], 0)]] + [[0, 0]] * (leaf.shape.rank - 1)
+        padded = tf.pad(leaf, paddings, constant_values=tf.zeros([], leaf.dtype))
+        return tf.ensure_shape(padded, [None, *leaf.shape[1:]])
+
+    are_dense = all(isinstance(leaf, tf.Tensor) for leaf in leaves(batch))
+    return map_leaves(pad, batch) if are_dense else batch
+
+
 def divide(rows: int, parts: int) -> list[int]:
     return [rows // parts + (part < rows % parts) for part in range(parts)]
 

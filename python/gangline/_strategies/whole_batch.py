@@ -7,14 +7,18 @@ process. The hooks go by the place that a call is made in:
 step    the model's own step, on this replica's rows
 whole   `compute_loss` or `compute_metrics`, on the rows of all
 loss    a Keras loss, on the rows of all
-apart   a Keras loss on this replica's rows, since the pieces have shapes that cannot be joined
+apart   a Keras loss on this replica's rows, since the pieces cannot be joined
 metric  a metric's `update_state` or `result`, whose variables hold the state of all
+
+A model's own `compute_loss` whose arguments cannot be joined stays in "step". It is taken to be a
+mean over this replica's rows, and counts by their share.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from typing import Any
 
 import keras
@@ -22,6 +26,7 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from keras.src.losses import loss as loss_module
 
+from .._joining import REASONS, Obstacle, describe_apart
 from . import exchange, patching
 from .exchange import add_up, scaled
 from .patching import Hook, Method, hook, hook_overrides, within
@@ -33,6 +38,10 @@ def unchanged(original: Method, *args: Any) -> Any:
 
 def _has_scalars(value: Any) -> bool:
     return any(tf.is_tensor(leaf) and leaf.shape.rank == 0 for leaf in tf.nest.flatten(value))
+
+
+def _is_stock(model: Any, name: str) -> bool:
+    return bool(inspect.unwrap(getattr(type(model), name)).__module__.startswith("keras.src."))
 
 
 def _with_value(tensor: Any, value: Any) -> Any:
@@ -51,11 +60,22 @@ def _count_terms(values: Any, sample_weight: Any, mask: Any, reduction: str) -> 
 
 
 class WholeBatch:
-    def __init__(self, model: Any, own_rows: Any, all_rows: Any, can_join: bool) -> None:
+    def __init__(
+        self, model: Any, own_rows: Any, all_rows: Any, can_join: bool, obstacle: Obstacle
+    ) -> None:
         """The numbers of rows are variables, which each step sets."""
         self._model = model
         self._own_rows, self._all_rows = own_rows, all_rows
-        self._can_join = can_join
+        self._obstacle = obstacle
+        self._pairs_rows = obstacle is Obstacle.OUTPUTS_PAIR_ROWS
+        self._can_join = can_join and not self._pairs_rows
+        self._weighed_later: set[int] = set()  # the replicas that are in `_compute_own_loss`
+
+    @property
+    def needs_a_row(self) -> bool:
+        """Whether a replica with no rows must be given a spare one, which counts for nothing.
+        Outputs that pair no rows have no classes, which a softmax refuses."""
+        return self._pairs_rows
 
     @property
     def share(self) -> Any:
@@ -88,10 +108,17 @@ class WholeBatch:
             *hook_overrides(metric, "update_state", step=self._update, whole=self._update_on_all),
             *hook_overrides(metric, "result", step=self._result, whole=self._result),
         ]
-        if self._can_join:
+        if self._can_join and not self._obstacle:
             hooks += hook_overrides(keras.Model, "compute_loss", step=self._compute_loss)
             hooks += hook_overrides(keras.Model, "compute_metrics", step=self._compute_metrics)
+        else:
+            hooks += hook_overrides(keras.Model, "compute_loss", step=self._compute_own_loss)
         return hooks
+
+    def _warn_of_obstacle(self, what: str) -> None:
+        if exchange.replica() == 0:
+            message = describe_apart(what, REASONS[self._obstacle])
+            warnings.warn(f"gangline: {message}", stacklevel=1)
 
     def _join(self, value: Any) -> Any:
         """A number that stands for a replica's rows, as a model's output may, is averaged."""
@@ -107,13 +134,16 @@ class WholeBatch:
         value = tf.convert_to_tensor(value)
         return _with_value(value, self.average([tf.stop_gradient(value)])[0])
 
+    def _by_share(self, value: Any) -> Any:
+        """Scale its gradient by the share, unless it is a term of a loss that is scaled later."""
+        return value if exchange.replica() in self._weighed_later else scaled(value, 1, self.share)
+
     def _penalty(self, original: Method, value: Any) -> Any:
-        return scaled(self._mean(original, value), 1, self.share)
+        return self._by_share(self._mean(original, value))
 
     def _call_on_all(self, original: Method, name: str, *args: Any, **kwargs: Any) -> Any:
         call = inspect.signature(original).bind(*args, **kwargs)
-        model = args[0]
-        is_stock = inspect.unwrap(getattr(type(model), name)).__module__.startswith("keras.src.")
+        is_stock = _is_stock(args[0], name)
         given = {
             key: value
             for key, value in list(call.arguments.items())[1:]
@@ -129,6 +159,22 @@ class WholeBatch:
         loss = self._call_on_all(original, "compute_loss", *args, **kwargs)
         return tf.nest.map_structure(lambda one: scaled(one, 1, self.share), loss)
 
+    def _compute_own_loss(self, original: Method, model: Any, *args: Any, **kwargs: Any) -> Any:
+        """Keras's own needs no more than the hooks on its terms."""
+        if _is_stock(model, "compute_loss") or exchange.replica() in self._weighed_later:
+            return original(model, *args, **kwargs)
+        if self._obstacle:
+            self._warn_of_obstacle("compute_loss")
+        self._weighed_later.add(exchange.replica())
+        try:
+            loss = original(model, *args, **kwargs)
+        finally:
+            self._weighed_later.remove(exchange.replica())
+        # The gradient of a loss for each row is that of their sum, so the replicas' add up.
+        return tf.nest.map_structure(
+            lambda one: self._penalty(original, one) if _has_scalars(one) else one, loss
+        )
+
     def _compute_metrics(self, original: Method, *args: Any, **kwargs: Any) -> Any:
         return self._call_on_all(original, "compute_metrics", *args, **kwargs)
 
@@ -139,6 +185,8 @@ class WholeBatch:
     def _loss(self, original: Method, loss: Any, *args: Any, **kwargs: Any) -> Any:
         if loss.reduction in (None, "none"):  # the step is going to reduce it by hand
             return self._loss_on_all(original, loss, *args, **kwargs)
+        if self._pairs_rows:
+            self._warn_of_obstacle(f"the loss {loss.name}")
         if not self._can_join:
             with within("apart"):
                 value = scaled(original(loss, *args, **kwargs), 1, self._inverse_share)
@@ -146,7 +194,7 @@ class WholeBatch:
             args, kwargs = self._join((args, kwargs))
             value = self._loss_on_all(original, loss, *args, **kwargs)
         is_in_layer = global_state.get_global_attribute("current_call_ctx") is not None
-        return value if is_in_layer else scaled(value, 1, self.share)  # `_penalty` scales a layer's
+        return value if is_in_layer else self._by_share(value)  # `_penalty` scales a layer's
 
     def _reduce_apart(
         self,
@@ -162,7 +210,7 @@ class WholeBatch:
         if values.shape.rank == 0:
             own *= tf.cast(self.share, own.dtype)
         elif reduction != "sum":
-            terms = _count_terms(values, sample_weight, mask, reduction)
+            terms = self.if_any_rows(_count_terms(values, sample_weight, mask, reduction))
             own *= tf.cast(tf.math.divide_no_nan(terms, add_up([terms])[0]), own.dtype)
         own = self.if_any_rows(own)
         return _with_value(own, add_up([tf.stop_gradient(own)])[0])
@@ -208,7 +256,7 @@ class WholeBatch:
             update(*args, **kwargs)
             return
         can_join = self._can_join or exchange.has_mask((args, kwargs))  # which hides the padding
-        if can_join and not _has_scalars((args, kwargs)):
+        if can_join and not self._pairs_rows and not _has_scalars((args, kwargs)):
             args, kwargs = exchange.join(exchange.gather((args, kwargs)))
             self._with_whole_state(metric, lambda: update(*args, **kwargs))
             return
