@@ -36,5 +36,6 @@ model.fit(
     verbose=0,
 )
 assert model.evaluate(rows.batch(50), verbose=0)[1] < 0.05
-assert len(Path("log.csv").read_text().splitlines()) == 3
+if strategy.extended.should_checkpoint:  # the first worker, whose folder the others may not share
+    assert len(Path("log.csv").read_text().splitlines()) == 3
 print(json.dumps(keras.saving.load_model("checkpoint.keras").get_weights()[0].ravel().tolist()))

@@ -1,6 +1,6 @@
 """Keras's `fit` under ParameterServerStrategy, in a Python that lacks Gangline's package.
 
-It runs as a chief, two workers and two servers, and prints the weights that fit y = 2a - 3b.
+It runs as a chief, workers and two servers, and prints the weights that fit y = 2a - 3b.
 """
 
 import json
@@ -117,9 +117,11 @@ def compare_partitioned(make_optimizer):
     ):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
     checkpoint = tf.train.Checkpoint(model=model)
-    path = checkpoint.save("checkpoint/partitioned")
+    # Otherwise TensorFlow has each server write its own part, which takes a shared folder.
+    on_chief = tf.train.CheckpointOptions(experimental_io_device="/job:chief/task:0")
+    path = checkpoint.save("checkpoint/partitioned", on_chief)
     model.set_weights([0 * weight for weight in plain.get_weights()])
-    checkpoint.restore(path)
+    checkpoint.restore(path, on_chief)
     model.export("exported", verbose=False)
     exported = tf.saved_model.load("exported")
     np.testing.assert_allclose(exported.serve(tokens), plain(tokens), atol=1e-5)

@@ -8,6 +8,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import fit_scripts
 import gangline
 import pytest
 from kube import BUSYBOX, ON, OPEN, await_tidiness, create, kubectl, objects, of_run, pod_of, tfjob
@@ -292,6 +293,35 @@ def test_a_parameter_server_job_survives_a_deleted_worker(gl):
     assert float(said[-1].removeprefix("epoch 5: accuracy ")) > 0.78
     hosts = {task["task"]: task["host"] for task in gl.status()["tasks"]}
     assert [hosts[task] for task in ("ps:0", "worker:0", "worker:1")] == ["node1", "node2", "node2"]
+
+
+def assert_tfjob_fits(gl, script, replicas, **spec):
+    """In an image that has TensorFlow and lacks Gangline, with each role's pods on both nodes."""
+    lacks = "! python -I -c 'import gangline' 2>/dev/null"
+    command = ["sh", "-c", f"{lacks} && exec python {script}"]
+    container = {"name": "tensorflow", "image": "test/tensorflow:1", "command": command}
+
+    def role(name, count):
+        labels = {"part": name, "script": script}
+        apart = {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"}
+        affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+        pod = {"containers": [container], "affinity": affinity}
+        return {"replicas": count, "template": {"metadata": {"labels": labels}, "spec": pod}}
+
+    spec["tfReplicaSpecs"] = {name: role(name, count) for name, count in replicas.items()}
+    job = {"apiVersion": "kubeflow.org/v1", "kind": "TFJob", "metadata": {"name": "fit"}}
+    file = gl.job(json.dumps({**job, "spec": spec}))
+    fit_scripts.assert_trains_on_two_hosts(gl, script, *ON, file, "--files", script)
+    await_tidiness(gl.status())
+
+
+def test_a_tfjob_calls_fit_with_parameter_servers(gl):
+    assert_tfjob_fits(gl, fit_scripts.PARAMETER_SERVER, {"Chief": 1, "Worker": 2, "PS": 2})
+
+
+@pytest.mark.long
+def test_a_tfjob_calls_fit_on_mirrored_workers(gl):
+    assert_tfjob_fits(gl, fit_scripts.MIRRORED, {"Worker": 2}, successPolicy="AllWorkers")
 
 
 def test_workers_on_one_node_of_two_are_found(gl):

@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import fit_scripts
 import pytest
 from support import lines_by_task, mpirun, processes_of, wait_for
 
@@ -55,6 +56,13 @@ def test_an_environment_is_shipped(gl):
         archive.writestr(python, '#!/bin/sh\necho packed "$@"')
     done = gl("run", "--on", "spark", "-n", 2, "--python", "env.zip", "--", "python", "it")
     assert list(lines_by_task(done.stdout).values()) == [["packed it"]] * 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("script", fit_scripts.JOBS)
+def test_a_script_calls_fit_under_its_own_strategy(gl, script):
+    run = ["run", gl.job(fit_scripts.JOBS[script]), "--on", "spark"]
+    fit_scripts.assert_trains_on_two_hosts(gl, script, *run, "--", "python", script)
 
 
 @pytest.mark.long

@@ -1,4 +1,4 @@
-"""examples/yarn, as their headers say to run them."""
+"""examples/yarn, as their headers say to run them, and other whole scripts."""
 
 import json
 import shutil
@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import fit_scripts
 import pytest
 from gangline import fs
 from support import EXECUTABLE, lines_by_task
@@ -50,6 +51,13 @@ def test_the_parameter_server_resumes_after_a_container_is_killed(gl, folder, en
     assert said[-1].startswith("epoch 5: accuracy ")
     assert float(said[-1].split()[-1]) > 0.78
     assert fs.exists(f"{folder}/job/ckpt-5.index")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("script", fit_scripts.JOBS)
+def test_a_script_calls_fit_under_its_own_strategy(gl, environment, script):
+    flags = [gl.job(fit_scripts.JOBS[script]), "--python", environment]
+    fit_scripts.assert_trains_on_two_hosts(gl, script, *ON_YARN, *flags, "--", "python", script)
 
 
 @pytest.mark.long

@@ -153,11 +153,12 @@ def _from_checkpoint(original: Method, variable: Any, restored: dict[str, Any]) 
 
 
 def export_whole(original: Method, model: Any, *args: Any, **kwargs: Any) -> Any:
-    """Export copies of the variables that are in one piece each. A new thread is in no scope."""
+    """Export copies of the variables that are in one piece each, and on the chief, whose folder the
+    servers may not share. A new thread is in no scope."""
 
     def export() -> Any:
         with contextlib.ExitStack() as stack:
-            for variable in filter(_is_sharded, model.variables):
+            for variable in model.variables:
                 whole = tf.Variable(variable.numpy(), variable.trainable, name=variable.name)
                 stack.enter_context(mock.patch.dict(vars(variable), _value=whole))
             return original(model, *args, **kwargs)

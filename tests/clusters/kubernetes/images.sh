@@ -1,12 +1,13 @@
 # shellcheck shell=bash disable=SC2154
 # The images of kubernetes.sh, all with the tag 1 and to be run as root:
 #
-#   test/busybox   a shell and its tools
-#   test/bare      nothing but /echo
-#   test/wrapped   busybox, with an entry point that sets WRAPPED=yes and runs its arguments
-#   test/deaf      busybox, with one that only prints them
-#   test/python    this machine's /usr and this project's .venv. Copying gigabytes into each node
-#                  would take minutes, so it has links to them under /host, which every container gets
+#   test/busybox     a shell and its tools
+#   test/bare        nothing but /echo
+#   test/wrapped     busybox, with an entry point that sets WRAPPED=yes and runs its arguments
+#   test/deaf        busybox, with one that only prints them
+#   test/python      this machine's /usr and this project's .venv. Copying gigabytes into each node
+#                    would take minutes, so it has links to them under /host, which every container gets
+#   test/tensorflow  the same, but its `python` has every library except Gangline's own
 
 # image NAME LAYER CONFIG
 image() {
@@ -15,6 +16,15 @@ image() {
     printf '{"architecture": "%s", "os": "linux", "config": {%s}, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' \
         "$(dpkg --print-architecture)" "$3" "${digest%% *}" >"$1.json"
     printf '{"Config": "%s.json", "RepoTags": ["test/%s:1"], "Layers": ["%s.tar"]}\n' "$1" "$1" "$2"
+}
+
+# Its links lead through the image's own link to .venv.
+make_python_without_gangline() {
+    local site
+    site=$("$root/.venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    "$root/.venv/bin/python" -m venv --without-pip "$1"
+    find "$site" -mindepth 1 -maxdepth 1 ! -name 'gangline*' ! -name 'cloudpickle*' \
+        -exec ln -s --target-directory="$1${site#"$root/.venv"}" {} +
 }
 
 make_layers() {
@@ -29,6 +39,7 @@ make_layers() {
         mkdir -p "python$(dirname "$folder")" && ln -s "/host$folder" "python$folder"
     done
     ln -s usr/{bin,lib,lib64} python
+    make_python_without_gangline python/opt/tensorflow
     for folder in busybox bare python; do
         tar -C "$folder" -cf "$folder.tar" .
     done
@@ -45,6 +56,7 @@ make_images() (
         image wrapped busybox "$path"', "Entrypoint": ["env", "WRAPPED=yes"]'
         image deaf busybox "$path"', "Entrypoint": ["echo"]'
         image python python '"Env": ["PATH='"$root"'/.venv/bin:/usr/bin"]'
+        image tensorflow python '"Env": ["PATH=/opt/tensorflow/bin:/usr/bin"]'
     } | paste -sd, | sed 's/.*/[&]/' >manifest.json
     tar -cf "$run/images.tar" -- *.json *.tar
 
