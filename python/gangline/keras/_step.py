@@ -277,7 +277,7 @@ class Step:
         whole, is_eager = self._whole_batch, self._model.run_eagerly
         if whole.gathers or is_eager:
             own = _joining.find_obstacle(self._model, batch, self._training)
-            whole.obstacle = _joining.Obstacle(int(_collectives.allreduce(int(own), "max")))
+            whole.obstacle = _joining.Obstacle(int(collectives.allreduce(int(own), "max")))
         added = whole.added_losses
         has_sums = (added.were_seen or is_eager) and added.find_powers(batch, self._training)
         return bool(has_sums or whole.obstacle)
