@@ -100,10 +100,10 @@ int gang_environment_check(struct gang_error *error)
 {
     const char *packed = getenv(GANG_PACKED_VARIABLE);
     GANG_AUTO_FREE char *python = packed ? gang_format("%s/bin/python", packed) : NULL;
-    return python && access(python, X_OK) < 0
-               ? gang_fail(error, "the archive of \"python\" has no bin/python that can run here; "
-                                  "make it with `gangline pack`")
-               : 0;
+    if (python && access(python, X_OK) < 0)
+        return gang_fail(error, "the archive of \"python\" has no bin/python that can run here; "
+                                  "make it with `gangline pack`");
+    return 0;
 }
 
 static void append(char ***environment, size_t *count, char *entry)

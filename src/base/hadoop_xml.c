@@ -172,8 +172,9 @@ static int feed(struct reading *reading, int fd)
             return gang_fail_errno(reading->error, "cannot read %s", path);
         if (XML_ParseBuffer(parser, (int)got, got == 0) == XML_STATUS_OK)
             continue;
-        return reading->failed ? -1
-                               : gang_fail_as(reading->error, GANG_ERROR_STORAGE, "%s:%lu: %s",
+        if (reading->failed)
+            return -1;
+        return gang_fail_as(reading->error, GANG_ERROR_STORAGE, "%s:%lu: %s",
                                               path, XML_GetCurrentLineNumber(parser),
                                               XML_ErrorString(XML_GetErrorCode(parser)));
     }

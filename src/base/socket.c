@@ -133,8 +133,9 @@ int gang_socket_dial(const char *endpoint, struct gang_error *error)
 int gang_socket_error(int fd)
 {
     int cause = 0;
-    return getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0 ? errno
-                                                                                        : cause;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause}) < 0)
+        return errno;
+    return cause;
 }
 
 bool gang_socket_is_exhausted(int cause)

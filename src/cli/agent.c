@@ -58,9 +58,9 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
         return -1;
     setup.granted_gpus = setup.granted_gpus || gpus >= 0;
     bool has_credentials = gang_option_value(arguments, "--credentials") != NULL;
-    return (has_credentials ? read_credentials : read_secret)(&setup.secret, error) < 0
-               ? -1
-               : gang_guard_run(&setup);
+    if ((has_credentials ? read_credentials : read_secret)(&setup.secret, error) < 0)
+        return -1;
+    return gang_guard_run(&setup);
 }
 
 static const struct gang_option options[] = {

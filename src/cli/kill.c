@@ -31,9 +31,9 @@ static int send_kill(struct gang_run *run, bool at_once, struct gang_error *erro
             NULL, run->folder,
             (struct gang_follow_wish){.waits = true, .kills = true, at_once, .caller = -1}, error);
     /* A coordinator that cannot be reached may be just starting, or just ending. */
-    return gang_control_kill(run->folder, at_once, error) < 0 && !await_end(run, SETTLE_MS)
-               ? gang_control_kill(run->folder, at_once, error)
-               : 0;
+    if (gang_control_kill(run->folder, at_once, error) < 0 && !await_end(run, SETTLE_MS))
+        return gang_control_kill(run->folder, at_once, error);
+    return 0;
 }
 
 int gang_kill_run(struct gang_run *run, bool at_once, struct gang_error *error)

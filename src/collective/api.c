@@ -113,9 +113,9 @@ static int check(const struct gang_comm *comm, const struct gang_operation *oper
                  struct gang_error *error)
 {
     const char *fault = find_fault(comm, operation);
-    return fault
-               ? gang_fail_as(error, GANG_ERROR_ARGUMENT, "cannot submit the operation: %s", fault)
-               : 0;
+    if (fault)
+        return gang_fail_as(error, GANG_ERROR_ARGUMENT, "cannot submit the operation: %s", fault);
+    return 0;
 }
 
 static int perform(struct gang_comm *comm, const struct gang_operation *operation,
@@ -141,9 +141,9 @@ int gang_join(struct gang_comm *comm, struct gang_error *error)
 {
     /* A name that is not UTF-8 is nobody else's. */
     /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the public enum omits it */
-    return perform(comm, &(struct gang_operation){GANG_JOIN, .name = "\xffjoin"}, error) < 0
-               ? -1
-               : comm->matches.last_joined;
+    if (perform(comm, &(struct gang_operation){GANG_JOIN, .name = "\xffjoin"}, error) < 0)
+        return -1;
+    return comm->matches.last_joined;
 }
 
 bool gang_is_orphan(const struct gang_request *request)

@@ -201,6 +201,7 @@ int gang_execute(struct gang_group *group, const struct gang_match *match,
 {
     if (operation->kind == GANG_ALLREDUCE)
         return gang_allreduce_execute(group, match, operation, error);
-    return operation->kind == GANG_BROADCAST ? broadcast(group, operation, error)
-                                             : allgather(group, match, operation, error);
+    if (operation->kind == GANG_BROADCAST)
+        return broadcast(group, operation, error);
+    return allgather(group, match, operation, error);
 }

@@ -30,9 +30,9 @@ static struct {
 
 int64_t gang_timeline_now(void)
 {
-    return atomic_load_explicit(&is_kept, memory_order_relaxed)
-               ? gang_clock_ns(CLOCK_REALTIME) / 1000
-               : 0;
+    if (atomic_load_explicit(&is_kept, memory_order_relaxed))
+        return gang_clock_ns(CLOCK_REALTIME) / 1000;
+    return 0;
 }
 
 static void add(json_t *event)

@@ -120,8 +120,9 @@ static json_t *deal(const struct gang_dataset *dataset, const json_t *ranks,
 static int by_place(const void *one, const void *other)
 {
     const struct gang_span *a = one, *b = other;
-    return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
-                              : (a->begin > b->begin) - (a->begin < b->begin);
+    if (a->file != b->file)
+        return (a->file > b->file) - (a->file < b->file);
+    return (a->begin > b->begin) - (a->begin < b->begin);
 }
 
 static int take_spans(struct gang_plan *plan, const json_t *own, size_t size,

@@ -246,8 +246,9 @@ static int sew(struct gang_pipeline *pipeline, const struct chunk *chunk, struct
     }
     if (gang_scanner_add(seam, bytes, error) < 0)
         return -1;
-    return chunk->is_last ? gang_scanner_finish(seam, rows, error)
-                          : gang_scanner_parse(seam, GANG_ENDS_ANYWHERE, rows, error);
+    if (chunk->is_last)
+        return gang_scanner_finish(seam, rows, error);
+    return gang_scanner_parse(seam, GANG_ENDS_ANYWHERE, rows, error);
 }
 
 static int adopt(struct gang_scanner *seam, struct chunk *chunk, struct gang_error *error)

@@ -219,9 +219,9 @@ static int fill_even_batch(struct gang_reader *reader, struct gang_error *error)
         is_past ? pass->records : gang_part_begin(pass->records, ++reader->batches, pass->batches);
     if (fill_batch(reader, is_past ? 1 : goal - reader->records, error) < 0)
         return -1;
-    return reader->records == goal
-               ? !is_past
-               : gang_fail_as(error, GANG_ERROR_DATA,
+    if (reader->records == goal)
+        return !is_past;
+    return gang_fail_as(error, GANG_ERROR_DATA,
                               "the shard does not have the %" PRIu64 " records that were counted",
                               pass->records);
 }

@@ -98,9 +98,9 @@ int gang_scanner_finish(struct gang_scanner *scanner, struct gang_rows *rows,
     enum gang_ending ending = stretch->ends_file ? GANG_ENDS_FILE : GANG_ENDS_AT_BOUNDARY;
     if (check_unchanged(scanner, error) < 0 || gang_scanner_parse(scanner, ending, rows, error) < 0)
         return -1;
-    return gang_window_bytes(&scanner->window).size
-               ? gang_fail_wrong_guess(scanner->dataset, stretch->file, stretch->end, error)
-               : 0;
+    if (gang_window_bytes(&scanner->window).size)
+        return gang_fail_wrong_guess(scanner->dataset, stretch->file, stretch->end, error);
+    return 0;
 }
 
 void gang_scanner_free(struct gang_scanner *scanner)

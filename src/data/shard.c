@@ -29,8 +29,9 @@ static int deal_bytes(struct gang_plan *plan, const struct gang_fs_listing *file
 static int larger_first(const void *one, const void *other)
 {
     const struct gang_span *a = one, *b = other;
-    return a->end != b->end ? (a->end < b->end) - (a->end > b->end)
-                            : (a->file > b->file) - (a->file < b->file);
+    if (a->end != b->end)
+        return (a->end < b->end) - (a->end > b->end);
+    return (a->file > b->file) - (a->file < b->file);
 }
 
 static int by_file(const void *one, const void *other)

@@ -62,9 +62,10 @@ struct gang_slice gang_window_bytes(const struct gang_window *window)
 {
     static const char nothing[GANG_CELL_MARGIN + 1];
     const struct gang_buffer *buffer = &window->buffer;
-    return buffer->size ? (struct gang_slice){buffer->data + GANG_CELL_MARGIN,
-                                              buffer->size - GANG_CELL_MARGIN}
-                        : (struct gang_slice){nothing + GANG_CELL_MARGIN, 0};
+    if (buffer->size)
+        return (struct gang_slice){buffer->data + GANG_CELL_MARGIN,
+                                              buffer->size - GANG_CELL_MARGIN};
+    return (struct gang_slice){nothing + GANG_CELL_MARGIN, 0};
 }
 
 char *gang_window_extend(struct gang_window *window, size_t size)

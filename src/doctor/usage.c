@@ -23,18 +23,18 @@ static bool fills_much_of(const struct gang_stretch *part, const struct gang_vit
 static double score_crowding(const struct gang_vitals *vitals)
 {
     const struct gang_stretch *crowded = &vitals->crowded;
-    return fills_much_of(crowded, vitals)
-               ? gang_stretch_mean(crowded, crowded->used + crowded->queued)
-               : 0;
+    if (fills_much_of(crowded, vitals))
+        return gang_stretch_mean(crowded, crowded->used + crowded->queued);
+    return 0;
 }
 
 static double score_throttling(const struct gang_vitals *vitals)
 {
     double share = gang_stretch_mean(&vitals->all, vitals->all.throttled);
     bool is_hurt = vitals->all.used >= vitals->all.seconds / 20; /* the group may be shared */
-    return vitals->all.seconds >= gang_telling_seconds && is_hurt && share >= much_throttling
-               ? share
-               : 0;
+    if (vitals->all.seconds >= gang_telling_seconds && is_hurt && share >= much_throttling)
+        return share;
+    return 0;
 }
 
 static int count_cpus(const json_t *agent)
@@ -109,9 +109,9 @@ static double score_serial(const struct gang_vitals *vitals)
 {
     const struct gang_stretch *serial = &vitals->serial;
     bool is_busy = serial->used + serial->queued >= serial->seconds / 2;
-    return fills_much_of(serial, vitals) && is_busy && serial->reads >= least_tiny_reads
-               ? serial->reads
-               : 0;
+    if (fills_much_of(serial, vitals) && is_busy && serial->reads >= least_tiny_reads)
+        return serial->reads;
+    return 0;
 }
 
 void gang_rule_serial_input(const struct gang_run_stats *stats, json_t *findings)

@@ -59,16 +59,17 @@ int gang_fs_list(const char *path, struct gang_fs_listing *listing, struct gang_
 int gang_fs_make_folder(const char *path, struct gang_error *error)
 {
     const struct gang_fs *fs = gang_fs_of(path, error);
-    return fs && fs->make_folder(path, error) == 0 ? 0
-                                                   : gang_fail_in(error, "cannot make %s", path);
+    if (fs && fs->make_folder(path, error) == 0)
+        return 0;
+    return gang_fail_in(error, "cannot make %s", path);
 }
 
 int gang_fs_remove(const char *path, bool with_contents, struct gang_error *error)
 {
     const struct gang_fs *fs = gang_fs_of(path, error);
-    return fs && fs->remove(path, with_contents, error) == 0
-               ? 0
-               : gang_fail_in(error, "cannot remove %s", path);
+    if (fs && fs->remove(path, with_contents, error) == 0)
+        return 0;
+    return gang_fail_in(error, "cannot remove %s", path);
 }
 
 int gang_fs_trash(const char *path, char **place, struct gang_error *error)

@@ -152,8 +152,9 @@ static int match_under(struct search *search, const char *folder, const char *pa
         return gang_fail_memory(search->error);
     if (gang_fs_check_depth(path, depth, search->error) < 0)
         return -1;
-    return pattern[plain] ? match_part(search, path, pattern + plain, depth)
-                          : GANG_MIN(add_if_there(search->found, path, search->error), 0);
+    if (pattern[plain])
+        return match_part(search, path, pattern + plain, depth);
+    return GANG_MIN(add_if_there(search->found, path, search->error), 0);
 }
 
 /* The comma or the closing brace that ends the alternative at `at`, or the end of the text. */

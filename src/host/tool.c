@@ -66,7 +66,7 @@ int gang_tool_ask(json_t *words, struct gang_buffer *out, struct gang_error *err
     GANG_AUTO_CLOSE int answer = memfd_create("answer", MFD_CLOEXEC);
     if (run(words, answer, ANSWER_MS, error) < 0)
         return -1;
-    return lseek(answer, 0, SEEK_SET) < 0 || gang_buffer_read(out, answer, LONGEST_ANSWER) < 0
-               ? gang_fail_errno(error, "cannot read a program's answer")
-               : 0;
+    if (lseek(answer, 0, SEEK_SET) < 0 || gang_buffer_read(out, answer, LONGEST_ANSWER) < 0)
+        return gang_fail_errno(error, "cannot read a program's answer");
+    return 0;
 }

@@ -37,9 +37,9 @@ int gang_mirror_claim(const struct gang_record *record, struct gang_error *error
 {
     GANG_AUTO_FREE char *path = gang_format("%s/" CLAIM_FILE, record->folder);
     GANG_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    return fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0
-               ? gang_fail_errno(error, "cannot create and lock %s", path)
-               : gang_take_fd(&fd);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return gang_fail_errno(error, "cannot create and lock %s", path);
+    return gang_take_fd(&fd);
 }
 
 /* Copies the bytes from `offset` to `end` (-1 for all) of a file, if it is there. Both names start

@@ -62,8 +62,9 @@ int gang_object_store_beat(const char *folder, const char *origin, struct gang_e
 static json_t *read_alive(const char *folder)
 {
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
-    return gang_file_peek(&text, folder, GANG_OBJECT_STORE_ALIVE) ? json_loads(text.data, 0, NULL)
-                                                                  : NULL;
+    if (gang_file_peek(&text, folder, GANG_OBJECT_STORE_ALIVE))
+        return json_loads(text.data, 0, NULL);
+    return NULL;
 }
 
 bool gang_object_store_is_silent(const char *folder)

@@ -32,9 +32,9 @@ struct recorder {
 
 static int write_replication_log(const struct recorder *recorder, const void *bytes, size_t size)
 {
-    return gang_file_write_all(recorder->replication_log, bytes, size) < 0
-               ? gang_fail_errno(recorder->error, "cannot write the run's tape")
-               : 0;
+    if (gang_file_write_all(recorder->replication_log, bytes, size) < 0)
+        return gang_fail_errno(recorder->error, "cannot write the run's tape");
+    return 0;
 }
 
 /* Adds a file from `offset` to `end`, or with -1 to its present end. Returns where it stopped. */
@@ -159,10 +159,10 @@ int gang_replication_log_put(const struct gang_replication_log_piece *piece, con
     GANG_AUTO_FREE char *parent = gang_format("%.*s", (int)(strrchr(path, '/') - path), path);
     GANG_AUTO_CLOSE int fd =
         gang_folder_make(parent) < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    return fd < 0 || lseek(fd, piece->offset, SEEK_SET) < 0 ||
-                   gang_file_write_all(fd, piece->bytes, piece->size) < 0
-               ? gang_fail_errno(error, "cannot write %s", path)
-               : 0;
+    if (fd < 0 || lseek(fd, piece->offset, SEEK_SET) < 0 ||
+                   gang_file_write_all(fd, piece->bytes, piece->size) < 0)
+        return gang_fail_errno(error, "cannot write %s", path);
+    return 0;
 }
 
 int gang_replication_log_take(struct gang_buffer *unplayed,

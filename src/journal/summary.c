@@ -182,9 +182,9 @@ static int print(int fd, const struct gang_buffer *packed, struct gang_error *er
         gang_buffer_print(&text, "=%s\n", line);
     }
     gang_buffer_print(&text, CLOSING "\n");
-    return gang_file_write_all(fd, text.data, text.size) < 0
-               ? gang_fail_errno(error, "cannot write the run's summary")
-               : 0;
+    if (gang_file_write_all(fd, text.data, text.size) < 0)
+        return gang_fail_errno(error, "cannot write the run's summary");
+    return 0;
 }
 
 int gang_summary_write(int fd, const char *folder, size_t most_bytes, struct gang_error *error)
@@ -281,6 +281,7 @@ int gang_summary_play(const char *text, size_t size, const char *folder, struct 
             result = append(&piece, folder, reached, error);
     }
     inflateEnd(&stream);
-    return result < 0 || state == Z_STREAM_END ? result
-                                               : gang_fail(error, "its summary is damaged");
+    if (result < 0 || state == Z_STREAM_END)
+        return result;
+    return gang_fail(error, "its summary is damaged");
 }

@@ -24,9 +24,9 @@ int gang_json_stream_fill(struct gang_json_stream *stream, int other, struct gan
                          gang_duration_label(timeout_ms).text);
     if (ready < 0 || fds[1].revents)
         return ready > 0;
-    return gang_buffer_read(&stream->in, stream->fd, READ_SIZE) > 0
-               ? 0
-               : gang_fail(error, "the cluster's client has ended");
+    if (gang_buffer_read(&stream->in, stream->fd, READ_SIZE) > 0)
+        return 0;
+    return gang_fail(error, "the cluster's client has ended");
 }
 
 void gang_json_stream_close(struct gang_json_stream *stream)
@@ -43,8 +43,9 @@ int gang_json_stream_write(int fd, json_t *message, const void *bytes, size_t si
     gang_json_append(&line, message);
     gang_buffer_append(&line, "\n", 1);
     json_decref(message);
-    return gang_file_write_all(fd, line.data, line.size) < 0 ? -1
-                                                             : gang_file_write_all(fd, bytes, size);
+    if (gang_file_write_all(fd, line.data, line.size) < 0)
+        return -1;
+    return gang_file_write_all(fd, bytes, size);
 }
 
 void gang_json_stream_send(const struct gang_json_stream *stream, json_t *message)

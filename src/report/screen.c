@@ -21,8 +21,9 @@ static int fd_of(const struct gang_screen *screen, enum gang_stream stream)
 {
     if (screen->mode == GANG_SCREEN_ASIDE)
         return STDERR_FILENO;
-    return stream == GANG_STDOUT || screen->mode == GANG_SCREEN_MERGED ? STDOUT_FILENO
-                                                                       : STDERR_FILENO;
+    if (stream == GANG_STDOUT || screen->mode == GANG_SCREEN_MERGED)
+        return STDOUT_FILENO;
+    return STDERR_FILENO;
 }
 
 void gang_screen_open(struct gang_screen *screen, enum gang_screen_mode mode)

@@ -18,8 +18,9 @@ static int check_key(const char *key, struct gang_error *error)
     bool plain = isalpha((unsigned char)*key) || *key == '_';
     for (const char *next = key; *next; next++)
         plain = plain && (isalnum((unsigned char)*next) || strchr("_-.", *next));
-    return plain ? 0
-                 : gang_fail(error,
+    if (plain)
+        return 0;
+    return gang_fail(error,
                              "\"%.80s\" cannot be a key; use a letter and then letters, digits, "
                              "and any of _ - .",
                              key);

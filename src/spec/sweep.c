@@ -75,6 +75,7 @@ void gang_sweep_compact(struct gang_sweep *sweep)
 json_t *gang_sweep_trial(const struct gang_sweep *sweep, int index)
 {
     json_t *trial = json_array_get(sweep->trials, (size_t)index);
-    return json_is_string(trial) ? json_loads(json_string_value(trial), JSON_ALLOW_NUL, NULL)
-                                 : json_incref(trial);
+    if (json_is_string(trial))
+        return json_loads(json_string_value(trial), JSON_ALLOW_NUL, NULL);
+    return json_incref(trial);
 }

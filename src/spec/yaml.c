@@ -69,9 +69,9 @@ static const char *inspect_line(const struct parser *parser, size_t line)
         return "indent with spaces, not tabs";
     if (gang_text_starts(text, "```"))
         return "remove the ``` lines, which are Markdown's";
-    return strstr(text, GANG_NO_BREAK_SPACE)
-               ? "replace the no-break space here or just above with a plain one"
-               : NULL;
+    if (strstr(text, GANG_NO_BREAK_SPACE))
+        return "replace the no-break space here or just above with a plain one";
+    return NULL;
 }
 
 static int fail_syntax(struct parser *parser)

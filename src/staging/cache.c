@@ -174,10 +174,10 @@ json_t *gang_cache_pack(json_t *files, const char *name, bool is_archive, struct
         is_there = write_archive(files, draft, path, error) == 0;
         gang_folder_remove(draft);
     }
-    return path && is_there
-               ? json_pack("{ss so ss ss sb}", "name", name, "path", gang_json_string(path),
-                           "digest", digest.text, "suffix", ".tar.gz", "is_archive", is_archive)
-               : NULL;
+    if (path && is_there)
+        return json_pack("{ss so ss ss sb}", "name", name, "path", gang_json_string(path),
+                           "digest", digest.text, "suffix", ".tar.gz", "is_archive", is_archive);
+    return NULL;
 }
 
 /* Later runs get the same files, as they do on a cluster's node. */
@@ -214,9 +214,9 @@ int gang_cache_make_tar(json_t *artifact, struct gang_error *error)
         return 0;
     json_auto_t *files = json_object();
     GANG_AUTO_FREE char *folder = gang_cache_unpack(artifact, error);
-    return !folder || gang_staging_add(files, folder, "", error) < 0
-               ? -1
-               : json_object_update_new(
+    if (!folder || gang_staging_add(files, folder, "", error) < 0)
+        return -1;
+    return json_object_update_new(
                      artifact,
                      gang_cache_pack(files, gang_json_text(artifact, "name"), true, error));
 }

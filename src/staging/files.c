@@ -23,9 +23,9 @@ static int add_found(json_t *files, const FTSENT *found, size_t root_length, con
         return gang_fail(error, "%s is not a folder", found->fts_path);
     if (json_object_set_new(files, whole, json_string(path)) < 0)
         return gang_fail(error, "the name of %s is not UTF-8", found->fts_path);
-    return json_object_size(files) <= MOST_FILES
-               ? 0
-               : gang_fail(error,
+    if (json_object_size(files) <= MOST_FILES)
+        return 0;
+    return gang_fail(error,
                            "there are more than %d files; keep data where the cluster can read it",
                            MOST_FILES);
 }

@@ -26,9 +26,9 @@ static la_ssize_t read_more(struct archive *archive, void *owner, const void **b
 
 static int fail_archive(struct archive *archive, const struct feed *feed)
 {
-    return feed->has_failed
-               ? -1
-               : gang_fail(feed->error, "%s", archive_error_string(archive) ?: "it is damaged");
+    if (feed->has_failed)
+        return -1;
+    return gang_fail(feed->error, "%s", archive_error_string(archive) ?: "it is damaged");
 }
 
 static int write_file(struct archive *archive, struct archive_entry *entry, const char *path,
@@ -66,9 +66,9 @@ static int write_entry(struct archive *archive, struct archive_entry *entry, con
                                     : NULL;
     if (!twin && !archive_entry_symlink(entry))
         return write_file(archive, entry, path, feed);
-    return (twin ? link(twin, path) : symlink(archive_entry_symlink(entry), path)) < 0
-               ? gang_fail_errno(feed->error, "cannot make the link %s", path)
-               : 0;
+    if ((twin ? link(twin, path) : symlink(archive_entry_symlink(entry), path)) < 0)
+        return gang_fail_errno(feed->error, "cannot make the link %s", path);
+    return 0;
 }
 
 int gang_unpack(gang_unpack_source *source, void *owner, const char *folder,

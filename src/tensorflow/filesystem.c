@@ -238,9 +238,9 @@ static int list(const TF_Holder *fs, const char *path, char ***entries, TF_Statu
 {
     GANG_AUTO_LISTING struct gang_fs_listing listing = {0};
     struct gang_error error;
-    return check(gang_fs_list(path, &listing, &error) == 0, &error, status)
-               ? hand_over(&listing, true, entries, status)
-               : -1;
+    if (check(gang_fs_list(path, &listing, &error) == 0, &error, status))
+        return hand_over(&listing, true, entries, status);
+    return -1;
 }
 
 static int match(const TF_Holder *fs, const char *pattern, char ***entries, TF_Status *status)

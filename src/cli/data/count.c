@@ -35,8 +35,9 @@ static json_t *count_shard(const char *spec, const struct gang_shard *shard, boo
     }
     gang_count_close(count);
     gang_dataset_close(dataset);
-    return result < 0 ? NULL
-                      : json_pack("{sI sI}", "count", (json_int_t)tally.records, "bytes",
+    if (result < 0)
+        return NULL;
+    return json_pack("{sI sI}", "count", (json_int_t)tally.records, "bytes",
                                   (json_int_t)tally.of_bytes);
 }
 

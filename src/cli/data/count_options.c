@@ -98,6 +98,7 @@ char *gang_count_make_spec(const struct gang_arguments *arguments, bool is_for_o
                   gang_json_string(gang_option_value(arguments, "--encoding")));
     json_object_set_new(spec, "only_counts", json_true());
     json_object_set_new(spec, "advises_flags", json_true());
-    return add_layout(spec, arguments, error) < 0 ? NULL
-                                                  : gang_must(json_dumps(spec, JSON_COMPACT));
+    if (add_layout(spec, arguments, error) < 0)
+        return NULL;
+    return gang_must(json_dumps(spec, JSON_COMPACT));
 }

@@ -34,11 +34,11 @@ static int add_name(struct table *table, const char *written)
             gang_dataset_warn(table->dataset, "a second column named \"%s\" is read as \"%s\"",
                               json_string_value(taken), name ? json_string_value(name) : "");
     }
-    return json_array_append_new(table->names, name) < 0 ||
+    if (json_array_append_new(table->names, name) < 0 ||
                    json_object_set_new(table->positions, json_string_value(name),
-                                       json_integer((json_int_t)position)) < 0
-               ? gang_fail_memory(table->error)
-               : 0;
+                                       json_integer((json_int_t)position)) < 0)
+        return gang_fail_memory(table->error);
+    return 0;
 }
 
 static int name_columns(struct table *table)

@@ -36,8 +36,9 @@ static const char *basis_of(const struct strip *strip)
 static const char *wider_type(const struct strip *strip, bool is_held_by_float)
 {
     bool has_numbers = strip->column->type != GANG_COLUMN_BOOL;
-    return is_held_by_float && has_numbers && !strip->extra->has_long_integers ? "\"float64\""
-                                                                               : "\"str\"";
+    if (is_held_by_float && has_numbers && !strip->extra->has_long_integers)
+        return "\"float64\"";
+    return "\"str\"";
 }
 
 static int fail_missing(const struct strip *strip, struct gang_cell cell)

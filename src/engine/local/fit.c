@@ -103,8 +103,9 @@ static int check_program(const struct gang_job *job, const struct gang_role *rol
     GANG_AUTO_FREE char *found = gang_spawn_find(name, path ? path : getenv("PATH"), error);
     if (!found && path && strchr(path, '$'))
         gang_fail(error, "%s (the job's env sets PATH, and $ is not expanded there)", error->text);
-    return found ? 0
-                 : gang_fail(error, "%s: %s", gang_job_place(job, role, "command"), error->text);
+    if (found)
+        return 0;
+    return gang_fail(error, "%s: %s", gang_job_place(job, role, "command"), error->text);
 }
 
 /* Tasks run in this folder, so their files are in place if they exist. */

@@ -43,9 +43,9 @@ static int place(int (*make)(const char *from, const char *to), const char *from
 {
     GANG_AUTO_FREE char *path = gang_format("%s/%s", folder, name);
     GANG_AUTO_FREE char *parent = gang_format("%.*s", (int)(basename(path) - path), path);
-    return gang_folder_make(parent) < 0 || make(from, path) < 0
-               ? gang_fail_errno(error, "cannot make %s", path)
-               : 0;
+    if (gang_folder_make(parent) < 0 || make(from, path) < 0)
+        return gang_fail_errno(error, "cannot make %s", path);
+    return 0;
 }
 
 int gang_local_lay_out(const json_t *staging, const char *folder, struct gang_error *error)

@@ -45,9 +45,9 @@ static int await(const struct gang_datanode *datanode, short event, int64_t ms,
                  struct gang_error *error)
 {
     struct pollfd watch = {datanode->fd, event};
-    return TEMP_FAILURE_RETRY(poll(&watch, 1, (int)GANG_MIN(ms, INT32_MAX))) > 0
-               ? 0
-               : gang_fail_as(error, GANG_ERROR_TIMEOUT, "it has not answered for %s",
+    if (TEMP_FAILURE_RETRY(poll(&watch, 1, (int)GANG_MIN(ms, INT32_MAX))) > 0)
+        return 0;
+    return gang_fail_as(error, GANG_ERROR_TIMEOUT, "it has not answered for %s",
                               gang_duration_label(ms).text);
 }
 
@@ -77,9 +77,9 @@ static int send_message(const struct gang_datanode *datanode, struct gang_slice 
     gang_buffer_append(&all, message->data, message->size);
     if (all.failed || message->failed)
         return gang_fail_memory(error);
-    return send(datanode->fd, all.data, all.size, MSG_NOSIGNAL) == (ssize_t)all.size
-               ? 0
-               : gang_fail_as(error, GANG_ERROR_STORAGE, "%s", strerror(errno));
+    if (send(datanode->fd, all.data, all.size, MSG_NOSIGNAL) == (ssize_t)all.size)
+        return 0;
+    return gang_fail_as(error, GANG_ERROR_STORAGE, "%s", strerror(errno));
 }
 
 static int send_request(const struct gang_datanode *datanode, const json_t *located,

@@ -133,8 +133,9 @@ int gang_hdfs_list(const char *text, struct gang_fs_listing *listing, struct gan
     GANG_AUTO_HDFS_PATH struct gang_hdfs_path path;
     if (gang_hdfs_path_parse(&path, text, error) < 0)
         return -1;
-    return path.mounted ? list_with_mounts(text, &path, listing, error)
-                        : list_stored(text, &path, listing, error);
+    if (path.mounted)
+        return list_with_mounts(text, &path, listing, error);
+    return list_stored(text, &path, listing, error);
 }
 
 /* For a path that is to be removed, renamed or replaced. */

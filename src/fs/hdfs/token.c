@@ -152,17 +152,17 @@ static int read_credentials(const char *path, const struct credentials *found,
 json_t *gang_tokens_read(const char *path, struct gang_error *error)
 {
     json_auto_t *tokens = json_object();
-    return read_credentials(path, &(struct credentials){.tokens = tokens}, error) < 0
-               ? NULL
-               : json_incref(tokens);
+    if (read_credentials(path, &(struct credentials){.tokens = tokens}, error) < 0)
+        return NULL;
+    return json_incref(tokens);
 }
 
 json_t *gang_tokens_read_secrets(const char *path, struct gang_error *error)
 {
     json_auto_t *secrets = json_object();
-    return read_credentials(path, &(struct credentials){.secrets = secrets}, error) < 0
-               ? NULL
-               : json_incref(secrets);
+    if (read_credentials(path, &(struct credentials){.secrets = secrets}, error) < 0)
+        return NULL;
+    return json_incref(secrets);
 }
 
 bool gang_token_to_proto(const char *text, struct gang_buffer *out)

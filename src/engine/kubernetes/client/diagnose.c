@@ -108,9 +108,9 @@ static char *name_task(const json_t *object)
     const char *role = gang_json_text(gang_json_at(object, "metadata.labels"), GANG_LABEL_ROLE);
     if (!*role)
         return gang_format("the coordinator's pod");
-    return gang_text_is(gang_json_text(object, "kind"), "Pod")
-               ? gang_format("the pod %s", gang_json_text_of(object, "metadata.name"))
-               : gang_format("a pod of the %s", role);
+    if (gang_text_is(gang_json_text(object, "kind"), "Pod"))
+        return gang_format("the pod %s", gang_json_text_of(object, "metadata.name"));
+    return gang_format("a pod of the %s", role);
 }
 
 static int timeout_for(const struct inquiry *inquiry, const struct rule *rule, const json_t *object)

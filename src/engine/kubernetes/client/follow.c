@@ -225,11 +225,12 @@ static int conclude_gone(struct session *session, struct gang_error *error)
         !json_equal(json_object_get(now, "server"), json_object_get(session->cluster, "server")))
         return gang_fail(error, "it is on %s, and kubectl now leads to %s",
                          gang_json_text(session->cluster, "server"), gang_json_text(now, "server"));
-    return now ? end_by_force(session, GANG_REMOTE_LOST,
+    if (now)
+        return end_by_force(session, GANG_REMOTE_LOST,
                               "its coordinator's pod is gone, and with it the record of whether "
                               "the run had ended, and how",
-                              error)
-               : -1;
+                              error);
+    return -1;
 }
 
 static bool is_late(const struct session *session)
@@ -271,10 +272,10 @@ static int visit(struct session *session, struct gang_error *error)
         return -1;
     if (session->follower->wish.kills)
         return end_by_force(session, GANG_REMOTE_KILLED, "by `gangline kill`", error);
-    return is_late(session)
-               ? end_by_force(session, GANG_REMOTE_NEVER_STARTED,
-                              "timed out (timeouts.start) waiting for the coordinator's pod", error)
-               : -1;
+    if (is_late(session))
+        return end_by_force(session, GANG_REMOTE_NEVER_STARTED,
+                              "timed out (timeouts.start) waiting for the coordinator's pod", error);
+    return -1;
 }
 
 static bool is_worth_retrying(const struct session *session, int failures,

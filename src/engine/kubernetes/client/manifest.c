@@ -108,6 +108,7 @@ json_t *gang_manifest_labels(const struct gang_manifest *manifest, const struct 
 
 json_t *gang_manifest_part_name(const struct gang_manifest *manifest, int part)
 {
-    return part < 0 ? json_sprintf("%s-boot", manifest->id)
-                    : json_sprintf("%s-part%d", manifest->id, part);
+    if (part < 0)
+        return json_sprintf("%s-boot", manifest->id);
+    return json_sprintf("%s-part%d", manifest->id, part);
 }

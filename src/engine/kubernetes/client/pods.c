@@ -134,8 +134,9 @@ static void set_amount(json_t *container, const char *name, json_t *amount)
 
 static json_t *bytes_quantity(int64_t bytes)
 {
-    return bytes % (1 << 20) ? json_sprintf("%lld", (long long)bytes)
-                             : json_sprintf("%lldMi", (long long)bytes >> 20);
+    if (bytes % (1 << 20))
+        return json_sprintf("%lld", (long long)bytes);
+    return json_sprintf("%lldMi", (long long)bytes >> 20);
 }
 
 /* A template's own amounts stay as they are, unless the role's differ. */

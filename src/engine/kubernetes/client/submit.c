@@ -51,9 +51,9 @@ static void note_interruption(int signal)
 
 static int check_interruption(struct gang_error *error)
 {
-    return interruption
-               ? gang_fail(error, "interrupted by %s", gang_signal_label(interruption).text)
-               : 0;
+    if (interruption)
+        return gang_fail(error, "interrupted by %s", gang_signal_label(interruption).text);
+    return 0;
 }
 
 static int create_coordinator(struct submitter *submitter, const char *run,

@@ -29,9 +29,9 @@ int gang_pod_read_secret(struct gang_key *secret, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer text = {0};
     const char *hex = gang_file_peek(&text, GANG_POD_BOOT, GANG_POD_SECRET);
-    return hex && gang_key_parse(secret, hex)
-               ? 0
-               : gang_fail(error, "the job's secret is not in " GANG_POD_BOOT);
+    if (hex && gang_key_parse(secret, hex))
+        return 0;
+    return gang_fail(error, "the job's secret is not in " GANG_POD_BOOT);
 }
 
 /* A container's first process gets only the signals that it handles. */

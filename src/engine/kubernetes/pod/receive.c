@@ -34,9 +34,9 @@ static int store(struct gang_json_stream *client, json_t *message, struct gang_e
         left -= size;
         utimensat(AT_FDCWD, ".", NULL, 0);
     }
-    return rename("draft", basename(name)) < 0
-               ? gang_fail_errno(error, "cannot store %s in the coordinator's pod", name)
-               : 0;
+    if (rename("draft", basename(name)) < 0)
+        return gang_fail_errno(error, "cannot store %s in the coordinator's pod", name);
+    return 0;
 }
 
 int gang_pod_receive(struct gang_error *error)

@@ -69,8 +69,9 @@ static int place_artifact(const struct gang_pod_init_setup *setup, struct downlo
         return setenv(GANG_PACKED_VARIABLE, folder, 1);
     if (is_ours || setup->stays)
         return 0;
-    return chdir(GANG_POD_WORK) < 0 ? gang_fail_errno(error, "cannot enter " GANG_POD_WORK)
-                                    : setenv("PWD", GANG_POD_WORK, 1);
+    if (chdir(GANG_POD_WORK) < 0)
+        return gang_fail_errno(error, "cannot enter " GANG_POD_WORK);
+    return setenv("PWD", GANG_POD_WORK, 1);
 }
 
 /* A user id that the image does not know has no home, and no name for Python's getpass. */
