@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs the suites that are named, or all, a few at a time. `make test` sets up what they need.
-# A suite whose cluster this machine cannot run is skipped, but fails if CI is set.
+# `--quick` chooses those of `make check`. A suite whose cluster this machine cannot run is skipped,
+# but fails if CI is set.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -22,6 +23,17 @@ suites=$(
 		c          ctest --test-dir "$CHECKED_BUILD" --output-on-failure
 	END
 )
+if [[ ${1-} == --quick ]]; then
+    shift
+    suites=$(
+        cat <<-'END'
+			launcher pytest tests/launcher tests/engines tests/api
+			python   pytest tests/collectives tests/data tests/docs tests/shipping/test_layers.py --ignore=tests/data/test_tensorflow.py
+			lint     scripts/lint.sh --changed
+			c        ctest --test-dir "$CHECKED_BUILD" --output-on-failure
+		END
+    )
+fi
 logs=build/logs
 export CHECKED_BUILD=${CHECKED_BUILD:-build/checked}
 length=$([[ ${LONG-} ]] && echo "(long or not long)" || echo "not long")

@@ -33,7 +33,7 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
 {
     const char *path = gang_option_value(arguments, "--plan");
     json_auto_t *plan = path ? json_load_file(path, 0, NULL) : NULL;
-    if (!plan || !gang_option_value(arguments, "--tape"))
+    if (!plan || !gang_option_value(arguments, "--log"))
         return gang_fail(error, "the coordinator is started by an engine, not by hand");
     /* A signal to the master's group does not end the run, which another master may take over. */
     setsid();
@@ -45,7 +45,7 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
     struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
     const struct gang_cluster_mode mode = {
         job, gang_bridge_create(gang_job_engine(job), STDIN_FILENO, STDOUT_FILENO), FOLDER,
-        gang_option_value(arguments, "--tape"), gang_option_value(arguments, "--payload")};
+        gang_option_value(arguments, "--log"), gang_option_value(arguments, "--payload")};
     int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);
     return result < 0 ? -1 : tell_ending(error);
@@ -53,14 +53,14 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
 
 static const struct gang_option options[] = {
     {"--plan", .value = "FILE"}, /* its "job" is as in spec/serialize.h */
-    {"--tape", .value = "FILE"},
+    {"--log", .value = "FILE"},
     {"--payload", .value = "FILE"},
     {0},
 };
 
 const struct gang_subcommand gang_cli_coordinate = {
     .name = "coordinate",
-    .usage = "--plan FILE --tape FILE EARLIER_PART...",
+    .usage = "--plan FILE --log FILE EARLIER_PART...",
     .options = {options},
     .least_operands = 1,
     .most_operands = INT_MAX,

@@ -187,7 +187,7 @@ static int read_passed(const struct gang_arguments *arguments, struct passed *pa
     bool bad = gang_option_number(arguments, "--engine-fd", &passed->engine, error) < 0 ||
                gang_option_number(arguments, "--payload-fd", &passed->payload, error) < 0 ||
                gang_option_number(arguments, "--report-fd", &passed->report, error) < 0 ||
-               gang_option_number(arguments, "--tape-fd", &passed->replication_log, error) < 0 ||
+               gang_option_number(arguments, "--log-fd", &passed->replication_log, error) < 0 ||
                gang_option_number(arguments, "--progress-fd", &passed->progress, error) < 0;
     return bad ? -1 : 0;
 }
@@ -277,7 +277,7 @@ const struct gang_option gang_launch_options[] = {
     {"--payload-fd", .value = "FD"},  /* a file that tasks may fetch */
     {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */
-    {"--tape-fd", .value = "FD"},     /* gets the record too; see journal/replication_log.h */
+    {"--log-fd", .value = "FD"},     /* gets the record too; see journal/replication_log.h */
     {"--needs-readers"},              /* its command is `gangline count` */
     {0},
 };

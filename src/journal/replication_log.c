@@ -33,7 +33,7 @@ struct recorder {
 static int write_replication_log(const struct recorder *recorder, const void *bytes, size_t size)
 {
     if (gang_file_write_all(recorder->replication_log, bytes, size) < 0)
-        return gang_fail_errno(recorder->error, "cannot write the run's tape");
+        return gang_fail_errno(recorder->error, "cannot write the run's replication log");
     return 0;
 }
 
@@ -179,14 +179,14 @@ int gang_replication_log_take(struct gang_buffer *unplayed,
         }
         if (gang_text_starts(head, OPENING))
             return gang_fail(error,
-                             "its tape has format %s, from a newer Gangline; upgrade to read it",
+                             "its replication log has format %s, from a newer Gangline; upgrade to read it",
                              head + strlen(OPENING));
         int64_t offset, size;
         if (sscanf(head, "@%199s %199s %199s", piece->name, numbers[0], numbers[1]) != 3 ||
             !is_of_a_run(piece->name) || !gang_integer_parse(numbers[0], &offset) ||
             !gang_integer_parse(numbers[1], &size) || offset < 0 || size < 0 ||
             size > GANG_REPLICATION_LOG_LARGEST_RECORD)
-            return gang_fail(error, "its tape is damaged");
+            return gang_fail(error, "its replication log is damaged");
         if (unplayed->size < length + (size_t)size)
             break;
         piece->offset = offset;

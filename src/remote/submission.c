@@ -39,7 +39,7 @@ int gang_submission_prepare(struct gang_submission *submission, const struct gan
                             struct gang_error *error)
 {
     *submission =
-        (struct gang_submission){.replication_log = memfd_create("tape", MFD_CLOEXEC), .lock = -1};
+        (struct gang_submission){.replication_log = memfd_create("log", MFD_CLOEXEC), .lock = -1};
     if (record->object_store)
         return gang_fail(error,
                          "the run is kept on the cluster, and its replica needs a local disk; "

@@ -131,7 +131,7 @@ class Job(contextlib.ExitStack):
         variables = {}
         far_ends = []  # of sockets, which must close here once the executable has them
         engine = _engines.serve_in_caller(
-            self._engine, self._on, writer.imports, self, lambda: self.pass_file("tape")
+            self._engine, self._on, writer.imports, self, lambda: self.pass_file("log")
         )
         if engine:
             self._pass("engine", engine.fileno())

@@ -46,7 +46,7 @@ static int submit(struct gang_engine *engine, const struct gang_job *job,
     json_t *request = json_pack("{ss}", "run", record->id);
     json_object_set_new(request, "job", gang_job_serialize(job));
     json_object_set(request, "artifacts", submission.artifacts);
-    json_object_set_new(request, "tape", path_of(submission.replication_log));
+    json_object_set_new(request, "log", path_of(submission.replication_log));
     if (payload >= 0)
         json_object_set_new(request, "payload", path_of(payload));
     json_auto_t *answer = ask(engine, "submit", request, error);
@@ -113,7 +113,7 @@ static int receive_log(struct gang_json_stream *client, struct gang_follower *fo
         if (gang_json_is(message, "over"))
             return gang_follower_conclude(follower, end_of(message),
                                           gang_json_text(message, "reason"), error);
-        if (gang_json_is(message, "tape")) {
+        if (gang_json_is(message, "log")) {
             size_t size = (size_t)gang_json_integer(message, "size");
             int part = gang_json_int_or(message, "part", 0);
             if (gang_follower_play(follower, part, client->in.data, size, error) < 0)

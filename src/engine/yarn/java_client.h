@@ -1,12 +1,14 @@
 /* The process that talks to YARN and HDFS for us, with Hadoop's own library: Client.java. It takes
- * the JSON lines of remote/json_stream.h, and answers each:
+ * the JSON lines of remote/json_stream.h, and answers each request:
  *
- *     fit      as in engine/bridge_messages.def                       fits       with the id and
- * the place submit   run, job, artifacts, tape, payload          submitted find     id found place,
- * runs remove   place, id, run                              removed follow   place, id, run, part,
- * offset, waits, kill,  over       state, reason made_ms, start_ms caught_up
+ *   - "fit", as in engine/bridge_messages.def. The answer is "fits", with the id and the place.
+ *   - "submit", with run, job, artifacts, log and payload. The answer is "submitted".
+ *   - "find", with an id. The answer is "found", with place and runs.
+ *   - "remove", with place, id and run. The answer is "removed".
+ *   - "follow", with place, id, run, part, offset, waits, kill, made_ms and start_ms. The answer is
+ *     "over", with state and reason, or "caught_up".
  *
- * While it follows a run it sends the replication log in "tape" messages, each with a part and a
+ * While it follows a run it sends the replication log in "log" messages, each with a part and a
  * size, and takes "kill", with at_once. It exits when the socket closes. */
 #pragma once
 

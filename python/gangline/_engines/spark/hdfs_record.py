@@ -39,12 +39,12 @@ def _create(context: Any, run: str) -> Any:
     return (file.replicate() if store.getScheme() == "hdfs" else file).build()
 
 
-def _copy(context: Any, tape: int, ending: threading.Event) -> None:
+def _copy(context: Any, log: int, ending: threading.Event) -> None:
     out, offset, is_last = None, 0, False
     try:
         while not is_last:
             is_last = ending.wait(_PAUSE_SECONDS)
-            while news := os.pread(tape, 1 << 20, offset):
+            while news := os.pread(log, 1 << 20, offset):
                 run = re.search(rb'"id":"([\w-]+)"', news) if out is None else None
                 if out is None and run is None:
                     break  # its first event is not whole yet
@@ -61,11 +61,11 @@ def _copy(context: Any, tape: int, ending: threading.Event) -> None:
 
 
 @contextlib.contextmanager
-def keeping(session: Any, tape: IO[bytes]) -> Iterator[None]:
-    """Copy the tape that the executable writes to this file, as it grows."""
+def keeping(session: Any, log: IO[bytes]) -> Iterator[None]:
+    """Copy the replication log that the executable writes to this file, as it grows."""
     ending = threading.Event()
     context = getattr(session, "sparkContext", session)
-    thread = threading.Thread(target=_copy, args=(context, tape.fileno(), ending), daemon=True)
+    thread = threading.Thread(target=_copy, args=(context, log.fileno(), ending), daemon=True)
     thread.start()
     try:
         yield

@@ -9,7 +9,7 @@ import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 
-/** Passes on a run's tape as it grows, and how its application ends. */
+/** Passes on a run's replication log as it grows, and how its application ends. */
 final class Follower {
     private static final long QUICK_MS = 100, SLOW_MS = 1000, NOTE_MS = 15_000;
     private static final long KILL_TIMEOUT_MS = 30_000;
@@ -42,15 +42,15 @@ final class Follower {
     /** A file that is being written shows its true length only to one who opens it anew. */
     private boolean sendNews() throws IOException {
         boolean hasNews = false;
-        for (Map.Entry<Integer, Path> tape :
-            home.tapes(application, run).tailMap(part).entrySet()) {
-            offset = tape.getKey() == part ? offset : 0;
-            part = tape.getKey();
-            try (FSDataInputStream in = home.fs.open(tape.getValue())) {
+        for (Map.Entry<Integer, Path> log :
+            home.logParts(application, run).tailMap(part).entrySet()) {
+            offset = log.getKey() == part ? offset : 0;
+            part = log.getKey();
+            try (FSDataInputStream in = home.fs.open(log.getValue())) {
                 in.seek(offset);
                 for (int size; (size = in.read(buffer)) > 0; offset += size, hasNews = true)
                     line.send(
-                        Line.message("tape").put("part", part).put("size", size), buffer, size);
+                        Line.message("log").put("part", part).put("size", size), buffer, size);
             } catch (EOFException behind) {
                 continue; // this copy has less than one that we read before
             }

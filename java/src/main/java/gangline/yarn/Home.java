@@ -106,7 +106,7 @@ final class Home {
         return new Path(root, "runs/" + application);
     }
 
-    Path tape(String application, String run, int part) {
+    Path logPart(String application, String run, int part) {
         return new Path(runs(application), run + "." + part + ".tape");
     }
 
@@ -128,8 +128,8 @@ final class Home {
         }
     }
 
-    /** A run's tapes, by part. */
-    TreeMap<Integer, Path> tapes(String application, String run) throws IOException {
+    /** A run's replication log, by part. */
+    TreeMap<Integer, Path> logParts(String application, String run) throws IOException {
         TreeMap<Integer, Path> parts = new TreeMap<>();
         for (FileStatus file : list(runs(application))) {
             String[] words = file.getPath().getName().split("\\.");

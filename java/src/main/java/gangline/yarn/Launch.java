@@ -26,7 +26,7 @@ import org.apache.hadoop.yarn.api.records.URL;
 final class Launch {
     /** Names in a container's folder. The first three are src/staging/manifest.h's. */
     static final String PACKAGE = "__gangline__", FILES = "__files__.tar.gz", PYTHON = "__python__";
-    static final String PLAN = "plan.json", PAYLOAD = "payload", FIRST_TAPE = "0.tape";
+    static final String PLAN = "plan.json", PAYLOAD = "payload", FIRST_LOG = "0.tape";
     static final String INSTALLED = PACKAGE + "/gangline";
 
     private Launch() {}

@@ -37,12 +37,12 @@ public final class Master {
 
     private Master() throws IOException {
         List<String> command = new ArrayList<>(Arrays.asList(Launch.INSTALLED + "/bin/gangline",
-            "coordinate", "--plan=" + Launch.PLAN, "--tape=" + Recorder.TAPE, Launch.FIRST_TAPE));
+            "coordinate", "--plan=" + Launch.PLAN, "--log=" + Recorder.LOG, Launch.FIRST_LOG));
         if (new File(Launch.PAYLOAD).exists())
             command.add("--payload=" + Launch.PAYLOAD);
         if (attempt.getAttemptId() > 1)
             command.addAll(recorder.fetchEarlier());
-        Recorder.TAPE.createNewFile();
+        Recorder.LOG.createNewFile();
         Process process =
             new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
         coordinator = new Line(process.getInputStream(), process.getOutputStream());

@@ -16,9 +16,9 @@ import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 
-/** The master's dealings with HDFS: copying the coordinator's tape there, and heeding `kill`. */
+/** The master's dealings with HDFS: copying the coordinator's replication log there, and heeding `kill`. */
 final class Recorder {
-    static final File TAPE = new File("new.tape");
+    static final File LOG = new File("new.tape");
 
     private static final long PAUSE_MS = 100, KILL_LOOK_MS = 500, RETRY_MS = 5000;
     private static final long LEASE_TIMEOUT_MS = 30_000, LONGEST_RETRY_MS = 120_000;
@@ -55,11 +55,11 @@ final class Recorder {
     /** Fetches what earlier masters recorded, and shuts out any that is still writing. */
     List<String> fetchEarlier() throws IOException {
         List<String> names = new ArrayList<>();
-        for (Map.Entry<Integer, Path> tape : home().tapes(application, run).tailMap(1).entrySet()) {
+        for (Map.Entry<Integer, Path> log : home().logParts(application, run).tailMap(1).entrySet()) {
             if (home.fs instanceof DistributedFileSystem)
-                close((DistributedFileSystem) home.fs, tape.getValue());
-            File copy = new File(tape.getKey() + ".tape");
-            try (InputStream in = home.fs.open(tape.getValue())) {
+                close((DistributedFileSystem) home.fs, log.getValue());
+            File copy = new File(log.getKey() + ".tape");
+            try (InputStream in = home.fs.open(log.getValue())) {
                 Files.copy(in, copy.toPath());
             }
             names.add(copy.getName());
@@ -88,13 +88,13 @@ final class Recorder {
     }
 
     private void copy(Line coordinator) throws IOException, InterruptedException {
-        int part = home().tapes(application, run).lastKey() + 1;
+        int part = home().logParts(application, run).lastKey() + 1;
         if (part >= firstPart + PARTS_OF_A_MASTER)
             return; // another master has taken over
         part = Math.max(part, firstPart);
         byte[] buffer = new byte[1 << 20];
-        try (InputStream in = new FileInputStream(TAPE);
-            FSDataOutputStream out = create(home.tape(application, run, part))) {
+        try (InputStream in = new FileInputStream(LOG);
+            FSDataOutputStream out = create(home.logPart(application, run, part))) {
             long looked = 0;
             for (boolean isLast = false; !isLast;) {
                 isLast = ending.tryAcquire(PAUSE_MS, TimeUnit.MILLISECONDS);
@@ -113,7 +113,7 @@ final class Recorder {
     }
 
     /**
-     * After a failure it writes all again as a new part, which does no harm; see tape.h. The job
+     * After a failure it writes all again as a new part, which does no harm; see replication_log.h. The job
      * goes on meanwhile, even if that is for good, as when its tokens have ended.
      */
     void run(Line coordinator) {
@@ -135,7 +135,7 @@ final class Recorder {
         }
     }
 
-    /** Tells it that the tape is whole. */
+    /** Tells it that the replication log is whole. */
     void end() {
         ending.release();
     }

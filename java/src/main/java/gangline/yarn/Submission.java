@@ -165,8 +165,8 @@ final class Submission {
         Path staging = home.staging(id());
         home.makePrivate(staging);
         home.makePrivate(home.runs(id()));
-        FutureTask<JsonNode> tape = Hadoop.start(
-            () -> store(home.tape(id(), plan.path("run").asText(), 0), order.path("tape")));
+        FutureTask<JsonNode> log = Hadoop.start(
+            () -> store(home.logPart(id(), plan.path("run").asText(), 0), order.path("log")));
         ObjectNode files = Line.JSON.createObjectNode();
         files.set(Launch.PACKAGE, plan.path("files").get(Launch.PACKAGE));
         files.set(
@@ -174,7 +174,7 @@ final class Submission {
         if (order.has("payload"))
             files.set(
                 Launch.PAYLOAD, store(new Path(staging, Launch.PAYLOAD), order.path("payload")));
-        files.set(Launch.FIRST_TAPE, tape.get(10, TimeUnit.MINUTES));
+        files.set(Launch.FIRST_LOG, log.get(10, TimeUnit.MINUTES));
 
         Map<String, String> variables = new HashMap<>();
         variables.put("CLASSPATH", classPath);
