@@ -10,6 +10,7 @@ from pathlib import Path
 import allreduce
 import hdfs
 import horovod_api
+import kubernetes
 import launch
 import network
 import reading
@@ -18,8 +19,6 @@ import spark
 import training
 import tuning
 import yarn
-
-import kubernetes
 
 BENCHMARKS = {
     "launch": launch.main,

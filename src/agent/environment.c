@@ -102,7 +102,7 @@ int gang_environment_check(struct gang_error *error)
     GANG_AUTO_FREE char *python = packed ? gang_format("%s/bin/python", packed) : NULL;
     if (python && access(python, X_OK) < 0)
         return gang_fail(error, "the archive of \"python\" has no bin/python that can run here; "
-                                  "make it with `gangline pack`");
+                                "make it with `gangline pack`");
     return 0;
 }
 

@@ -174,9 +174,9 @@ static int feed(struct reading *reading, int fd)
             continue;
         if (reading->failed)
             return -1;
-        return gang_fail_as(reading->error, GANG_ERROR_STORAGE, "%s:%lu: %s",
-                                              path, XML_GetCurrentLineNumber(parser),
-                                              XML_ErrorString(XML_GetErrorCode(parser)));
+        return gang_fail_as(reading->error, GANG_ERROR_STORAGE, "%s:%lu: %s", path,
+                            XML_GetCurrentLineNumber(parser),
+                            XML_ErrorString(XML_GetErrorCode(parser)));
     }
     return 1;
 }

@@ -277,7 +277,7 @@ const struct gang_option gang_launch_options[] = {
     {"--payload-fd", .value = "FD"},  /* a file that tasks may fetch */
     {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */
-    {"--log-fd", .value = "FD"},     /* gets the record too; see journal/replication_log.h */
+    {"--log-fd", .value = "FD"},      /* gets the record too; see journal/replication_log.h */
     {"--needs-readers"},              /* its command is `gangline count` */
     {0},
 };

@@ -222,8 +222,8 @@ static int fill_even_batch(struct gang_reader *reader, struct gang_error *error)
     if (reader->records == goal)
         return !is_past;
     return gang_fail_as(error, GANG_ERROR_DATA,
-                              "the shard does not have the %" PRIu64 " records that were counted",
-                              pass->records);
+                        "the shard does not have the %" PRIu64 " records that were counted",
+                        pass->records);
 }
 
 int gang_reader_next(struct gang_reader *reader, struct gang_batch *batch, struct gang_error *error)

@@ -64,7 +64,7 @@ struct gang_slice gang_window_bytes(const struct gang_window *window)
     const struct gang_buffer *buffer = &window->buffer;
     if (buffer->size)
         return (struct gang_slice){buffer->data + GANG_CELL_MARGIN,
-                                              buffer->size - GANG_CELL_MARGIN};
+                                   buffer->size - GANG_CELL_MARGIN};
     return (struct gang_slice){nothing + GANG_CELL_MARGIN, 0};
 }
 

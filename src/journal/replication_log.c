@@ -160,7 +160,7 @@ int gang_replication_log_put(const struct gang_replication_log_piece *piece, con
     GANG_AUTO_CLOSE int fd =
         gang_folder_make(parent) < 0 ? -1 : open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (fd < 0 || lseek(fd, piece->offset, SEEK_SET) < 0 ||
-                   gang_file_write_all(fd, piece->bytes, piece->size) < 0)
+        gang_file_write_all(fd, piece->bytes, piece->size) < 0)
         return gang_fail_errno(error, "cannot write %s", path);
     return 0;
 }
@@ -178,9 +178,10 @@ int gang_replication_log_take(struct gang_buffer *unplayed,
             continue;
         }
         if (gang_text_starts(head, OPENING))
-            return gang_fail(error,
-                             "its replication log has format %s, from a newer Gangline; upgrade to read it",
-                             head + strlen(OPENING));
+            return gang_fail(
+                error,
+                "its replication log has format %s, from a newer Gangline; upgrade to read it",
+                head + strlen(OPENING));
         int64_t offset, size;
         if (sscanf(head, "@%199s %199s %199s", piece->name, numbers[0], numbers[1]) != 3 ||
             !is_of_a_run(piece->name) || !gang_integer_parse(numbers[0], &offset) ||

@@ -21,9 +21,9 @@ static int check_key(const char *key, struct gang_error *error)
     if (plain)
         return 0;
     return gang_fail(error,
-                             "\"%.80s\" cannot be a key; use a letter and then letters, digits, "
-                             "and any of _ - .",
-                             key);
+                     "\"%.80s\" cannot be a key; use a letter and then letters, digits, "
+                     "and any of _ - .",
+                     key);
 }
 
 static char *trim(char *text)

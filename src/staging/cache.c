@@ -175,8 +175,8 @@ json_t *gang_cache_pack(json_t *files, const char *name, bool is_archive, struct
         gang_folder_remove(draft);
     }
     if (path && is_there)
-        return json_pack("{ss so ss ss sb}", "name", name, "path", gang_json_string(path),
-                           "digest", digest.text, "suffix", ".tar.gz", "is_archive", is_archive);
+        return json_pack("{ss so ss ss sb}", "name", name, "path", gang_json_string(path), "digest",
+                         digest.text, "suffix", ".tar.gz", "is_archive", is_archive);
     return NULL;
 }
 
@@ -217,6 +217,5 @@ int gang_cache_make_tar(json_t *artifact, struct gang_error *error)
     if (!folder || gang_staging_add(files, folder, "", error) < 0)
         return -1;
     return json_object_update_new(
-                     artifact,
-                     gang_cache_pack(files, gang_json_text(artifact, "name"), true, error));
+        artifact, gang_cache_pack(files, gang_json_text(artifact, "name"), true, error));
 }

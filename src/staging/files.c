@@ -25,9 +25,8 @@ static int add_found(json_t *files, const FTSENT *found, size_t root_length, con
         return gang_fail(error, "the name of %s is not UTF-8", found->fts_path);
     if (json_object_size(files) <= MOST_FILES)
         return 0;
-    return gang_fail(error,
-                           "there are more than %d files; keep data where the cluster can read it",
-                           MOST_FILES);
+    return gang_fail(error, "there are more than %d files; keep data where the cluster can read it",
+                     MOST_FILES);
 }
 
 int gang_staging_add(json_t *files, const char *path, const char *name, struct gang_error *error)

@@ -87,9 +87,9 @@ static void give_way_to_artifacts(const json_t *staging)
 int gang_staging_check_reach(const struct gang_job *job, const char *path, struct gang_error *error)
 {
     if (strstr(path, "://") && !gang_text_starts(path, "file:/") &&
-                   !gang_job_engine(job)->traits.fetches_urls)
+        !gang_job_engine(job)->traits.fetches_urls)
         return gang_fail(error, "the %s engine cannot fetch %s; get it with `gangline fs get`",
-                           job->engine, path);
+                         job->engine, path);
     return 0;
 }
 

@@ -9,8 +9,10 @@ import org.apache.hadoop.fs.Path;
  * Takes pairs of a path and a count. It adds that many lines of ten bytes to each file, with an
  * hflush after every hundred, says so, and holds the files open until its input ends.
  */
-public class OpenFiles {
-    public static void main(String[] arguments) throws Exception {
+public class OpenFiles
+{
+    public static void main(String[] arguments) throws Exception
+    {
         List<FSDataOutputStream> files = new ArrayList<>();
         for (int i = 0; i < arguments.length; i += 2) {
             Path path = new Path(arguments[i]);
@@ -27,6 +29,7 @@ public class OpenFiles {
         }
         System.out.println("flushed");
         System.in.read();
-        for (FSDataOutputStream out : files) out.close();
+        for (FSDataOutputStream out : files)
+            out.close();
     }
 }

@@ -38,7 +38,7 @@ static json_t *count_shard(const char *spec, const struct gang_shard *shard, boo
     if (result < 0)
         return NULL;
     return json_pack("{sI sI}", "count", (json_int_t)tally.records, "bytes",
-                                  (json_int_t)tally.of_bytes);
+                     (json_int_t)tally.of_bytes);
 }
 
 static int count_as_rank(const char *spec, struct gang_error *error)

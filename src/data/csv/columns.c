@@ -35,8 +35,8 @@ static int add_name(struct table *table, const char *written)
                               json_string_value(taken), name ? json_string_value(name) : "");
     }
     if (json_array_append_new(table->names, name) < 0 ||
-                   json_object_set_new(table->positions, json_string_value(name),
-                                       json_integer((json_int_t)position)) < 0)
+        json_object_set_new(table->positions, json_string_value(name),
+                            json_integer((json_int_t)position)) < 0)
         return gang_fail_memory(table->error);
     return 0;
 }

@@ -48,7 +48,7 @@ static int await(const struct gang_datanode *datanode, short event, int64_t ms,
     if (TEMP_FAILURE_RETRY(poll(&watch, 1, (int)GANG_MIN(ms, INT32_MAX))) > 0)
         return 0;
     return gang_fail_as(error, GANG_ERROR_TIMEOUT, "it has not answered for %s",
-                              gang_duration_label(ms).text);
+                        gang_duration_label(ms).text);
 }
 
 static int receive_all(const struct gang_datanode *datanode, void *buffer, size_t size,

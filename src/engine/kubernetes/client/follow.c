@@ -227,9 +227,9 @@ static int conclude_gone(struct session *session, struct gang_error *error)
                          gang_json_text(session->cluster, "server"), gang_json_text(now, "server"));
     if (now)
         return end_by_force(session, GANG_REMOTE_LOST,
-                              "its coordinator's pod is gone, and with it the record of whether "
-                              "the run had ended, and how",
-                              error);
+                            "its coordinator's pod is gone, and with it the record of whether "
+                            "the run had ended, and how",
+                            error);
     return -1;
 }
 
@@ -274,7 +274,7 @@ static int visit(struct session *session, struct gang_error *error)
         return end_by_force(session, GANG_REMOTE_KILLED, "by `gangline kill`", error);
     if (is_late(session))
         return end_by_force(session, GANG_REMOTE_NEVER_STARTED,
-                              "timed out (timeouts.start) waiting for the coordinator's pod", error);
+                            "timed out (timeouts.start) waiting for the coordinator's pod", error);
     return -1;
 }
 

@@ -16,7 +16,10 @@ import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 
-/** The master's dealings with HDFS: copying the coordinator's replication log there, and heeding `kill`. */
+/**
+ * The master's dealings with HDFS: copying the coordinator's replication log there, and heeding
+ * `kill`.
+ */
 final class Recorder {
     static final File LOG = new File("new.tape");
 
@@ -55,7 +58,8 @@ final class Recorder {
     /** Fetches what earlier masters recorded, and shuts out any that is still writing. */
     List<String> fetchEarlier() throws IOException {
         List<String> names = new ArrayList<>();
-        for (Map.Entry<Integer, Path> log : home().logParts(application, run).tailMap(1).entrySet()) {
+        for (Map.Entry<Integer, Path> log :
+            home().logParts(application, run).tailMap(1).entrySet()) {
             if (home.fs instanceof DistributedFileSystem)
                 close((DistributedFileSystem) home.fs, log.getValue());
             File copy = new File(log.getKey() + ".tape");
@@ -113,8 +117,8 @@ final class Recorder {
     }
 
     /**
-     * After a failure it writes all again as a new part, which does no harm; see replication_log.h. The job
-     * goes on meanwhile, even if that is for good, as when its tokens have ended.
+     * After a failure it writes all again as a new part, which does no harm; see replication_log.h.
+     * The job goes on meanwhile, even if that is for good, as when its tokens have ended.
      */
     void run(Line coordinator) {
         for (long pause = RETRY_MS;; pause = Math.min(2 * pause, LONGEST_RETRY_MS)) {
