@@ -7,15 +7,16 @@ from typing import Any
 import torch
 
 
+def check_batch_norm_input(input: Any) -> None:
+    if input.dim() < 2:
+        raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
+
+
 class BatchNormOfAnyRank(torch.nn.modules.batchnorm._BatchNorm):
     """The base of `BatchNorm1d` and the rest, taking any input that has rows and channels."""
 
-    def check_rank(self, input: Any) -> None:
-        if input.dim() < 2:
-            raise ValueError(f"expected at least 2D input (got {input.dim()}D input)")
-
     def _check_input_dim(self, input: Any) -> None:
-        self.check_rank(input)
+        check_batch_norm_input(input)
 
 
 class StepsDespiteOverflow:

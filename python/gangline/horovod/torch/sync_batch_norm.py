@@ -21,7 +21,7 @@ class SyncBatchNorm(torch_internals.BatchNormOfAnyRank):
     def forward(self, input: Any) -> Any:
         if not self.training or basics.size() == 1:
             return super().forward(input)
-        self.check_rank(input)
+        torch_internals.check_batch_norm_input(input)
         values = input.transpose(0, 1).flatten(1).float()
         own = [values.sum(1, dtype=torch.float64), (values * values).sum(1, dtype=torch.float64)]
         total, squares, count = allreduce(
