@@ -117,6 +117,8 @@ final class Home {
     void makePrivate(Path folder) throws IOException {
         if (isInSharedFolder)
             makeShared(root.getParent());
+        else if (!root.isRoot())
+            fs.mkdirs(root.getParent()); // or a missing /user would be made private too
         fs.mkdirs(folder, new FsPermission((short) 0700));
     }
 

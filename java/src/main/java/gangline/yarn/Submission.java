@@ -98,7 +98,7 @@ final class Submission {
                 there.getFileSystem(hadoop.conf).getFileStatus(there), isArchive, true);
         }
         File source = new File(path);
-        String name = "parcel" + artifact.path("suffix").asText(); // by which a node unpacks it
+        String name = "artifact" + artifact.path("suffix").asText(); // a node unpacks by the suffix
         FileStatus cached = home.findCached(digest, name);
         if (cached == null && source.length() > NOTED_UPLOAD)
             line.note("uploading " + source + " (" + (source.length() >> 20) + " MiB), once");
