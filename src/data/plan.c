@@ -18,12 +18,14 @@ static int append(struct gang_plan *plan, struct gang_span span, struct gang_err
 
 int gang_plan_add(struct gang_plan *plan, struct gang_span span, struct gang_error *error)
 {
-    struct gang_span *last = plan->count ? &plan->spans[plan->count - 1] : NULL;
-    if (last && last->file == span.file && last->end == span.begin)
-        last->end = span.end;
-    else if (span.begin < span.end)
-        return append(plan, span, error);
-    return 0;
+    if (plan->count > 0) {
+        struct gang_span *last = &plan->spans[plan->count - 1];
+        if (last->file == span.file && last->end == span.begin) {
+            last->end = span.end;
+            return 0;
+        }
+    }
+    return span.begin < span.end ? append(plan, span, error) : 0;
 }
 
 int gang_plan_cut(struct gang_plan *plan, uint64_t size, struct gang_error *error)

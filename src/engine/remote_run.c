@@ -35,9 +35,9 @@ static int follow(struct gang_engine *engine, const char *folder, struct gang_fo
                   struct gang_error *error)
 {
     json_auto_t *run = gang_replica_load_run(folder);
-    GANG_AUTO_ENGINE struct gang_engine *own = NULL;
-    if (!engine)
-        engine = own = create_engine_for(run, error);
+    GANG_AUTO_ENGINE struct gang_engine *own = engine ? NULL : create_engine_for(run, error);
+    if (own)
+        engine = own;
     if (!engine)
         return -1;
     struct gang_follower follower = {folder, run, wish, gang_replica_load_position(folder)};

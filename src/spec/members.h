@@ -32,6 +32,7 @@ enum gang_member_view {
 };
 
 /* A table of these ends with one whose name is NULL. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the tables read best in this order */
 struct gang_member {
     const char *name; /* as in C, such as "program.env"; also its key in the serialized job */
     size_t offset, size;

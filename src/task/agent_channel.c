@@ -33,7 +33,7 @@ int gang_agent_channel_open(struct gang_agent_channel *agent, struct gang_error 
         return blame_agent(error);
 
     struct gang_frame frame;
-    struct gang_message message;
+    struct gang_message message = {0};
     int result = gang_agent_channel_receive(agent, &frame, &message, WELCOME_MS, error);
     json_auto_t *head = frame.head;
     if (result <= 0 || message.type != GANG_MESSAGE_WELCOME ||

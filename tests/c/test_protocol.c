@@ -36,7 +36,8 @@ static void embedded_fields_stand_among_the_others(void **state)
 {
     json_t *head = GANG_MESSAGE(drained, .totals = {.steps = 3, .cpu_seconds = 0.5});
     struct gang_message message;
-    assert_int_equal(gang_message_decode(head, &message, &(struct gang_error){0}), 0);
+    assert_int_equal(
+        gang_message_decode(head, &message, &(struct gang_error){.code = GANG_ERROR_SYSTEM}), 0);
     assert_float_equal(message.drained.totals.steps, 3, 0);
     expect_json(head, "{\"type\":\"drained\",\"leftovers\":0,\"steps\":3.0,\"cpu_seconds\":0.5,"
                       "\"peak_memory_bytes\":0}");
@@ -65,7 +66,8 @@ static void null_is_absence_and_unknown_keys_are_ignored(void **state)
     json_auto_t *head =
         json_loads("{\"type\":\"agreed\",\"caller\":7,\"hosts\":null,\"new\":1}", 0, NULL);
     struct gang_message message;
-    assert_int_equal(gang_message_decode(head, &message, &(struct gang_error){0}), 0);
+    assert_int_equal(
+        gang_message_decode(head, &message, &(struct gang_error){.code = GANG_ERROR_SYSTEM}), 0);
     assert_int_equal(message.agreed.caller, 7);
     assert_null(message.agreed.hosts);
 }

@@ -436,13 +436,6 @@ def case_mistakes_are_named_on_both_ranks(folder):
         (model.fit if RANK else model.evaluate)(X, Y)
 
 
-def case_last_rank_0_may_evaluate_after_the_others_have_gone(folder):
-    model, plain = twins(classifier)
-    if RANK == 0:
-        with pytest.warns(UserWarning, match="on this rank alone"):
-            assert model.evaluate(X, Y, verbose=0) == pytest.approx(plain.evaluate(X, Y, verbose=0))
-
-
 def told_by_rank_0(words):
     return contextlib.nullcontext() if RANK else pytest.warns(UserWarning, match=words)
 
@@ -530,3 +523,11 @@ def case_a_stateful_layer_is_not_given_every_other_batch(folder):
     model, own = make("own"), slice(8 * RANK, 8 * RANK + 8)
     model.fit(X[own, None], Y[own], 4, shuffle=False, verbose=0)
     assert int(model.optimizer.iterations) == 2
+
+
+# This must stay the last case, since the other ranks are to exit.
+def case_last_rank_0_may_evaluate_after_the_others_have_gone(folder):
+    model, plain = twins(classifier)
+    if RANK == 0:
+        with pytest.warns(UserWarning, match="on this rank alone"):
+            assert model.evaluate(X, Y, verbose=0) == pytest.approx(plain.evaluate(X, Y, verbose=0))
