@@ -315,8 +315,8 @@ def test_a_wrong_file_is_refused_by_name(gl, text, words):
     ("text", "words"),
     [
         ("", "the worker needs an image"),
-        ("image: a\nkubernetes: {namespce: x}", ':2: kubernetes: unknown key "namespce"'),
-        ("image: a\nkubernetes: {user: root}", ':2: kubernetes.user: "root" is not a whole number'),
+        ("image: a\nkubernetes: {namespce: x}", ':4: kubernetes: unknown key "namespce"'),
+        ("image: a\nkubernetes: {user: root}", ':4: kubernetes.user: "root" is not a whole number'),
         (
             "image: a\nkubernetes: {template: {volumes: []}}",
             "takes the mappings spec and metadata, not volumes",

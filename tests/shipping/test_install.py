@@ -75,7 +75,7 @@ def test_the_schema_has_the_readers_keys():
     )
     keys = SCHEMA["properties"]
     assert {name: set(re.findall(r'\{"(\w+)"', rows)) for name, rows in tables} == {
-        "job": set(keys),
+        "job": set(keys) - set(keys["engine"]["enum"]),  # each engine reads its own section
         "role": set(keys["roles"]["additionalProperties"]["properties"]),
         "timeout": set(keys["timeouts"]["properties"]),
     }
