@@ -28,11 +28,12 @@ LAYERS = {
     # Running a job
     "formats": ["host", "spec"],
     "staging": ["host", "journal", "spec"],
+    "outputs": ["host", "journal", "spec"],
     "remote": ["staging"],
-    "engine": ["remote", "wire"],
+    "engine": ["outputs", "remote", "wire"],
     "coordinator/core": ["host", "spec", "wire"],
     "coordinator/server": ["coordinator/core", "engine"],
-    "agent": ["staging", "task"],
+    "agent": ["outputs", "staging", "task"],
     # Looking at a run
     "doctor": ["journal", "spec"],
     "report": ["doctor"],

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gangline._client.results import Trial, Trials, results
     from gangline._client.run import run
     from gangline._client.search_space import Range, grid, random_search
-    from gangline._client.status import doctor, logs, show, status
+    from gangline._client.status import doctor, logs, outputs, show, status
     from gangline._client.sweep import Halving, sweep
     from gangline._core.collectives import (
         Pending,
@@ -72,6 +72,7 @@ __all__ = [
     "local_size",
     "log",
     "logs",
+    "outputs",
     "random_search",
     "rank",
     "results",
@@ -88,7 +89,7 @@ _SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")  # not a
 # The module of each public name that is imported on first use. The rest are the collectives.
 _HOMES = {
     "run": "_client.run",
-    **dict.fromkeys(("doctor", "logs", "show", "status"), "_client.status"),
+    **dict.fromkeys(("doctor", "logs", "outputs", "show", "status"), "_client.status"),
     **dict.fromkeys(("Range", "grid", "random_search"), "_client.search_space"),
     **dict.fromkeys(("Halving", "sweep"), "_client.sweep"),
     **dict.fromkeys(("Trial", "Trials", "results"), "_client.results"),

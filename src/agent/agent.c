@@ -4,6 +4,7 @@
 #include "agent/ports.h"
 #include "agent/probe.h"
 #include "agent/process.h"
+#include "agent/restorer.h"
 #include "agent/uplink.h"
 #include "base/json.h"
 #include "base/loop.h"
@@ -14,6 +15,7 @@
 #include "host/overlay.h"
 #include "host/spawn.h"
 #include "host/tree.h"
+#include "outputs/scan.h"
 
 static const int trapped[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, GANG_SIGNAL_FORCE};
 
@@ -24,7 +26,11 @@ struct agent {
     struct gang_prober *prober; /* NULL on the local engine */
     struct gang_process *process;
     struct gang_warm warm;
-    struct gang_reservation ports[2]; /* the task's own, and MASTER_PORT in case it is rank 0 */
+    json_t *shipped;                     /* a scan of the folder, from before the first task */
+    json_t *manifest;                    /* of the outputs of the latest task, or NULL */
+    struct gang_restorer *restorer;      /* while the next task's files are put back */
+    struct gang_message_start postponed; /* the order for that task */
+    struct gang_reservation ports[2];    /* the task's own, and MASTER_PORT in case it is rank 0 */
     bool has_connected;
     int exit_status;
 };
@@ -77,12 +83,17 @@ static void on_connected(void *owner, const char *address)
         .granted_cpus = GANG_MAX(agent->setup->granted_cpus, 0),
         .pod = agent->setup->pod,
         .granted_gpus = agent->setup->granted_gpus,
+        .has_own_folder = agent->setup->has_own_folder,
     });
     gang_reliable_channel_send(gang_uplink_connection(agent->uplink), hello, NULL, 0);
 }
 
-static void start_task(struct agent *agent, const struct gang_message_start *order)
+/* Takes over `manifest`, which is as in struct gang_process_setup. */
+static void start_task(struct agent *agent, const struct gang_message_start *order,
+                       json_t *manifest)
 {
+    json_decref(agent->manifest);
+    agent->manifest = manifest;
     gang_environment_join(order->env);
     /* A program that takes {port} may be any server, and may not set SO_REUSEADDR. */
     if (order->yield_port)
@@ -94,11 +105,67 @@ static void start_task(struct agent *agent, const struct gang_message_start *ord
         .secret = &agent->setup->secret,
         .guard = agent->guard,
         .warm = &agent->warm,
+        .manifest = manifest,
         .in_pod = agent->setup->pod != NULL,
         .needs_overlay = keeps_writes && json_object_get(order->env, GANG_DISCARD_WRITES_VARIABLE),
     };
     gang_process_destroy(agent->process);
     agent->process = gang_process_start(order, &setup);
+}
+
+static void end_restoring(struct agent *agent)
+{
+    gang_restorer_destroy(agent->restorer);
+    agent->restorer = NULL;
+    json_decref(agent->postponed.json);
+    agent->postponed.json = NULL;
+}
+
+static void give_up_restoring(struct agent *agent, const char *cause, bool was_stopped)
+{
+    gang_process_report_unstarted(gang_uplink_connection(agent->uplink), cause, was_stopped);
+    end_restoring(agent);
+    /* Any of the latest task's files may have been replaced. */
+    const char *path;
+    const json_t *entry;
+    json_object_foreach(agent->manifest, path, entry)
+        json_object_set(agent->manifest, path, json_null());
+}
+
+static void on_restored(void *owner, json_t *manifest, const char *failure)
+{
+    struct agent *agent = owner;
+    if (failure) {
+        GANG_AUTO_FREE char *cause = gang_format("did not start: %s", failure);
+        give_up_restoring(agent, cause, false);
+        return;
+    }
+    start_task(agent, &agent->postponed, json_incref(manifest));
+    end_restoring(agent);
+}
+
+static bool keeps_outputs(const struct agent *agent, const struct gang_message_start *order)
+{
+    bool wants_none = order->outputs && json_array_size(order->outputs) == 0;
+    return agent->setup->has_own_folder && !wants_none && order->way != GANG_START_WARM_PARENT &&
+           !json_object_get(order->env, GANG_DISCARD_WRITES_VARIABLE);
+}
+
+/* A slot's trials leave their files for the next to find, as they do on one machine. */
+static void on_start(struct agent *agent, const struct gang_message_start *order)
+{
+    bool keeps = keeps_outputs(agent, order);
+    if (keeps && !order->is_trial && !agent->shipped)
+        agent->shipped = gang_outputs_scan(order->outputs, NULL);
+    if (!keeps || order->attempt == 0) {
+        start_task(agent, order, keeps ? json_object() : NULL);
+        return;
+    }
+    agent->postponed = *order;
+    json_incref(order->json);
+    agent->restorer = gang_restorer_start(gang_uplink_connection(agent->uplink),
+                                          order->is_trial ? NULL : agent->manifest, agent->shipped,
+                                          on_restored, agent);
 }
 
 static void on_message(void *owner, const struct gang_message *message,
@@ -107,10 +174,18 @@ static void on_message(void *owner, const struct gang_message *message,
     struct agent *agent = owner;
     switch (message->type) {
     case GANG_MESSAGE_START:
-        start_task(agent, &message->start);
+        on_start(agent, &message->start);
         break;
     case GANG_MESSAGE_STOP:
-        gang_process_stop(agent->process, message->stop.grace_ms);
+        if (agent->restorer)
+            give_up_restoring(agent, "was stopped", true);
+        else
+            gang_process_stop(agent->process, message->stop.grace_ms);
+        break;
+    case GANG_MESSAGE_RECALLED:
+    case GANG_MESSAGE_CONTENT:
+        if (agent->restorer)
+            gang_restorer_deliver(agent->restorer, message, frame);
         break;
     case GANG_MESSAGE_SHOW_STACKS:
         gang_process_show_stacks(agent->process, message->show_stacks.is_ending);
@@ -157,7 +232,7 @@ static void on_signal(void *owner, int signal)
         quit(agent, GANG_EXIT_SIGNAL + signal);
     } else {
         agent->exit_status = GANG_EXIT_SIGNAL + signal;
-        gang_process_abandon(agent->process, on_abandoned, agent);
+        gang_process_abandon(agent->process, agent->setup->grace_ms, on_abandoned, agent);
     }
 }
 
@@ -203,6 +278,9 @@ int gang_agent_run(const struct gang_agent_setup *setup, pid_t guard)
     if (!gang_process_is_gone(agent.process) || agent.warm.line >= 0)
         gang_tree_sweep(guard, NULL, NULL);
     gang_process_destroy(agent.process);
+    end_restoring(&agent);
+    json_decref(agent.manifest);
+    json_decref(agent.shipped);
     gang_close_at(&agent.warm.line);
     gang_prober_destroy(agent.prober);
     gang_uplink_destroy(agent.uplink);

@@ -14,10 +14,16 @@
 /* An order to end at once may have come because the agent's connection closed as it died. How it
  * died is the better thing to report, so that gets a moment to become known. */
 static const struct timespec last_look = {.tv_nsec = 50000000};
-static const struct timespec grace = {.tv_sec = GANG_GRACE_MS / 1000 + 2};
 
-static int await_agent(pid_t agent, const sigset_t *signals)
+enum {
+    SPARE_SECONDS = 2,        /* beyond its task's grace, for an agent to end */
+    SAVING_SECONDS = 10 * 60, /* in place of those, if it may have outputs to store */
+};
+
+static int await_agent(const struct gang_agent_setup *setup, pid_t agent, const sigset_t *signals)
 {
+    int spare = setup->has_own_folder ? SAVING_SECONDS : SPARE_SECONDS;
+    const struct timespec grace = {.tv_sec = setup->grace_ms / 1000 + spare};
     for (int order = 0;;) {
         const struct timespec *timeout = order == GANG_SIGNAL_FORCE ? &last_look : &grace;
         int signal = sigtimedwait(signals, NULL, order ? timeout : NULL);
@@ -67,7 +73,7 @@ int gang_guard_run(const struct gang_agent_setup *setup)
         gang_say("%s", error.text);
         return GANG_EXIT_ERROR;
     }
-    int code = await_agent(agent, &signals);
+    int code = await_agent(setup, agent, &signals);
     /* Even one that ends in good order may have left some, if it could not list them. */
     if (code != 0 || waitpid(-1, NULL, WNOHANG) >= 0)
         gang_tree_sweep(guard, NULL, NULL);

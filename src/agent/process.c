@@ -4,6 +4,7 @@
 #include "agent/gauges.h"
 #include "agent/output.h"
 #include "agent/sampler.h"
+#include "agent/saver.h"
 #include "agent/task_server.h"
 #include "base/cause.h"
 #include "base/clock.h"
@@ -19,8 +20,10 @@
 
 enum {
     LINGER_MS = 2000, /* for what a task leaves behind, such as a `tee`, to finish by itself */
+    LEFTOVER_GRACE_MS = 5000, /* and then from SIGTERM to SIGKILL */
     KILL_AGAIN_MS = 20,
     MEMORY_CHECK_MS = 100,
+    PULSE_MS = 5000,
 };
 
 struct gang_process {
@@ -30,7 +33,9 @@ struct gang_process {
     struct gang_warm *warm;
     struct gang_cgroup cgroup;
     struct gang_sampler sampler;
-    struct gang_timer *ticker, *killer;
+    struct gang_saver *saver; /* or NULL */
+    json_t *held_exit;        /* the report of a success, until the task's outputs are stored */
+    struct gang_timer *ticker, *killer, *pulse;
     pid_t pid;
     int64_t memory_limit;
     char *memory_key; /* which sets that limit in the job's file */
@@ -44,6 +49,7 @@ struct gang_process {
         RUNNING,
         EXITED,
         CHILDLESS,
+        SAVING,
         DRAINED
     } stage;
     bool in_pod;
@@ -57,6 +63,14 @@ static void report(const struct gang_process *process, json_t *message)
         json_decref(message); /* what the coordinator is to learn is that the agent went */
     else
         gang_reliable_channel_send(process->connection, message, NULL, 0);
+}
+
+static void on_pulse(void *owner)
+{
+    struct gang_process *process = owner;
+    gang_reliable_channel_send(
+        process->connection, GANG_MESSAGE(ending, .is_saving = process->stage == SAVING), NULL, 0);
+    gang_timer_start(process->pulse, PULSE_MS);
 }
 
 static void kill_all(void *owner)
@@ -81,9 +95,23 @@ static void terminate(struct gang_process *process, int64_t grace_ms)
     if (!process->terminated) {
         size_t count = gang_tree_terminate();
         process->leftovers = process->stopped ? 0 : count;
+        gang_timer_start(process->pulse, PULSE_MS);
     }
     process->terminated = true;
     kill_within(process, grace_ms);
+}
+
+static void on_saved(void *owner)
+{
+    struct gang_process *process = owner;
+    process->stage = DRAINED;
+    gang_timer_stop(process->pulse);
+    if (process->held_exit)
+        report(process, json_incref(process->held_exit));
+    report(process, GANG_MESSAGE(drained, .leftovers = (int)process->leftovers,
+                                 .totals = gang_sampler_totals(&process->sampler)));
+    if (process->abandoned)
+        process->abandoned(process->owner);
 }
 
 static void check_drained(void *owner)
@@ -93,11 +121,13 @@ static void check_drained(void *owner)
         (process->output && !gang_output_has_ended(process->output)) ||
         (process->task_server && !gang_task_server_is_empty(process->task_server)))
         return;
-    process->stage = DRAINED;
-    report(process, GANG_MESSAGE(drained, .leftovers = (int)process->leftovers,
-                                 .totals = gang_sampler_totals(&process->sampler)));
-    if (process->abandoned)
-        process->abandoned(process->owner);
+    if (!process->saver) {
+        on_saved(process);
+        return;
+    }
+    process->stage = SAVING;
+    gang_timer_start(process->pulse, PULSE_MS);
+    gang_saver_finish(process->saver, on_saved, process);
 }
 
 /* If the task was killed for its use of memory, says so in a new string; or else returns NULL. */
@@ -140,9 +170,14 @@ static void report_exit(struct gang_process *process, int code, enum gang_cause 
 {
     process->stage = EXITED;
     gang_timer_start(process->ticker, LINGER_MS);
-    report(process,
-           GANG_MESSAGE(exited, .exit_code = code, .cause = text,
-                        .cause_code = gang_cause_name(cause), .stopped = process->stopped));
+    json_t *message =
+        GANG_MESSAGE(exited, .exit_code = code, .cause = text, .cause_code = gang_cause_name(cause),
+                     .stopped = process->stopped);
+    /* A task has not succeeded while its outputs could still be lost with this host. */
+    if (process->saver && code == 0 && !process->stopped)
+        process->held_exit = message;
+    else
+        report(process, message);
 }
 
 static void report_status(struct gang_process *process, int status)
@@ -196,7 +231,8 @@ void gang_process_stop(struct gang_process *process, int64_t grace_ms)
     terminate(process, grace_ms);
 }
 
-void gang_process_abandon(struct gang_process *process, void (*done)(void *owner), void *owner)
+void gang_process_abandon(struct gang_process *process, int64_t grace_ms, void (*done)(void *owner),
+                          void *owner)
 {
     if (!process || process->stage == DRAINED) {
         done(owner);
@@ -204,14 +240,16 @@ void gang_process_abandon(struct gang_process *process, void (*done)(void *owner
     }
     process->abandoned = done;
     process->owner = owner;
-    gang_process_stop(process, GANG_GRACE_MS);
+    gang_process_stop(process, grace_ms);
 }
 
 static void on_tick(void *owner)
 {
     struct gang_process *process = owner;
     if (process->stage == EXITED) {
-        terminate(process, GANG_GRACE_MS);
+        /* A shell that dies of SIGTERM must not cut short the grace of the program that it ran. */
+        if (!process->terminated)
+            terminate(process, LEFTOVER_GRACE_MS);
         return;
     }
     bool polices_memory = process->memory_limit && !process->cgroup.limited;
@@ -277,6 +315,8 @@ static int launch(struct gang_process *process, const struct gang_message_start 
 {
     if (setup->needs_overlay && gang_overlay_enter(NULL, error) < 0)
         return -1;
+    if (setup->manifest)
+        process->saver = gang_saver_start(process->connection, order, setup->manifest);
     int outputs[GANG_STREAMS] = {-1, -1};
     process->task_server = gang_task_server_create(process->connection, &order->membership,
                                                    setup->secret, check_drained, process, error);
@@ -296,6 +336,7 @@ struct gang_process *gang_process_start(const struct gang_message_start *order,
     process->connection = setup->connection;
     process->ticker = gang_timer_create(on_tick, process);
     process->killer = gang_timer_create(kill_all, process);
+    process->pulse = gang_timer_create(on_pulse, process);
     process->memory_limit = setup->in_pod ? 0 : order->memory;
     gang_set_text(&process->memory_key, order->memory_key);
     process->in_pod = setup->in_pod;
@@ -323,6 +364,14 @@ struct gang_process *gang_process_start(const struct gang_message_start *order,
     return process;
 }
 
+void gang_process_report_unstarted(struct gang_reliable_channel *connection, const char *cause,
+                                   bool was_stopped)
+{
+    json_t *exit = GANG_MESSAGE(exited, .exit_code = -1, .cause = cause, .stopped = was_stopped);
+    gang_reliable_channel_send(connection, exit, NULL, 0);
+    gang_reliable_channel_send(connection, GANG_MESSAGE(drained, .leftovers = 0), NULL, 0);
+}
+
 void gang_process_show_stacks(struct gang_process *process, bool at_any_cost)
 {
     if (!process || process->stage != RUNNING)
@@ -336,13 +385,19 @@ void gang_process_resume(struct gang_process *process)
     if (process && process->output) {
         gang_output_resume(process->output);
         gang_task_server_resume(process->task_server);
+        gang_saver_resume(process->saver);
     }
 }
 
 void gang_process_deliver(struct gang_process *process, const struct gang_message *message,
                           const struct gang_frame *frame)
 {
-    if (process && process->task_server)
+    bool is_from_store = message->type == GANG_MESSAGE_WANTED ||
+                         message->type == GANG_MESSAGE_STORED ||
+                         message->type == GANG_MESSAGE_COMMITTED;
+    if (process && process->saver && is_from_store)
+        gang_saver_deliver(process->saver, message);
+    else if (process && process->task_server)
         gang_task_server_deliver(process->task_server, message, frame);
 }
 
@@ -357,6 +412,9 @@ void gang_process_destroy(struct gang_process *process)
     gang_cgroup_destroy(&process->cgroup);
     gang_timer_destroy(process->ticker);
     gang_timer_destroy(process->killer);
+    gang_timer_destroy(process->pulse);
+    gang_saver_destroy(process->saver);
+    json_decref(process->held_exit);
     free(process->memory_key);
     free(process);
 }

@@ -44,6 +44,7 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
                                          gang_option_value(arguments, "--granted-gpus") != NULL};
     const char *dial = gang_option_value(arguments, "--dial");
     const char *lost = gang_option_value(arguments, "--lost");
+    const char *grace = gang_option_value(arguments, "--grace");
     int gpus;
     if (gang_option_number(arguments, "--claim-gpus", &gpus, error) < 0 ||
         gang_option_number(arguments, "--port", &setup.port, error) < 0 ||
@@ -52,10 +53,12 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
         gang_option_number(arguments, "--parent", &setup.parent, error) < 0)
         return -1;
     if (!setup.endpoints || setup.slot < 0 || !lost || !gang_duration_parse(lost, &setup.lost_ms) ||
+        (grace && !gang_duration_parse(grace, &setup.grace_ms)) ||
         (dial && !gang_duration_parse(dial, &setup.dial_ms)))
         return gang_fail(error, "the agent is started by an engine, not by hand");
     if (gpus >= 0 && gang_claim_granted_gpus(gpus, error) < 0)
         return -1;
+    setup.has_own_folder = gang_option_value(arguments, "--own-folder") != NULL;
     setup.granted_gpus = setup.granted_gpus || gpus >= 0;
     bool has_credentials = gang_option_value(arguments, "--credentials") != NULL;
     if ((has_credentials ? read_credentials : read_secret)(&setup.secret, error) < 0)
@@ -67,10 +70,12 @@ static const struct gang_option options[] = {
     {"--coordinator", .value = "ENDPOINTS"},
     {"--slot", .value = "N"},
     {"--lost", .value = "TIME"},
+    {"--grace", .value = "TIME"},
     {"--local"},
     {"--granted-cpus", .value = "N"},
     {"--granted-gpus"},
     {"--claim-gpus", .value = "N"},
+    {"--own-folder"},
     {"--credentials"},
     {"--pod", .value = "NAME"},
     {"--host", .value = "NAME"},

@@ -9,6 +9,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -89,6 +90,7 @@ int gang_background_mirror(const struct gang_server_setup *setup, struct gang_er
                                          setup->record->object_store)
                        : 0;
     part_from_client(&claim, 1);
+    signal(SIGTERM, SIG_IGN); /* it ends with the run, which has its grace first */
     if (setup->detached)
         dup2(STDOUT_FILENO, STDERR_FILENO);
     gang_mirror_run(setup->record, claim);
@@ -102,6 +104,7 @@ pid_t gang_background_replication_log(const struct gang_record *record, int repl
     if (pid != 0)
         return pid < 0 ? gang_fail_errno(error, "cannot start recording the run") : pid;
     part_from_client(&replication_log, 1);
+    signal(SIGTERM, SIG_IGN); /* likewise */
     _exit(gang_cli_exit_status(
         gang_replication_log_record(replication_log, record->folder, 0, -1, error), error));
 }

@@ -46,6 +46,7 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
     const struct gang_cluster_mode mode = {
         job, gang_bridge_create(gang_job_engine(job), STDIN_FILENO, STDOUT_FILENO), FOLDER,
         gang_option_value(arguments, "--log"), gang_option_value(arguments, "--payload")};
+    mode.engine->store = &gang_bridge_store;
     int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);
     return result < 0 ? -1 : tell_ending(error);

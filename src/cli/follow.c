@@ -152,6 +152,8 @@ int gang_follow(const struct gang_follow *follow)
     follower.stats = has_doctor ? gang_run_stats_create(follow->run) : NULL;
     gang_screen_open(&follower.screen, follow->mode);
     for (;;) {
+        if (follow->has_turned)
+            *follow->has_turned = true;
         for (json_t *event; (event = gang_run_next(follow->run)); json_decref(event))
             on_event(&follower, event);
         if (follow->progress)

@@ -22,8 +22,9 @@ struct gang_follow {
     bool needs_bell; /* nothing more will come once it has closed */
     /* When this is set, a backlog is skipped. May be NULL. */
     const volatile sig_atomic_t *hurry;
-    struct gang_progress *progress; /* may be NULL */
-    struct gang_watchdog *watchdog; /* likewise */
+    volatile sig_atomic_t *has_turned; /* is set in each turn of the loop; may be NULL */
+    struct gang_progress *progress;    /* may be NULL */
+    struct gang_watchdog *watchdog;    /* likewise */
 
     /* If set, it gets each event, and no task's output or finding is shown. */
     void (*watch)(void *owner, const struct gang_run *run, const json_t *event);

@@ -24,6 +24,17 @@ static bool await_end(struct gang_run *run, int64_t limit_ms)
     return run->over;
 }
 
+/* The journal grows while tasks use their grace, and while their outputs are stored. */
+static bool await_end_or_silence(struct gang_run *run)
+{
+    for (off_t size = -1; size < gang_run_offset(run);) {
+        size = gang_run_offset(run);
+        if (await_end(run, END_DEADLINE_MS))
+            return true;
+    }
+    return false;
+}
+
 static int send_kill(struct gang_run *run, bool at_once, struct gang_error *error)
 {
     if (run->is_replica)
@@ -43,7 +54,7 @@ int gang_kill_run(struct gang_run *run, bool at_once, struct gang_error *error)
         return gang_fail(error, "run %s was started on another machine; kill it there", id);
     if (send_kill(run, at_once, error) < 0)
         return gang_fail(error, "cannot kill run %s: %s", id, error->text);
-    if (!await_end(run, END_DEADLINE_MS))
+    if (!await_end_or_silence(run))
         return gang_fail(error, "waited %s for run %s to end; see `gangline status %s`",
                          gang_duration_label(END_DEADLINE_MS).text, id, id);
     return 0;
@@ -77,7 +88,7 @@ const struct gang_subcommand gang_cli_kill = {
     .usage = "RUN [OPTIONS]",
     .summary = "End a run, and wait until its processes have gone",
     .details =
-        "Tasks get SIGTERM, and SIGKILL five seconds later.\n"
+        "Tasks get SIGTERM, and SIGKILL after timeouts.grace, which is 30s by default.\n"
         "RUN is a run's id, its name (the newest of that name still running), its id on the\n"
         "cluster, or \"last\".",
     .options = {options},

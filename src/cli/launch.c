@@ -27,7 +27,8 @@ struct passed {
     struct gang_internal_job *internal; /* or NULL */
 };
 
-/* After a signal, and after a second, how long output that nobody reads may keep us. */
+/* After a signal, how long output that nobody reads may keep us; and after a second Ctrl-C, how
+ * long anything may. */
 enum {
     TIMEOUT_SECONDS = 30,
     LAST_TIMEOUT_SECONDS = 3
@@ -35,6 +36,10 @@ enum {
 
 static int coordinator_socket = -1;
 static volatile sig_atomic_t interrupted;
+static volatile sig_atomic_t is_reaping;
+static volatile sig_atomic_t is_impatient; /* there was a second Ctrl-C */
+static volatile sig_atomic_t
+    is_following; /* the loop that prints has turned since the last alarm */
 
 /* It is passed on from here, and not from the loop that prints, which a stuck terminal can block.
  */
@@ -42,7 +47,9 @@ static void pass_on_signal(int signal)
 {
     int cause = errno;
     unsigned char number = (unsigned char)signal;
-    alarm(interrupted ? LAST_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
+    is_impatient = is_impatient || (interrupted && signal == SIGINT);
+    is_following = false;
+    alarm(is_impatient ? LAST_TIMEOUT_SECONDS : TIMEOUT_SECONDS);
     interrupted = signal;
     send(coordinator_socket, &number, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
     errno = cause;
@@ -50,7 +57,10 @@ static void pass_on_signal(int signal)
 
 static void give_up(int signal)
 {
-    _exit(GANG_EXIT_SIGNAL + interrupted);
+    if (is_impatient || !(is_following || is_reaping))
+        _exit(GANG_EXIT_SIGNAL + interrupted);
+    is_following = false;
+    alarm(TIMEOUT_SECONDS);
 }
 
 static void trap_signals(void)
@@ -99,6 +109,7 @@ static int attend(struct gang_run *run, struct gang_watchdog watchdog, bool json
         .bell = coordinator_socket,
         .needs_bell = run->is_replica,
         .hurry = &interrupted,
+        .has_turned = &is_following,
         .progress = &(struct gang_progress){.fd = passed->progress},
         .watchdog = run->is_replica ? NULL : &watchdog,
         .watch = internal ? watch_internal : NULL,
@@ -109,7 +120,10 @@ static int attend(struct gang_run *run, struct gang_watchdog watchdog, bool json
         gang_say("cannot show the output: %s", strerror(failure));
     if (failure)
         pass_on_signal(SIGPIPE);
-    gang_watchdog_reap(coordinator);
+    /* Nothing is printed while the tasks have their grace, and the coordinator has deadlines. */
+    is_reaping = true;
+    bool lacks_outputs = !gang_watchdog_reap(coordinator) && run->is_replica;
+    is_reaping = false;
     gang_run_catch_up(run);
     if (run->is_replica && !run->over) {
         const char *id = gang_json_text(run->status, "id");
@@ -127,7 +141,8 @@ static int attend(struct gang_run *run, struct gang_watchdog watchdog, bool json
     int status = gang_json_int_or(run->status, "exit_status", GANG_EXIT_ERROR);
     if (run->is_replica && interrupted == SIGINT && status == GANG_EXIT_SIGNAL + SIGTERM)
         return GANG_EXIT_SIGNAL + SIGINT;
-    return status == 0 && failure && failure != EPIPE ? GANG_EXIT_ERROR : status;
+    bool has_own_fault = lacks_outputs || (failure && failure != EPIPE);
+    return status == 0 && has_own_fault ? GANG_EXIT_ERROR : status;
 }
 
 static void announce(const struct gang_job *job, const char *id)
@@ -261,7 +276,7 @@ int gang_launch_for_caller(int (*command)(const struct gang_arguments *, struct 
     if (read_passed(arguments, &passed, error) < 0)
         return -1;
     if (passed.report >= 0)
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* the run belongs to the caller that waits for it */
+        prctl(PR_SET_PDEATHSIG, SIGTERM); /* the run belongs to the caller that waits for it */
     int status = command(arguments, error);
     if (status >= 0 || passed.report < 0)
         return status;

@@ -38,8 +38,10 @@ void gang_watchdog_await(struct gang_watchdog *watchdog, int fd)
         gang_watchdog_check(watchdog);
 }
 
-void gang_watchdog_reap(pid_t child)
+bool gang_watchdog_reap(pid_t child)
 {
-    for (int status; waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status);)
+    int status = 0;
+    while (waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status))
         kill(child, SIGCONT);
+    return status == 0;
 }

@@ -2,6 +2,7 @@
  * timeouts.lost, and without this its client would wait for ever. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -17,5 +18,6 @@ void gang_watchdog_check(struct gang_watchdog *watchdog);
 /* Keeps it until the descriptor is readable. */
 void gang_watchdog_await(struct gang_watchdog *watchdog, int fd);
 
-/* Waits for a child that has only its exit left to do, and wakes it if it is stopped. */
-void gang_watchdog_reap(pid_t child);
+/* Waits for a child that has only its exit left to do, and wakes it if it is stopped. Returns
+ * whether it exited with 0. */
+bool gang_watchdog_reap(pid_t child);

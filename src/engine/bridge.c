@@ -89,13 +89,15 @@ static const char *await_answer(struct bridge *bridge, int64_t timeout, struct g
     }
 }
 
-static void accept_fit(const struct gang_engine *engine, struct gang_job *job,
+static void accept_fit(struct gang_engine *engine, struct gang_job *job,
                        const struct gang_bridge_message_fits *fits)
 {
     for (size_t i = 0; i < json_array_size(fits->warnings); i++)
         gang_job_warn(job, "%s", gang_json_text_at(fits->warnings, i));
     gang_sweep_offer_slots(job, fits->slots);
     json_object_update(job->setting, fits->setting);
+    if (fits->has_store)
+        engine->store = &gang_bridge_store;
     if (fits->id && !engine->only_planning) {
         gang_set_text(&job->engine_id, fits->id);
         job->cluster = json_incref(fits->place);
@@ -146,6 +148,9 @@ static int take_report(const struct gang_engine *engine, const char *line, struc
     case GANG_BRIDGE_NOTE:
         engine->listener->note(engine->owner, report.note.text);
         return 0;
+    case GANG_BRIDGE_STORED:
+        engine->listener->stored(engine->owner, report.stored.digest, report.stored.refusal);
+        return 0;
     case GANG_BRIDGE_BROKE:
         return gang_fail(error, "%s", report.broke.reason);
     default:
@@ -190,9 +195,23 @@ static void bridge_stop(struct gang_engine *engine, int slot)
     queue((struct bridge *)engine, BRIDGE_MESSAGE(stop, .slot = slot));
 }
 
+static void bridge_put(struct gang_engine *engine, const char *run, const char *digest,
+                       const char *file)
+{
+    queue((struct bridge *)engine, BRIDGE_MESSAGE(put, .run = run, .digest = digest, .file = file));
+}
+
+static void bridge_remove(struct gang_engine *engine, const char *run, const char *digest)
+{
+    queue((struct bridge *)engine, BRIDGE_MESSAGE(remove, .run = run, .digest = digest));
+}
+
 static void bridge_destroy(struct gang_engine *engine)
 {
     struct bridge *bridge = (struct bridge *)engine;
+    if (bridge->watch) /* the store's last orders */
+        send(gang_watch_fd(bridge->watch), bridge->out.data, bridge->out.size,
+             MSG_NOSIGNAL | MSG_DONTWAIT);
     gang_close_at(&bridge->base.fd);
     gang_watch_destroy(bridge->watch);
     gang_buffer_free(&bridge->in);
@@ -201,6 +220,7 @@ static void bridge_destroy(struct gang_engine *engine)
 }
 
 const struct gang_slot_operations gang_bridge_slots = {bridge_open, bridge_start, bridge_stop};
+const struct gang_store_operations gang_bridge_store = {bridge_put, bridge_remove};
 
 const struct gang_engine_type gang_callers_engine = {
     .fit = gang_bridge_fit,

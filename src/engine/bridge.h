@@ -7,6 +7,7 @@
 /* The `fit` and the slot operations of any type whose engines are made by gang_bridge_create. */
 int gang_bridge_fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error);
 extern const struct gang_slot_operations gang_bridge_slots;
+extern const struct gang_store_operations gang_bridge_store;
 
 /* The type of an engine that the caller supplies with --engine-fd. It is not in the registry. */
 extern const struct gang_engine_type gang_callers_engine;

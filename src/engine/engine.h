@@ -27,6 +27,16 @@ struct gang_engine_listener {
     void (*cancelled)(void *owner, const char *reason, bool at_once);
     /* Something for the user to know, such as why a slot is slow to come. */
     void (*note)(void *owner, const char *text);
+    /* The answer to the store's `put`. `refusal` says why it failed, or is NULL. */
+    void (*stored)(void *owner, const char *digest, const char *refusal);
+};
+
+/* For an engine on which the coordinator's run folder does not last: a place that does, for the
+ * content of the tasks' outputs. These follow the rules of the slot operations. */
+struct gang_store_operations {
+    /* Copies `file`, which stays until `stored` has been reported. */
+    void (*put)(struct gang_engine *engine, const char *run, const char *digest, const char *file);
+    void (*remove)(struct gang_engine *engine, const char *run, const char *digest);
 };
 
 /* The first member of every engine's own struct. */
@@ -36,6 +46,7 @@ struct gang_engine {
     void (*destroy)(struct gang_engine *engine); /* in any process that has a copy */
     int fd; /* a descriptor that the coordinator must inherit, or -1 */
 
+    const struct gang_store_operations *store; /* or NULL */
     const char *why_terminated; /* what SIGTERM to the coordinator means, if not a kill */
     bool only_planning; /* nothing follows `fit`, which must then start nothing on a cluster */
 
@@ -76,6 +87,12 @@ struct gang_remote_operations {
      * for that; see remote/follower.h. */
     int (*follow)(struct gang_engine *engine, struct gang_follower *follower,
                   struct gang_error *error);
+
+    /* Copies the content of outputs into the replica in `folder`; see journal/outputs.h. */
+    int (*fetch_outputs)(struct gang_engine *engine, const json_t *run, const char *folder,
+                         const json_t *digests, struct gang_error *error);
+
+    bool holds_outputs_briefly; /* so whoever looks at an ended run fetches them all */
 
     /* Removes the run from the cluster, with its record. */
     int (*remove)(struct gang_engine *engine, const json_t *run, struct gang_error *error);

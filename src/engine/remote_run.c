@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "journal/folder.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/file.h>
@@ -66,14 +67,35 @@ static bool await_turn(int lock, const char *folder, struct gang_follow_wish *wi
     return true;
 }
 
+/* For a replica that is over. An earlier client may have been cut off while it fetched them. */
+static int rescue_outputs(const char *folder, struct gang_error *error)
+{
+    json_auto_t *place = gang_replica_load_run(folder);
+    const struct gang_engine_type *type = gang_engine_find(gang_json_text(place, "engine"));
+    GANG_AUTO_FREE char *mark = gang_format("%s/" GANG_OUTPUTS_GONE_FILE, folder);
+    if (!type || !type->remote || !type->remote->holds_outputs_briefly || access(mark, F_OK) == 0)
+        return 0;
+    json_auto_t *missing = gang_replica_missing_outputs(folder, error);
+    if (!missing)
+        return -1;
+    if (json_array_size(missing) == 0 || gang_remote_fetch_outputs(folder, missing, error) == 0)
+        return 0;
+    if (error->code != GANG_ERROR_NOT_FOUND)
+        return gang_fail_in(error, "cannot fetch its outputs");
+    GANG_AUTO_CLOSE int made = creat(mark, 0600);
+    return 0;
+}
+
 int gang_remote_follow(struct gang_engine *engine, const char *folder, struct gang_follow_wish wish,
                        struct gang_error *error)
 {
     GANG_AUTO_CLOSE int lock = gang_replica_open_lock(folder, error);
     if (lock < 0)
         return -1;
-    if (!await_turn(lock, folder, &wish) || gang_replica_is_over(folder))
+    if (!await_turn(lock, folder, &wish))
         return 0;
+    if (gang_replica_is_over(folder))
+        return rescue_outputs(folder, error);
     return follow(engine, folder, wish, error);
 }
 
@@ -117,6 +139,15 @@ char *gang_remote_adopt(const struct gang_engine_type *type, const char *id,
             return NULL;
     }
     return gang_format("%s", gang_json_text_at(runs, json_array_size(runs) - 1));
+}
+
+int gang_remote_fetch_outputs(const char *folder, const json_t *digests, struct gang_error *error)
+{
+    json_auto_t *run = gang_replica_load_run(folder);
+    GANG_AUTO_ENGINE struct gang_engine *engine = create_engine_for(run, error);
+    if (!engine)
+        return -1;
+    return engine->type->remote->fetch_outputs(engine, run, folder, digests, error);
 }
 
 int gang_remote_remove(const char *folder, struct gang_error *error)

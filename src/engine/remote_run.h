@@ -18,5 +18,8 @@ char *gang_remote_adopt(const struct gang_engine_type *type, const char *id,
 int gang_remote_follow(struct gang_engine *engine, const char *folder, struct gang_follow_wish wish,
                        struct gang_error *error);
 
+/* Copies the content with these digests from the cluster into a replica. */
+int gang_remote_fetch_outputs(const char *folder, const json_t *digests, struct gang_error *error);
+
 /* Removes a replica's run from the cluster. */
 int gang_remote_remove(const char *folder, struct gang_error *error);

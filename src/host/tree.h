@@ -11,10 +11,6 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-enum {
-    GANG_GRACE_MS = 5000
-}; /* from SIGTERM to SIGKILL */
-
 /* Tells a slot's guard or agent to end the slot at once. On SIGTERM its task gets its grace. */
 #define GANG_SIGNAL_FORCE SIGQUIT
 

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "journal/outputs.h"
 
 enum {
     MOST_REPLICAS = 1 << 20
@@ -144,8 +145,18 @@ static void apply_result(struct gang_run *run, json_t *task, const json_t *event
     json_object_set(task, "finished", json_true());
     count_one(counts, "finished");
     count_one(counts, gang_json_text(event, "state"));
-    if (json_object_get(event, "resumed_from"))
-        count_one(counts, "resumed");
+    if (!json_object_get(event, "resumed_from"))
+        return;
+    count_one(counts, "resumed");
+    json_object_set_new(run->reused, gang_json_text(event, "task"),
+                        json_pack("{ss ss}", "run", gang_json_text(event, "resumed_from"), "task",
+                                  gang_json_text(event, "earlier_task")));
+}
+
+static void apply_outputs(struct gang_run *run, json_t *task, const json_t *event)
+{
+    gang_outputs_update(gang_json_within(run->outputs, gang_json_text(event, "task")),
+                        json_object_get(event, "files"));
 }
 
 static void apply_tally(struct gang_run *run, json_t *task, const json_t *event)
@@ -189,6 +200,7 @@ static const struct {
     {"started", true, apply_started},  {"connected", true, apply_connected},
     {"exit", true, apply_exit},        {"end", false, apply_end},
     {"result", true, apply_result},    {"tally", false, apply_tally},
+    {"outputs", true, apply_outputs},
 };
 
 void gang_apply_event(struct gang_run *run, const json_t *event)

@@ -4,6 +4,7 @@
  *                            logs/worker.0.ATTEMPT.log
  *                            results/worker.0.ATTEMPT    until gangline.run has read it
  *                            results/trial.0.ATTEMPT     the value of a function's trial
+ *                            outputs/DIGEST              see journal/outputs.h
  *                            control                     while the coordinator runs
  *                            coordinator.log             its own errors, in a detached run
  *                            work/                       for local tasks with shipped files
@@ -22,6 +23,7 @@
 #define GANG_WORK_FOLDER "work"
 #define GANG_LOGS_FOLDER "logs"
 #define GANG_RESULTS_FOLDER "results"
+#define GANG_OUTPUTS_FOLDER "outputs"
 
 enum {
     GANG_JOURNAL_FORMAT = 1

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "journal/folder.h"
 #include "journal/object_store.h"
+#include "journal/outputs.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -27,9 +28,11 @@ enum {
 struct mirror {
     const struct gang_record *record;
     struct gang_run *run;
-    json_t *due;  /* the files that are complete and not yet copied, as keys */
-    off_t copied; /* of the journal */
-    bool urgent;  /* something other than samples and metrics is waiting */
+    json_t *due;     /* the files that are complete and not yet copied, as keys */
+    json_t *content; /* the digests of the outputs that are due or copied, as keys */
+    off_t copied;    /* of the journal */
+    bool urgent;     /* something other than samples and metrics is waiting */
+    bool has_new_outputs;
     int64_t beat; /* when the last was */
 };
 
@@ -66,6 +69,41 @@ static void note_files(struct mirror *mirror, const char *task, int attempt)
     json_object_set(mirror->due, result, json_true());
 }
 
+static void note_outputs(struct mirror *mirror, const json_t *files)
+{
+    json_auto_t *digests = json_object();
+    gang_outputs_add_digests(files, digests);
+    const char *digest;
+    const json_t *unused;
+    json_object_foreach(digests, digest, unused) {
+        GANG_AUTO_FREE char *name = gang_output_path("", digest);
+        if (!json_object_get(mirror->content, digest))
+            json_object_set(mirror->due, name, json_true());
+    }
+    json_object_update(mirror->content, digests);
+    mirror->has_new_outputs = true;
+}
+
+/* For when the journal on the object store is up to date. */
+static void remove_replaced_outputs(struct mirror *mirror)
+{
+    if (!mirror->has_new_outputs)
+        return;
+    mirror->has_new_outputs = false;
+    json_auto_t *used = gang_outputs_digests(mirror->run->outputs);
+    const char *digest;
+    const json_t *unused;
+    void *spare;
+    json_object_foreach_safe(mirror->content, spare, digest, unused)
+    {
+        if (json_object_get(used, digest))
+            continue;
+        GANG_AUTO_FREE char *path = gang_output_path(mirror->record->object_store, digest);
+        unlink(path);
+        json_object_del(mirror->content, digest);
+    }
+}
+
 static void read_news(struct mirror *mirror)
 {
     for (json_t *event; (event = gang_run_next(mirror->run)); json_decref(event)) {
@@ -73,6 +111,8 @@ static void read_news(struct mirror *mirror)
         if (gang_text_is(kind, "exit") || json_object_get(event, "resumed_from"))
             note_files(mirror, gang_json_text(event, "task"),
                        gang_json_int_or(event, "attempt", 0));
+        if (gang_text_is(kind, "outputs"))
+            note_outputs(mirror, json_object_get(event, "files"));
         mirror->urgent |= !gang_text_is(kind, "sample") && !gang_text_is(kind, "metrics");
     }
     const char *name;
@@ -110,6 +150,7 @@ static int copy_news(struct mirror *mirror, struct gang_error *error)
         return -1;
     mirror->copied = end;
     mirror->urgent = false;
+    remove_replaced_outputs(mirror);
     return 0;
 }
 
@@ -122,6 +163,7 @@ static int copy_rest(struct mirror *mirror, struct gang_error *error)
         gang_format("%s/" GANG_OBJECT_STORE_PARTS, mirror->record->object_store);
     GANG_AUTO_FREE char *alive =
         gang_format("%s/" GANG_OBJECT_STORE_ALIVE, mirror->record->object_store);
+    remove_replaced_outputs(mirror);
     gang_folder_remove(parts);
     unlink(alive);
     return 0;
@@ -158,7 +200,8 @@ static bool lock_within(int fd, int kind, int64_t limit_ms)
 void gang_mirror_run(const struct gang_record *record, int claim)
 {
     struct gang_error error;
-    struct mirror mirror = {record, gang_run_open(record->folder, &error), json_object(),
+    struct mirror mirror = {record,         gang_run_open(record->folder, &error),
+                            json_object(),  json_object(),
                             .urgent = true, .beat = gang_now_ms()};
     int result = mirror.run ? copy_all(&mirror, &error) : -1;
     if (result < 0)
@@ -167,6 +210,7 @@ void gang_mirror_run(const struct gang_record *record, int claim)
     dup2(STDOUT_FILENO, STDERR_FILENO); /* a caller may be waiting for that pipe to close */
     gang_run_close(mirror.run);
     json_decref(mirror.due);
+    json_decref(mirror.content);
 
     /* A reader that never lets go does not keep the origin for ever. */
     GANG_AUTO_CLOSE int origin = open(record->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

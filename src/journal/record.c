@@ -57,7 +57,7 @@ static int make_origin(struct gang_record *record, struct gang_error *error)
     record->object_store = record->folder;
     record->folder = origin;
     static const char *const inner[] = {GANG_OBJECT_STORE_PARTS, GANG_LOGS_FOLDER,
-                                        GANG_RESULTS_FOLDER};
+                                        GANG_RESULTS_FOLDER, GANG_OUTPUTS_FOLDER};
     for (size_t i = 0; i < GANG_COUNT(inner); i++) {
         GANG_AUTO_FREE char *path = gang_format("%s/%s", record->object_store, inner[i]);
         if (gang_folder_make(path) < 0)

@@ -101,6 +101,8 @@ struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
     GANG_AUTO_FREE char *path = gang_format("%s/" GANG_JOURNAL_FILE, folder);
     struct gang_run *run = gang_allocate(1, sizeof *run);
     *run = (struct gang_run){.kept = gang_format("%s", folder),
+                             .outputs = json_object(),
+                             .reused = json_object(),
                              .tasks = json_object(),
                              .journal = -1,
                              .hold = -1,
@@ -184,6 +186,8 @@ void gang_run_close(struct gang_run *run)
     json_decref(run->status);
     json_decref(run->job);
     json_decref(run->tasks);
+    json_decref(run->outputs);
+    json_decref(run->reused);
     gang_close_at(&run->hold);
     free(run->kept);
     free(run->folder);

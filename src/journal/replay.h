@@ -17,6 +17,9 @@ struct gang_run {
 
     enum gang_cause cause; /* of its end */
 
+    json_t *outputs; /* a manifest for each task that has one; see journal/outputs.h */
+    json_t *reused;  /* {run, task} for each trial whose result is from an earlier run */
+
     json_t *tasks; /* the entries of status.tasks, by name */
     int journal;
     struct gang_buffer unread;

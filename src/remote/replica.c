@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "journal/folder.h"
+#include "journal/outputs.h"
 #include "journal/replay.h"
 
 #include <fcntl.h>
@@ -83,4 +84,14 @@ bool gang_replica_is_over(const char *folder)
     bool is_over = run->over;
     gang_run_close(run);
     return is_over;
+}
+
+json_t *gang_replica_missing_outputs(const char *folder, struct gang_error *error)
+{
+    GANG_AUTO_RUN struct gang_run *run = gang_run_open(folder, error);
+    if (!run)
+        return NULL;
+    gang_run_catch_up(run);
+    json_auto_t *digests = gang_outputs_digests(run->outputs);
+    return gang_outputs_missing(folder, digests);
 }

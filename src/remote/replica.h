@@ -13,6 +13,9 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#define GANG_OUTPUTS_GONE_FILE                                                                     \
+    "outputs-gone" /* the cluster no longer has what the replica lacks                             \
+                    */
 #define GANG_PLAYED_FILE "played"
 
 /* Writes `remote`, and returns its descriptor, locked. `run` has these keys:
@@ -42,3 +45,6 @@ int gang_replica_store_position(const char *folder, struct gang_log_position pos
                                 struct gang_error *error);
 
 bool gang_replica_is_over(const char *folder);
+
+/* A new array with the digests of the outputs whose content the replica lacks; or NULL. */
+json_t *gang_replica_missing_outputs(const char *folder, struct gang_error *error);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/folder.h"
+#include "report/outputs.h"
 #include "report/progress.h"
 
 #include <fcntl.h>
@@ -91,10 +92,14 @@ void gang_verdict_say(const struct gang_run *run)
     const char *state = gang_json_text(status, "state");
     const char *message = gang_json_text(status, "message");
     double seconds = gang_json_number(status, "ended") - gang_json_number(status, "started");
+    GANG_AUTO_BUFFER struct gang_buffer kept = {0};
+    gang_outputs_describe(run, &kept);
+    gang_outputs_warn_of_unmatched(run);
     if (gang_text_is(state, "succeeded"))
-        gang_say("run %s succeeded in %s", id, gang_duration_label((int64_t)(seconds * 1000)).text);
+        gang_say("run %s succeeded in %s%s", id,
+                 gang_duration_label((int64_t)(seconds * 1000)).text, gang_buffer_text(&kept));
     else
-        gang_say("run %s %s%s: %s", id, gang_text_is(state, "failed") ? "" : "was ", state,
-                 message);
+        gang_say("run %s %s%s: %s%s", id, gang_text_is(state, "failed") ? "" : "was ", state,
+                 message, gang_buffer_text(&kept));
     say_tally(run, json_object_get(status, "sweep"));
 }

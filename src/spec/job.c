@@ -12,7 +12,8 @@
 
 enum {
     DEFAULT_START_MS = 5 * 60 * 1000,
-    DEFAULT_LOST_MS = 60 * 1000
+    DEFAULT_LOST_MS = 60 * 1000,
+    DEFAULT_GRACE_MS = 30 * 1000,
 };
 
 const char *const gang_on_failure_names[] = {"gang", "task", "ignore", NULL};
@@ -52,7 +53,8 @@ struct gang_job *gang_job_create(void)
     struct gang_job *job = gang_allocate(1, sizeof *job);
     gang_set_text(&job->engine, gang_engines[0]->name);
     job->program = program_create();
-    job->timeouts = (struct gang_timeouts){.start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS};
+    job->timeouts = (struct gang_timeouts){
+        .start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS, .grace = DEFAULT_GRACE_MS};
     job->files = json_array();
     job->extra_files = json_array();
     job->env_templates = json_array();
@@ -90,6 +92,7 @@ void gang_job_destroy(struct gang_job *job)
     json_decref(job->env_templates);
     gang_sweep_destroy(job->sweep);
     json_decref(job->files);
+    json_decref(job->outputs);
     json_decref(job->setting);
     json_decref(job->sections);
     json_decref(job->warnings);

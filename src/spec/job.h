@@ -87,6 +87,7 @@ struct gang_timeouts {
     int64_t run;   /* milliseconds; 0 for no limit */
     int64_t stall; /* 0 when not given */
     int64_t lost;
+    int64_t grace; /* from SIGTERM to SIGKILL */
     int64_t pause; /* the longest that an engine holds back a slot's replacement, beyond `start` */
 };
 
@@ -124,6 +125,7 @@ struct gang_job {
     int restarts;
     struct gang_timeouts timeouts;
     json_t *files;
+    json_t *outputs; /* patterns for the files to keep, or NULL for all */
     char *python;
     json_t *extra_files; /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
     bool is_literal;     /* its commands were written for another tool, and have no placeholders */

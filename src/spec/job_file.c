@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "engine/registry.h"
 #include "engine/type.h"
+#include "spec/output_patterns.h"
 #include "spec/settings.h"
 
 #include <ctype.h>
@@ -37,11 +38,9 @@ const struct gang_field gang_role_fields[] = {
 
 #define TIMEOUT(member) offsetof(struct gang_timeouts, member)
 const struct gang_field gang_timeout_fields[] = {
-    {"start", gang_read_duration, TIMEOUT(start)},
-    {"run", gang_read_duration, TIMEOUT(run)},
-    {"stall", gang_read_duration, TIMEOUT(stall)},
-    {"lost", gang_read_duration, TIMEOUT(lost)},
-    {0},
+    {"start", gang_read_duration, TIMEOUT(start)}, {"run", gang_read_duration, TIMEOUT(run)},
+    {"stall", gang_read_duration, TIMEOUT(stall)}, {"lost", gang_read_duration, TIMEOUT(lost)},
+    {"grace", gang_read_duration, TIMEOUT(grace)}, {0},
 };
 
 #define JOB(member) offsetof(struct gang_job, member)
@@ -51,6 +50,7 @@ const struct gang_field gang_job_fields[] = {
     {"roles", read_roles},
     {"success", gang_read_choice, JOB(success), .choices = gang_success_names},
     {"files", gang_read_list, JOB(files)},
+    {"outputs", gang_read_output_patterns, JOB(outputs)},
     {"python", gang_read_text, JOB(python)},
     {"image", gang_read_text, JOB(program.image)},
     {"env", gang_read_variables, JOB(program.env)},

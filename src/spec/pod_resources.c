@@ -78,3 +78,17 @@ int gang_pod_read_resources(const json_t *container, struct gang_role *role,
     role->gpus = (int)gpus;
     return 0;
 }
+
+void gang_pod_read_grace(struct gang_job *job, const json_t *template)
+{
+    int64_t longest_ms = -1;
+    for (const struct gang_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        const json_t *seconds =
+            gang_json_at(role->template ?: template, "spec.terminationGracePeriodSeconds");
+        if (json_is_integer(seconds))
+            longest_ms =
+                GANG_MAX(longest_ms, GANG_MIN(json_integer_value(seconds), INT32_MAX) * 1000);
+    }
+    if (longest_ms >= 0 && !gang_job_has_set(job, NULL, "timeouts.grace"))
+        job->timeouts.grace = longest_ms;
+}

@@ -1,4 +1,5 @@
-/* The resources of a container in a pod template, with quantities such as 500m and 4Gi. */
+/* What a pod template asks for: its container's resources, in quantities such as 500m and 4Gi, and
+ * its grace period. */
 #pragma once
 
 #include "spec/job.h"
@@ -9,3 +10,7 @@
  * other, where only that is given. The error starts with the key below "resources". */
 int gang_pod_read_resources(const json_t *container, struct gang_role *role,
                             struct gang_error *error);
+
+/* Makes the longest terminationGracePeriodSeconds of the roles' pods the job's grace, unless the
+ * job sets its own. `template` is for the roles that have none, and may be NULL. */
+void gang_pod_read_grace(struct gang_job *job, const json_t *template);

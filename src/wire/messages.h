@@ -17,6 +17,10 @@ enum {
     GANG_MEMBER_LOCAL,
 };
 
+enum {
+    GANG_FILES_PER_MESSAGE = 500 /* of a manifest, which then fits a frame whatever their names */
+};
+
 #define GANG_PROTOCOL gang_message
 #define GANG_PROTOCOL_TABLE "wire/messages.def"
 #include "wire/protocol_declare.inc"

@@ -244,6 +244,39 @@ static void a_mute_agent_and_a_mute_engine_cannot_keep_a_run_alive(void **state)
                     "gave up waiting for the engine");
 }
 
+/* The task of a run that is being killed keeps saying that it is saving, for ten minutes. */
+static bool is_left_to_save(bool at_once)
+{
+    RIG(rig);
+    start_on_one_host(&rig, "{command: x}");
+    rig_handle(&rig, (struct gang_event){GANG_EVENT_KILL, .reason = "", .at_once = at_once});
+    rig_exited(&rig, 0, 143, true);
+    for (int pulse = 0; pulse < 120; pulse++) {
+        rig.now += 5000;
+        rig_handle(&rig, (struct gang_event){.kind = GANG_EVENT_TICK});
+        rig_say(&rig, 0, GANG_MESSAGE(ending, .is_saving = true));
+    }
+    return !rig_took(&rig, GANG_ACTION_STOP_SLOT, 0);
+}
+
+static void a_slow_store_is_waited_for_unless_the_kill_was_at_once(void **state)
+{
+    assert_true(is_left_to_save(false));
+    assert_false(is_left_to_save(true));
+}
+
+static void an_output_that_is_lost_overturns_success(void **state)
+{
+    RIG(rig);
+    start_on_one_host(&rig, "{command: x, roles: {worker: {}, ps: {}}}");
+    rig_finish_task(&rig, 0, 0, false);
+    rig_handle(&rig, (struct gang_event){GANG_EVENT_OUTPUT_LOST, .slot = 1, .reason = "no room"});
+    rig_finish_task(&rig, 1, 143, true);
+    const json_t *end = rig_run_down(&rig);
+    assert_string_equal(gang_json_text(end, "state"), "failed");
+    assert_string_equal(gang_json_text(end, "message"), "no room");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -260,6 +293,8 @@ int main(void)
         cmocka_unit_test(a_rank_that_left_without_failing_is_named),
         cmocka_unit_test(tasks_that_fail_together_share_one_budget),
         cmocka_unit_test(a_mute_agent_and_a_mute_engine_cannot_keep_a_run_alive),
+        cmocka_unit_test(a_slow_store_is_waited_for_unless_the_kill_was_at_once),
+        cmocka_unit_test(an_output_that_is_lost_overturns_success),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

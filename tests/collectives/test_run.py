@@ -97,7 +97,7 @@ def test_only_the_last_attempts_values_count(gl):
     assert gangline.run(work, workers=2, restarts=1, home=gl.home) == [1, 1]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_the_job_ends_with_its_caller(gl, number):
     code = "import gangline, time; gangline.run(time.sleep, [600], workers=2)"
     env = {**os.environ, "GANGLINE_HOME": str(gl.home)}
@@ -108,6 +108,18 @@ def test_the_job_ends_with_its_caller(gl, number):
         caller.send_signal(number)
     gl.assert_nothing_left()
     assert (caller.returncode, gl.status()["state"]) == (-number, "killed")
+
+
+def test_sigterm_to_the_caller_gives_the_tasks_their_grace(gl):
+    task = "trap 'sleep 0.3; echo saved; exit' TERM; echo ready; sleep 600 & wait"
+    code = f"import gangline, os; gangline.run(os.execvp, ['sh', ['sh', '-c', {task!r}]])"
+    env = {**os.environ, "GANGLINE_HOME": str(gl.home)}
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as caller:
+        assert caller.stdout.readline() == "[worker:0] ready\n"
+        caller.terminate()
+        assert caller.stdout.read() == "[worker:0] saved\n"
+    assert caller.returncode == -signal.SIGTERM
 
 
 def test_metrics_reach_the_journal(gl):

@@ -61,6 +61,23 @@ def test_a_detached_run_is_followed_and_killed(gl):
     gl.finish(follower)
 
 
+def test_what_a_task_writes_is_kept_and_found_by_its_next_attempt(gl):
+    gl.job(
+        "mkdir -p ckpt; echo $GANGLINE_ATTEMPT >>ckpt/log.$2\n"
+        "case $GANGLINE_ATTEMPT$2 in 00) exec sleep 600 ;; 01) exit 3 ;; esac\n"
+        "seq 500000 >model.$2",
+        "task.sh",
+    )
+    run = gl(*RUN, "--detach").stdout.strip()
+    gl("wait", run)
+    for index in (0, 1):
+        gl("outputs", run, f"worker:{index}", "-o", ".")  # or they are here already
+        assert (gl.folder / f"model.{index}").read_text().split()[-1] == "500000"
+    assert (gl.folder / "ckpt/log.1").read_text() == "0\n1\n"
+    if CLUSTER:
+        assert [file["path"] for file in gl.json("outputs", run)] == ["ckpt/log.0", "model.0"]
+
+
 def test_a_sweep_keeps_going_after_a_trial_fails(gl):
     flags = ["--on", ENGINE, "--image", "test/busybox:1", "--memory", "256m", "--slots", 2]
     gl("sweep", *flags, "--grid", "code=0,7,00", "--", "sh", "-c", "exit {code}", expect=7)

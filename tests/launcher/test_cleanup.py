@@ -15,7 +15,8 @@ DAEMON = "(setsid sh -c 'trap \"\" TERM HUP INT; exec sleep 601' </dev/null >/de
 
 
 def start_with_daemons(gl, *flags, **options):
-    run = gl.start("run", "-n", 2, *flags, "--", "sh", "-c", f"{DAEMON}; exec sleep 600", **options)
+    flags = ("-n", 2, "--grace", "1s", *flags)
+    run = gl.start("run", *flags, "--", "sh", "-c", f"{DAEMON}; exec sleep 600", **options)
     wait_for(lambda: list(processes_of(gl.home).values()).count(["sleep", "601"]) == 2, "daemons")
     task = gl.running()["tasks"][1]["pid"]
     agent = parent_of(task)

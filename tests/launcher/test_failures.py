@@ -134,7 +134,7 @@ def test_ignoring_every_failure_is_no_success(gl):
 def test_ctrl_c_while_stopping_does_not_hide_the_failure(gl):
     script = """trap '' TERM; [ $RANK = 1 ] && touch ready && sleep 600
     until test -e ready; do :; done; exit 7"""
-    run = gl.start("run", "-n", 2, "--", "sh", "-c", script)
+    run = gl.start("run", "-n", 2, "--grace", "5s", "--", "sh", "-c", script)
     next(line for line in run.stderr if "worker:0 has failed" in line)
     run.send_signal(signal.SIGINT)
     assert "worker:0 on" in gl.finish(run, 7).stderr

@@ -1,6 +1,8 @@
 """Each library still calls, or looks at, the private names that Gangline hooks or sets."""
 
 import io
+import subprocess
+import sys
 import warnings
 from unittest import mock
 
@@ -199,3 +201,10 @@ def test_spark_files_are_found_outside_sparks_worker(tmp_path):
     with mock.patch.multiple(SparkFiles, _root_directory=None, _is_running_on_worker=False):
         pyspark_internals.point_spark_files_at(str(tmp_path))
         assert SparkFiles.get("a") == str(tmp_path / "a")
+
+
+def test_importing_horovod_leaves_torch_save_alone():
+    code = (
+        "import torch; save = torch.save; import gangline.horovod.torch; assert torch.save is save"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -70,6 +70,24 @@ def test_a_lost_master_is_replaced(gl, folder):
     assert "the coordinator was lost; another restarts the gang" in assert_resumed(gl, client)
 
 
+def test_outputs_outlive_the_master_and_are_fetched_from_hdfs(gl):
+    script = "[ -e ckpt ] || { seq 300000 >ckpt; sleep 600; }; tail -1 ckpt >model; rm ckpt"
+    client = gl.start(*ON_YARN, *SMALL, "--restarts", 1, "--", "sh", "-c", script)
+    wait_for(lambda: "ckpt" in gl("outputs", "last", expect=None).stdout, "the checkpoint", 120)
+    os.kill(master()[0], signal.SIGKILL)
+    assert "; kept 1 file" in gl.finish(client).stderr
+    status = gl.status()
+    gl("outputs", status["engine_id"], "-o", "got", env={"GANGLINE_HOME": str(gl.folder / "other")})
+    assert {file.name: file.read_text() for file in (gl.folder / "got").iterdir()} == {
+        "model": "300000\n"
+    }
+    home = json.loads(Path(status["folder"], "remote").read_text())["place"]["home"]
+    store = f"{home}/runs/{status['engine_id']}/{status['id']}.outputs"
+    assert len(fs.listdir(store)) == 1
+    gl("rm", "last")
+    assert not fs.exists(store)
+
+
 def test_a_lost_master_with_no_restarts_loses_the_run(gl, folder):
     client = start_training(gl, folder, 0)
     os.kill(master()[0], signal.SIGKILL)

@@ -18,6 +18,8 @@ import gangline, os, pyspark.sql
 def add():
     with gangline.fs.open(f"hdfs:///user/spark-user/{gangline.rank()}", "w") as file:
         file.write(os.environ["HADOOP_USER_NAME"])
+    with open("model", "w") as file:
+        print(gangline.rank(), file=file)
     print("the sum is", gangline.allreduce(gangline.rank() + 1))
 gangline.run(add, workers=2, on=pyspark.sql.SparkSession.builder.getOrCreate())
 """
@@ -71,3 +73,5 @@ def test_spark_submit(gl, bare_python, mode, copies):
     finding = gl.findings(name).get("nested-launcher")
     assert (finding is not None and name in finding["evidence"][0]) == (copies > 1)
     assert list(lines_by_task(gl("logs", name).stdout).values()) == [["the sum is 3"]] * 2
+    gl("outputs", name, "worker:1", "-o", "got")
+    assert (gl.folder / "got/model").read_text() == "1\n"

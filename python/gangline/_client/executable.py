@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import contextlib
 import functools
 import os
 import selectors
@@ -10,7 +11,8 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TextIO, Union
 
 from gangline._client.progress_bar import Progress
@@ -68,6 +70,33 @@ def _relay(process: subprocess.Popen[bytes], progress: Progress | None) -> None:
     process.wait()
 
 
+class _Terminated(BaseException):
+    """SIGTERM, while it is put off."""
+
+
+def _raise_terminated(number: int, frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise _Terminated
+
+
+@contextlib.contextmanager
+def _putting_off_sigterm() -> Iterator[None]:
+    """Where SIGTERM would end this process, let it first end the job, with the tasks' grace.
+
+    An engine in this process, such as Spark's, would otherwise take the tasks with it.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, _raise_terminated)
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGTERM, signal.SIG_DFL) is not _raise_terminated:
+            signal.raise_signal(signal.SIGTERM)
+
+
 def run_to_end(
     arguments: Sequence[str],
     descriptors: Sequence[int],
@@ -82,21 +111,25 @@ def run_to_end(
     """
     on_terminal = sys.stdout.isatty() and sys.stdout is sys.__stdout__
     sys.stdout.flush()
-    with subprocess.Popen(
-        [_EXECUTABLE, *arguments],
-        env=env,
-        pass_fds=descriptors,
-        stdin=subprocess.DEVNULL,
-        stdout=None if on_terminal else subprocess.PIPE,
-        stderr=None if on_terminal else subprocess.PIPE,
-        start_new_session=True,  # so that Ctrl-C reaches it once, through us
-    ) as process:
+    with (
+        _putting_off_sigterm(),
+        subprocess.Popen(
+            [_EXECUTABLE, *arguments],
+            env=env,
+            pass_fds=descriptors,
+            stdin=subprocess.DEVNULL,
+            stdout=None if on_terminal else subprocess.PIPE,
+            stderr=None if on_terminal else subprocess.PIPE,
+            start_new_session=True,  # so that Ctrl-C reaches it once, through us
+        ) as process,
+    ):
         for end in far_ends:
             end.close()
         try:
             _relay(process, progress)
-        except KeyboardInterrupt:
-            process.send_signal(signal.SIGINT)
+        except (KeyboardInterrupt, _Terminated, SystemExit) as cause:
+            is_ctrl_c = isinstance(cause, KeyboardInterrupt)
+            process.send_signal(signal.SIGINT if is_ctrl_c else signal.SIGTERM)
             _relay(process, progress)
             raise
         finally:

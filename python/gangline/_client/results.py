@@ -14,7 +14,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
 
-from gangline._client import executable, metric_direction
+from gangline._client import executable, metric_direction, status
 from gangline._core import pickling
 from gangline._core.errors import Error
 
@@ -50,6 +50,8 @@ class Trial:
     _file: Path | None
     _pickled: bytes | None
     """What the file holds, if that is small."""
+    _run: str | None = None
+    _home: executable.Home = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """In a trial that the first release pickled, `_stored` is the file or else its content."""
@@ -75,6 +77,12 @@ class Trial:
                     f"the value of trial {self.index} cannot be unpickled here: "
                     f"{type(error).__name__}: {error}; it is kept in {self._file}"
                 ) from error
+
+    def outputs(self, to: str | os.PathLike[str] | None = None) -> list[dict[str, Any]]:
+        """The files that the trial wrote on a cluster, as from `gangline.outputs`."""
+        if self._run is None:
+            return []
+        return status.outputs(self._run, f"trial:{self.index}", to, home=self._home)
 
     def _measure(self, metric: str | None) -> Any:
         """The trial's number for a metric. The value is unpickled only if its outline, the short
@@ -203,7 +211,14 @@ def read(run: str, home: executable.Home, params: Sequence[Any] | None = None) -
         own_params = entry["params"] if params is None else params[index]
         trials.append(
             Trial(
-                index, own_params, **shared, _outline=entry["value"], _file=file, _pickled=pickled
+                index,
+                own_params,
+                **shared,
+                _outline=entry["value"],
+                _file=file,
+                _pickled=pickled,
+                _run=run,
+                _home=home,
             )
         )
     return trials

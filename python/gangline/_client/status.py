@@ -1,4 +1,4 @@
-"""Asking about a run: its status, its logs, the doctor's findings and its dashboard page."""
+"""Asking about a run: its status, logs, outputs, findings and dashboard page."""
 
 from __future__ import annotations
 
@@ -19,6 +19,22 @@ def status(run: str = "last", *, home: executable.Home = None) -> dict[str, Any]
 def logs(run: str = "last", task: str | None = None, *, home: executable.Home = None) -> str:
     """What `gangline logs RUN [TASK]` prints."""
     return executable.ask(["logs", "--", run, *([task] if task else [])], home)
+
+
+def outputs(
+    run: str = "last",
+    task: str | None = None,
+    to: str | os.PathLike[str] | None = None,
+    *,
+    home: executable.Home = None,
+) -> list[dict[str, Any]]:
+    """The files that a task wrote on a cluster, each as `{"task", "path", "bytes"}`.
+
+    `task` is rank 0 by default, or all trials of a sweep. `to` is a folder to copy them into.
+    """
+    flags = ["--json", *([] if to is None else [f"--output={os.fspath(to)}"])]
+    words = ["outputs", *flags, "--", run, *([task] if task else [])]
+    return list(json.loads(executable.ask(words, home)))
 
 
 def doctor(run: str = "last", *, home: executable.Home = None) -> dict[str, Any]:

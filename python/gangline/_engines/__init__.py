@@ -35,10 +35,6 @@ def task_is_local() -> bool:
     return is_local(os.environ.get("GANGLINE_ENGINE", DEFAULT))
 
 
-def task_is_in_pod() -> bool:
-    return os.environ.get("GANGLINE_ENGINE") == "kubernetes"
-
-
 def serve_in_caller(
     engine: str,
     on: Any,

@@ -7,8 +7,6 @@ import os
 import tempfile
 from typing import Any
 
-from gangline.horovod.common import _transient_disk
-
 __all__ = ["disable_auto_shard", "export_saved_model", "is_gpu_available"]
 
 
@@ -26,7 +24,6 @@ def export_saved_model(model: Any, export_dir: Any, is_chief: bool = False) -> N
     """
     if is_chief:
         folder = os.fsdecode(export_dir)  # which TensorFlow 1's exporters gave as bytes
-        _transient_disk.warn_if_transient("model", folder.removeprefix("file://"))
         _export(model, folder)
         return
     with tempfile.TemporaryDirectory() as folder:

@@ -2,6 +2,7 @@
 #include "coordinator/core/core.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "coordinator/core/addresses.h"
 #include "coordinator/core/assign.h"
 #include "coordinator/core/blame.h"
@@ -57,6 +58,7 @@ void gang_core_destroy(struct gang_core *core)
         json_decref(action.body);
     gang_assign_clear(core);
     gang_kvs_clear(core);
+    gang_core_forget_lost_leader(core);
     for (int i = 0; i < core->seat_count; i++) {
         gang_seat_forget_task(&core->seats[i]);
         gang_seat_set_agent(&core->seats[i], NULL);
@@ -180,6 +182,9 @@ static bool is_in_turn(enum gang_message_type type, enum gang_seat_state state)
     case GANG_MESSAGE_OUTCOME:
     case GANG_MESSAGE_CONNECTED:
     case GANG_MESSAGE_STACK:
+    case GANG_MESSAGE_ENDING:
+    case GANG_MESSAGE_OUTPUTS:
+    case GANG_MESSAGE_UNFIT:
     case GANG_MESSAGE_AGREE:
         return state == GANG_SEAT_BUSY || state == GANG_SEAT_DRAINING;
     default:
@@ -198,6 +203,14 @@ static void on_message(struct gang_core *core, struct gang_seat *seat,
         break;
     case GANG_MESSAGE_STACK:
         gang_seat_record(core, seat, "stack", json_incref(message->json));
+        break;
+    case GANG_MESSAGE_ENDING:
+        gang_seat_record(core, seat, "ending", json_incref(message->json));
+        if (message->ending.is_saving)
+            gang_deadlines_extend(core, seat);
+        break;
+    case GANG_MESSAGE_OUTPUTS:
+        gang_seat_record(core, seat, "outputs", json_incref(message->json));
         break;
     case GANG_MESSAGE_UNFIT:
         gang_loss_of_agent(core, seat, message->unfit.text);
@@ -238,6 +251,14 @@ static void on_fault(struct gang_core *core, const struct gang_event *event)
     gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
 }
 
+/* If the run is ending for another cause, the user must still learn what was lost. */
+static void on_lost_output(struct gang_core *core, const struct gang_event *event)
+{
+    on_fault(core, event);
+    if (!gang_text_is(core->verdict.message, event->reason))
+        gang_core_note(core, "%s", event->reason);
+}
+
 void gang_core_handle(struct gang_core *core, const struct gang_event *event)
 {
     if (core->phase == GANG_FINISHED)
@@ -265,6 +286,9 @@ void gang_core_handle(struct gang_core *core, const struct gang_event *event)
     case GANG_EVENT_FAULT:
         on_fault(core, event);
         break;
+    case GANG_EVENT_OUTPUT_LOST:
+        on_lost_output(core, event);
+        break;
     case GANG_EVENT_EVICTED:
         gang_stop_run(core, "lost", GANG_EXIT_ERROR, "%s", event->reason);
         break;
@@ -273,6 +297,7 @@ void gang_core_handle(struct gang_core *core, const struct gang_event *event)
         break;
     case GANG_EVENT_KILL:
         gang_stop_run(core, "killed", GANG_EXIT_SIGNAL + event->signal, "%s", event->reason);
+        core->is_in_haste = core->is_in_haste || event->at_once;
         if (event->at_once && core->phase == GANG_STOPPING)
             gang_stop_tasks(core, true);
         break;

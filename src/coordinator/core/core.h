@@ -15,6 +15,7 @@ struct gang_event {
         GANG_EVENT_SLOT_ENDED,   /* the engine says so */
         GANG_EVENT_ENGINE_BROKE, /* it will say no more */
         GANG_EVENT_FAULT,        /* the journal, or a file of `slot`'s, cannot be written */
+        GANG_EVENT_OUTPUT_LOST,  /* a file that the task in `slot` wrote cannot be kept */
         GANG_EVENT_KILL,
         GANG_EVENT_EVICTED, /* the coordinator must go, and none will replace it */
         GANG_EVENT_NOTE,    /* for the record */
@@ -50,7 +51,8 @@ void gang_core_destroy(struct gang_core *core);
 /* What an earlier coordinator of the run has done. */
 struct gang_past {
     int attempts, restarts_used;
-    const json_t *tasks; /* as in the run's status */
+    const json_t *tasks;   /* as in the run's status */
+    const json_t *outputs; /* the tasks' manifests, for the server's store */
 };
 
 /* Before GANG_EVENT_BEGIN. */

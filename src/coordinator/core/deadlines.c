@@ -73,7 +73,8 @@ static void check_sweep_seats(struct gang_core *core)
             continue;
         if (deadline > core->now) {
             gang_seat_set_timeout(core, seat, deadline - core->now);
-        } else if (seat->state == GANG_SEAT_BUSY && seat->task.started && !seat->task.cut_short) {
+        } else if (seat->state == GANG_SEAT_BUSY && seat->task.started && !seat->task.cut_short &&
+                   !seat->task.is_saving) {
             gang_trial_time_out(core, seat);
         } else if (seat->state == GANG_SEAT_BUSY && !seat->task.started) {
             gang_loss_of_agent(core, seat, "it was not ready in time (timeouts.start)");
@@ -113,4 +114,16 @@ void gang_deadlines_check(struct gang_core *core)
         check_sweep_seats(core);
     if (is_due(core, core->reminder))
         on_reminder(core);
+}
+
+void gang_deadlines_extend(struct gang_core *core, struct gang_seat *seat)
+{
+    int64_t more_ms = GANG_TIMEOUT_MS + core->job->timeouts.lost;
+    if (core->is_in_haste)
+        return;
+    seat->task.is_saving = true;
+    if (core->phase == GANG_STOPPING)
+        core->phase_deadline = GANG_MAX(core->phase_deadline, core->now + more_ms);
+    else if (seat->in_sweep)
+        gang_seat_set_timeout(core, seat, more_ms);
 }

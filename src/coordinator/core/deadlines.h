@@ -5,3 +5,7 @@
 
 /* Acts on each deadline that core->now has reached. */
 void gang_deadlines_check(struct gang_core *core);
+
+/* Gives more time to a seat whose agent is storing its task's outputs. The agent has a deadline of
+ * its own for that. */
+void gang_deadlines_extend(struct gang_core *core, struct gang_seat *seat);

@@ -40,6 +40,10 @@ static void lose_agent(struct gang_core *core, struct gang_seat *seat, const cha
     }
     if (launched)
         gang_task_record_exit(core, seat, NULL);
+    if (launched && core->verdict.state && seat->agent->has_own_folder)
+        gang_core_note(core,
+                       "%s was lost while it was ending, so its newest outputs may be missing",
+                       gang_seat_name(seat).text);
     if (core->queue)
         gang_sweep_lose(core, seat);
     else

@@ -58,6 +58,7 @@ void gang_members_regroup(struct gang_core *core)
         return;
     json_auto_t *members = list_members(core);
     core->generation++;
+    gang_core_forget_lost_leader(core);
     core->anyone_left = core->anyone_lost = false;
     for (int rank = 0; rank < core->size; rank++) {
         struct gang_seat *seat = core->by_rank[rank];

@@ -45,6 +45,7 @@ static void start_running(struct gang_core *core)
     core->awaited = core->job->success == GANG_SUCCESS_CHIEF ? 1 : core->size;
     core->ranks_done = 0;
     core->ranks_dropped = 0;
+    gang_core_forget_lost_leader(core);
     core->idle_count = 0;
     core->joining_count = 0;
     core->restarts_promised = 0;

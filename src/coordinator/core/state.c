@@ -56,6 +56,12 @@ void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_se
     seat->state = state;
 }
 
+void gang_core_forget_lost_leader(struct gang_core *core)
+{
+    free(core->lost_leader.text);
+    core->lost_leader.text = NULL;
+}
+
 void gang_seat_set_agent(struct gang_seat *seat, const struct gang_message_hello *hello)
 {
     if (seat->agent)
@@ -105,8 +111,14 @@ void gang_seat_release(struct gang_core *core, struct gang_seat *seat)
 
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once)
 {
+    int64_t grace_ms = at_once ? 0 : core->job->timeouts.grace;
     if (seat->state == GANG_SEAT_BUSY || seat->state == GANG_SEAT_DRAINING)
-        gang_seat_send(core, seat, GANG_MESSAGE(stop, .grace_ms = at_once ? 0 : GANG_GRACE_MS));
+        gang_seat_send(core, seat, GANG_MESSAGE(stop, .grace_ms = grace_ms));
+}
+
+int64_t gang_core_stop_limit(const struct gang_core *core)
+{
+    return core->job->timeouts.grace + GANG_TIMEOUT_MS;
 }
 
 void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms)

@@ -6,12 +6,10 @@
 
 #include "base/units.h"
 #include "coordinator/core/core.h"
-#include "host/tree.h"
 
 enum {
     GANG_WAITING_NOTE_MS = 10000,
     GANG_TIMEOUT_MS = 20000, /* for an agent or an engine to do as it was told */
-    GANG_STOP_MS = GANG_GRACE_MS + GANG_TIMEOUT_MS,
 };
 
 /* An agent's two ports. The spare one is for what rank 0 may serve. */
@@ -77,6 +75,7 @@ struct gang_task {
     int64_t started, took; /* `started` is 0 unless it is running */
     int logs;              /* of the metric for halving */
     bool cut_short;        /* it was told to stop: pruned, unless `stall` says why */
+    bool is_saving;        /* its processes have gone, so it cannot time out */
     bool unrecorded;       /* some of its output or value was not stored, so it has no result */
     json_t *report;        /* what a function's process said of its outcome */
 };
@@ -153,7 +152,13 @@ struct gang_core {
     int joining_count;
     int generation;
     bool anyone_left, anyone_lost; /* from this generation */
+    /* In an elastic job: how member 0 of this generation failed, while no later one has formed. */
+    struct {
+        char *text; /* or NULL */
+        int status;
+    } lost_leader;
     bool engine_broke;
+    bool is_in_haste;        /* the run was killed at once, so a slow store is not waited for */
     int64_t stacks_asked[2]; /* when, or 0: on suspicion, and as a stall ended the attempt */
     json_t *agreed;          /* by key, or NULL */
     size_t agreed_bytes;
@@ -197,6 +202,8 @@ void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limi
 
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state);
 
+void gang_core_forget_lost_leader(struct gang_core *core);
+
 /* Keeps a copy of `hello`, which may be NULL. */
 void gang_seat_set_agent(struct gang_seat *seat, const struct gang_message_hello *hello);
 void gang_seat_forget_task(struct gang_seat *seat);
@@ -208,6 +215,9 @@ void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);
 /* Gives the slot back, unless it has a task. */
 void gang_seat_release(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once);
+
+/* How long an agent may take to stop its task. */
+int64_t gang_core_stop_limit(const struct gang_core *core);
 
 /* In a sweep: the time that the seat has for what it is doing now, or 0 for no limit. */
 void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms);

@@ -16,7 +16,7 @@ void gang_stop_tasks(struct gang_core *core, bool at_once)
      * that is blamed to exit by itself, so that the report names the right one. */
     const struct gang_seat *spared =
         core->culprit && !core->verdict.state ? core->culprit->task.blames : NULL;
-    gang_core_enter(core, GANG_STOPPING, BLAMED_EXIT_MS + GANG_STOP_MS);
+    gang_core_enter(core, GANG_STOPPING, BLAMED_EXIT_MS + gang_core_stop_limit(core));
     if (spared)
         core->reminder = core->now + BLAMED_EXIT_MS;
     for (int i = 0; i < core->seat_count; i++)

@@ -51,16 +51,60 @@ static int count_others(const struct gang_core *core, const struct gang_seat *se
     return count;
 }
 
+static void mark_dropped(struct gang_core *core, struct gang_seat *seat)
+{
+    seat->task.done = seat->task.dropped = true;
+    core->ranks_done++;
+    core->ranks_dropped++;
+    core->awaited--;
+}
+
 static void drop(struct gang_core *core, struct gang_seat *seat)
 {
     gang_core_note(core, "%s on %s %s; going on with %d (min_replicas is %d)",
                    gang_seat_name(seat).text, gang_seat_host(seat), seat->task.outcome.cause,
                    count_others(core, seat, false), seat->role->min_replicas);
-    seat->task.done = seat->task.dropped = true;
-    core->ranks_done++;
-    core->ranks_dropped++;
-    core->awaited--;
+    mark_dropped(core, seat);
     gang_members_regroup(core);
+}
+
+static bool is_leader(const struct gang_seat *seat)
+{
+    return seat->task.joined && seat->task.member == 0;
+}
+
+/* Whether an elastic job can spare a member that fails after its leader has finished. One that
+ * still needed a collective shows that the training was not over. */
+static bool is_past_its_work(const struct gang_core *core, const struct gang_seat *seat)
+{
+    if (!seat->role->min_replicas || !seat->task.joined || seat->task.blames ||
+        core->phase != GANG_RUNNING || count_others(core, seat, false) < seat->role->min_replicas)
+        return false;
+    const struct gang_seat *leader = gang_members_find(core, 0);
+    return leader && leader->task.done && leader->task.outcome.status == 0;
+}
+
+/* A member of an elastic job has finished, so no other generation will form. A replacement has
+ * nothing left to join, and nobody will take over what a lost leader was to do, such as saving. */
+static void end_regrouping(struct gang_core *core)
+{
+    if (core->lost_leader.text) {
+        gang_stop_run(core, "failed", core->lost_leader.status,
+                      "%s; it was rank 0, and the others finished without taking over its work",
+                      core->lost_leader.text);
+        return;
+    }
+    GANG_EACH_SEAT(core, seat) {
+        bool is_replacement = seat->task.again || !seat->task.joined;
+        if (seat->rank < 0 || !seat->role->min_replicas || seat->task.done || !is_replacement)
+            continue;
+        gang_core_note(core, "%s is no longer needed, since the training is over",
+                       gang_seat_name(seat).text);
+        core->restarts_promised -= seat->task.again;
+        seat->task.again = false;
+        mark_dropped(core, seat);
+        gang_seat_stop_task(core, seat, false);
+    }
 }
 
 /* A task cannot restart alone if its agent went too, because its peers were told an address that
@@ -76,6 +120,8 @@ static bool can_restart_alone(const struct gang_core *core, const struct gang_se
 static void on_failure(struct gang_core *core, struct gang_seat *seat)
 {
     const struct gang_outcome *outcome = &seat->task.outcome;
+    if (seat->task.dropped)
+        return;
     if (core->phase >= GANG_STOPPING) {
         /* The task that the culprit blamed has failed as well, so it was the first. */
         if (core->culprit && core->culprit->task.blames == seat && !seat->task.accused) {
@@ -87,8 +133,12 @@ static void on_failure(struct gang_core *core, struct gang_seat *seat)
 
     int policy = core->phase == GANG_RUNNING ? seat->role->on_failure : GANG_RESTART_GANG;
     bool has_survivors = is_elastic(core, seat) && count_others(core, seat, true) > 0;
-    if (has_survivors && !can_restart_alone(core, seat) &&
-        count_others(core, seat, false) >= seat->role->min_replicas) {
+    if (has_survivors && is_leader(seat) && !core->lost_leader.text) {
+        core->lost_leader.text = gang_blame_describe(seat);
+        core->lost_leader.status = outcome->status;
+    }
+    bool can_shrink = has_survivors && count_others(core, seat, false) >= seat->role->min_replicas;
+    if ((can_shrink && !can_restart_alone(core, seat)) || is_past_its_work(core, seat)) {
         drop(core, seat);
     } else if (policy == GANG_IGNORE_FAILURE) {
         gang_core_note(core, "%s on %s %s; going on without it (on_failure: ignore)",
@@ -129,9 +179,11 @@ void gang_supervisor_exited(struct gang_core *core, struct gang_seat *seat,
     }
     set_idle(core, seat, false);
     gang_members_leave(core, seat, outcome->cause, false);
-    if (code == 0)
+    if (code == 0 && seat->task.joined && core->phase == GANG_RUNNING)
+        end_regrouping(core);
+    if (code == 0 && !seat->task.dropped)
         mark_done(core, seat);
-    else if (!message->stopped)
+    else if (code != 0 && !message->stopped)
         on_failure(core, seat);
 }
 

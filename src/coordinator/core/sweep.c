@@ -76,7 +76,7 @@ void gang_sweep_exited(struct gang_core *core, struct gang_seat *seat,
 {
     gang_task_note_exit(core, seat, message);
     stop_clock(core, seat);
-    gang_seat_set_timeout(core, seat, GANG_STOP_MS + core->job->timeouts.lost);
+    gang_seat_set_timeout(core, seat, gang_core_stop_limit(core) + core->job->timeouts.lost);
 }
 
 /* Gives up a slot that can run no trial, and the sweep too if none can. */

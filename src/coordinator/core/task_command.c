@@ -261,6 +261,8 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
         .memory_key = gang_role_memory_key(role),
         .yield_port = gang_command_has_key(role->program.command, "port"),
         .expands = role->expands,
+        .outputs = core->job->outputs,
+        .is_trial = seat->in_sweep,
         .membership = membership_of(core, seat),
     });
     gang_seat_send(core, seat, order);

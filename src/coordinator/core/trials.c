@@ -103,7 +103,7 @@ static void cut_short(struct gang_core *core, struct gang_seat *seat, const char
     if (cause)
         gang_set_text(&seat->task.stall, cause);
     gang_seat_stop_task(core, seat, false);
-    gang_seat_set_timeout(core, seat, GANG_STOP_MS);
+    gang_seat_set_timeout(core, seat, gang_core_stop_limit(core));
 }
 
 void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat)

@@ -25,6 +25,7 @@ struct server {
     struct gang_port *port;
     char *endpoints; /* the port's, with commas between */
     struct gang_slots *slots;
+    struct gang_store *store;
     struct gang_timer *deadline;
     struct gang_watch *client;
     struct gang_trap *traps[2];
@@ -45,12 +46,19 @@ static void ring_client(void *owner)
         send(gang_watch_fd(server->client), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
+static void add_option(json_t *arguments, const char *name, json_t *value)
+{
+    json_array_append_new(arguments, json_string(name));
+    json_array_append_new(arguments, value);
+}
+
 static void start_slot(struct server *server, const struct gang_action *action)
 {
-    json_auto_t *arguments =
-        json_pack("[ss sso so]", "agent", "--coordinator", server->endpoints, "--slot",
-                  json_sprintf("%d", action->slot), "--lost",
-                  json_sprintf("%lldms", (long long)server->setup->job->timeouts.lost));
+    const struct gang_timeouts *timeouts = &server->setup->job->timeouts;
+    json_auto_t *arguments = json_pack("[s ss]", "agent", "--coordinator", server->endpoints);
+    add_option(arguments, "--slot", json_sprintf("%d", action->slot));
+    add_option(arguments, "--lost", json_sprintf("%lldms", (long long)timeouts->lost));
+    add_option(arguments, "--grace", json_sprintf("%lldms", (long long)timeouts->grace));
     if (server->engine->type->traits.is_local)
         json_array_append_new(arguments, json_string("--local"));
     const struct gang_slot slot = {action->slot, action->role, arguments, &server->secret};
@@ -127,6 +135,16 @@ static void on_fault(void *owner, int slot, const char *reason)
     dispatch(owner, (struct gang_event){GANG_EVENT_FAULT, .slot = slot, .reason = reason});
 }
 
+static void on_output_lost(void *owner, int slot, const char *reason)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_OUTPUT_LOST, .slot = slot, .reason = reason});
+}
+
+static void on_stored(void *owner, const char *digest, const char *refusal)
+{
+    gang_store_settle(((struct server *)owner)->store, digest, refusal);
+}
+
 static void on_slot_ended(void *owner, int slot, const char *reason, enum gang_cause cause)
 {
     gang_slots_forget(((struct server *)owner)->slots, slot);
@@ -137,6 +155,7 @@ static void on_slot_ended(void *owner, int slot, const char *reason, enum gang_c
 static void on_engine_broke(void *owner, const char *reason)
 {
     dispatch(owner, (struct gang_event){GANG_EVENT_ENGINE_BROKE, .reason = reason});
+    gang_store_lose_engine(((struct server *)owner)->store);
 }
 
 static void kill_run(struct server *server, int signal, bool at_once, const char *reason)
@@ -155,7 +174,8 @@ static void on_note(void *owner, const char *text)
     dispatch(owner, (struct gang_event){GANG_EVENT_NOTE, .reason = text});
 }
 
-/* The first gives the tasks time to clean up, and a second does not. */
+/* Only a second Ctrl-C takes the tasks' grace away. Other signals often come twice for one cause:
+ * from `timeout`, from a terminal that closes, or to every process of a service. */
 static void on_signal(void *owner, int signal)
 {
     struct server *server = owner;
@@ -165,7 +185,8 @@ static void on_signal(void *owner, int signal)
         return;
     }
     GANG_AUTO_FREE char *reason = gang_format("interrupted by %s", gang_signal_label(signal).text);
-    kill_run(server, signal, server->interruptions++ > 0, reason);
+    kill_run(server, signal, signal == SIGINT && server->interruptions > 0, reason);
+    server->interruptions++;
 }
 
 static void on_client(void *owner, int events)
@@ -239,15 +260,18 @@ static void serve(struct server *server)
     static const struct gang_slots_listener agents = {on_message, ring_client, on_agent_lost,
                                                       on_fault};
     static const struct gang_engine_listener reports = {on_slot_ended, on_engine_broke,
-                                                        on_cancelled, on_note};
+                                                        on_cancelled, on_note, on_stored};
     const struct gang_server_setup *setup = server->setup;
 
     server->core = gang_core_create(setup->job, setup->record->id);
     if (setup->past)
         gang_core_take_over(server->core, setup->past);
-    server->slots = gang_slots_create(
-        &(struct gang_slots_setup){setup->record->folder, setup->payload, setup->job->timeouts.lost,
-                                   !server->engine->type->traits.is_local, &agents, server});
+    server->store =
+        gang_store_create(server->engine, setup->record, setup->past ? setup->past->outputs : NULL,
+                          on_output_lost, server);
+    server->slots = gang_slots_create(&(struct gang_slots_setup){
+        setup->record->folder, setup->payload, server->store, setup->job->timeouts.lost,
+        !server->engine->type->traits.is_local, &agents, server});
     server->deadline = gang_timer_create(on_deadline, server);
     server->traps[0] = gang_trap_create(SIGTERM, on_signal, server);
     server->traps[1] = gang_trap_create(SIGINT, on_signal, server);
@@ -291,6 +315,7 @@ int gang_server_run(const struct gang_server_setup *setup, struct gang_error *er
     gang_control_withdraw(setup->record->folder);
     gang_port_close(server.port);
     gang_slots_destroy(server.slots);
+    gang_store_destroy(server.store);
     gang_engine_destroy(server.engine);
     gang_core_destroy(server.core);
     gang_timer_destroy(server.deadline);

@@ -17,6 +17,7 @@ struct slot {
     char *token; /* tells an agent that redials from a second one in the same slot */
     struct gang_reliable_channel *connection;
     struct task_file log, result;
+    struct gang_store_session *outputs; /* of its latest task */
 };
 
 struct gang_slots {
@@ -58,6 +59,13 @@ static void send_payload(const struct slot *slot, const struct gang_message_fetc
                                (size_t)GANG_MAX(size, 0));
 }
 
+static void serve_outputs(const struct slot *slot, const struct gang_message *message,
+                          const struct gang_frame *frame)
+{
+    if (slot->outputs)
+        gang_store_serve(slot->outputs, message, frame);
+}
+
 static void on_lost(void *owner, const char *reason)
 {
     const struct slot *slot = owner;
@@ -86,6 +94,17 @@ static void on_message(void *owner, const struct gang_frame *frame)
         break;
     case GANG_MESSAGE_FETCH:
         send_payload(slot, &message.fetch);
+        break;
+    case GANG_MESSAGE_OUTPUTS:
+        setup->listener->message(setup->owner, slot->id, &message); /* for the journal */
+        serve_outputs(slot, &message, frame);
+        break;
+    case GANG_MESSAGE_OFFER:
+    case GANG_MESSAGE_CONTENT:
+    case GANG_MESSAGE_UNSAVED:
+    case GANG_MESSAGE_RECALL:
+    case GANG_MESSAGE_RETRIEVE:
+        serve_outputs(slot, &message, frame);
         break;
     default:
         setup->listener->message(setup->owner, slot->id, &message);
@@ -126,6 +145,8 @@ void gang_slots_forget(struct gang_slots *slots, int id)
     if (!slot)
         return;
     slot->expected = false;
+    gang_store_close(slot->outputs);
+    slot->outputs = NULL;
     gang_reliable_channel_destroy(slot->connection);
     free(slot->token);
     aim_file(&slot->log, NULL);
@@ -165,6 +186,8 @@ void gang_slots_send(struct gang_slots *slots, int id, json_t *head)
         const char *folder = slots->setup.folder;
         aim_file(&slot->log, gang_log_path(folder, order.start.task, order.start.attempt));
         aim_file(&slot->result, gang_result_path(folder, order.start.task, order.start.attempt));
+        gang_store_close(slot->outputs);
+        slot->outputs = gang_store_open(slots->setup.store, id, order.start.task, slot->connection);
     }
     gang_reliable_channel_send(slot->connection, head, NULL, 0);
 }

@@ -2,6 +2,7 @@
  * fills. */
 #pragma once
 
+#include "coordinator/server/store.h"
 #include "wire/messages.h"
 #include "wire/reliable_channel.h"
 
@@ -14,8 +15,9 @@ struct gang_slots_listener {
 };
 
 struct gang_slots_setup {
-    const char *folder; /* the run's; borrowed */
-    int payload;        /* a file that tasks may fetch, or -1; borrowed */
+    const char *folder;       /* the run's; borrowed */
+    int payload;              /* a file that tasks may fetch, or -1; borrowed */
+    struct gang_store *store; /* borrowed */
     int64_t lost_ms;
     bool redials;
     const struct gang_slots_listener *listener;

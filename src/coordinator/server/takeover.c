@@ -35,6 +35,7 @@ int gang_takeover(struct gang_job *job, struct gang_run *run, struct gang_record
             began = gang_json_number(event, "time");
     }
     past->attempts = gang_json_int_or(run->status, "attempts", 0);
+    past->outputs = run->outputs;
     if (run->over || past->attempts == 0)
         return 0;
     past->tasks = json_object_get(run->status, "tasks");

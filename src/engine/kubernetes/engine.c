@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "engine/kubernetes/client/follow.h"
 #include "engine/kubernetes/client/kubectl.h"
+#include "engine/kubernetes/client/outputs.h"
 #include "engine/kubernetes/client/runs.h"
 #include "engine/kubernetes/client/settings.h"
 #include "engine/kubernetes/client/submit.h"
@@ -91,6 +92,12 @@ static int follow(struct gang_engine *engine, struct gang_follower *follower,
     return gang_kubernetes_follow(follower, error);
 }
 
+static int fetch_outputs(struct gang_engine *engine, const json_t *run, const char *folder,
+                         const json_t *digests, struct gang_error *error)
+{
+    return gang_kubernetes_fetch_outputs(json_object_get(run, "place"), folder, digests, error);
+}
+
 static int remove_run(struct gang_engine *engine, const json_t *run, struct gang_error *error)
 {
     return gang_kubernetes_remove(json_object_get(run, "place"), error);
@@ -127,6 +134,8 @@ static const struct gang_remote_operations remote = {
     .is_id = gang_kubernetes_is_id,
     .find = find,
     .follow = follow,
+    .fetch_outputs = fetch_outputs,
+    .holds_outputs_briefly = true,
     .remove = remove_run,
 };
 

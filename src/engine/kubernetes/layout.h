@@ -20,7 +20,8 @@
 #define GANG_POD_PLAN "plan"            /* {job, artifacts: [{file, name}]} */
 #define GANG_POD_REPLICATION_LOG "tape" /* each relay holds a shared lock on it */
 #define GANG_POD_OVER "over"            /* the replication log is whole */
-#define GANG_POD_PLAYED "played"        /* and a client has all of it */
+#define GANG_POD_PLAYED "played"        /* and a client has all of it, and the outputs */
+#define GANG_POD_RUN_FOLDER "run"
 
 #define GANG_POD_NAME_VARIABLE "GANGLINE_POD"
 #define GANG_POD_NODE_VARIABLE "GANGLINE_NODE"

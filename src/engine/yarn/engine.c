@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "engine/bridge.h"
 #include "engine/yarn/java_client.h"
+#include "journal/folder.h"
 #include "remote/follower.h"
 #include "remote/json_stream.h"
 #include "remote/submission.h"
@@ -137,6 +138,16 @@ static int follow(struct gang_engine *engine, struct gang_follower *follower,
     return result;
 }
 
+static int fetch_outputs(struct gang_engine *engine, const json_t *run, const char *folder,
+                         const json_t *digests, struct gang_error *error)
+{
+    json_t *request = json_deep_copy(run);
+    json_object_set_new(request, "into", json_sprintf("%s/" GANG_OUTPUTS_FOLDER, folder));
+    json_object_set(request, "digests", (json_t *)digests);
+    json_auto_t *answer = ask(engine, "fetch", request, error);
+    return answer ? 0 : -1;
+}
+
 static int remove_run(struct gang_engine *engine, const json_t *run, struct gang_error *error)
 {
     json_auto_t *answer = ask(engine, "remove", json_deep_copy(run), error);
@@ -158,6 +169,7 @@ static const struct gang_remote_operations remote = {
     .is_id = is_application_id,
     .find = find,
     .follow = follow,
+    .fetch_outputs = fetch_outputs,
     .remove = remove_run,
 };
 

@@ -4,6 +4,7 @@
  *   - "fit", as in engine/bridge_messages.def. The answer is "fits", with the id and the place.
  *   - "submit", with run, job, artifacts, log and payload. The answer is "submitted".
  *   - "find", with an id. The answer is "found", with place and runs.
+ *   - "fetch", with place, id, run, digests and the folder `into`. The answer is "fetched".
  *   - "remove", with place, id and run. The answer is "removed".
  *   - "follow", with place, id, run, part, offset, waits, kill, made_ms and start_ms. The answer is
  *     "over", with state and reason, or "caught_up".

@@ -6,6 +6,7 @@
 #include "engine/type.h"
 #include "formats/kubeflow/element.h"
 #include "spec/command.h"
+#include "spec/pod_resources.h"
 
 #include <string.h>
 
@@ -87,6 +88,7 @@ void gang_kubeflow_lower(struct gang_job *job, const json_t *pod_only)
         warn_of_kept_placeholders(job, role);
         warn_of_request(job, role);
     }
+    gang_pod_read_grace(job, NULL);
     if (gang_job_engine(job)->traits.runs_pods) {
         job->runs_from_image = true;
         return;

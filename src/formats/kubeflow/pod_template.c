@@ -207,8 +207,8 @@ int gang_kubeflow_read_template(const struct gang_element *template,
         return -1;
     gang_element_stand_for(&selector, role, "labels");
     gang_element_mark_rest_pod_only(&metadata, GANG_WORDS("creationTimestamp"));
-    gang_element_mark_rest_pod_only(&spec,
-                                    GANG_WORDS("containers", "nodeSelector", "restartPolicy"));
+    gang_element_mark_rest_pod_only(&spec, GANG_WORDS("containers", "nodeSelector", "restartPolicy",
+                                                      "terminationGracePeriodSeconds"));
     gang_element_mark_rest_pod_only(
         &own, GANG_WORDS("name", "image", "command", "args", "env", "resources"));
     for (size_t i = 0; i < gang_element_count(&containers); i++) {

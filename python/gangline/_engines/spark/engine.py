@@ -7,6 +7,7 @@ import hashlib
 import importlib.util
 import json
 import platform
+import re
 import select
 import socket
 import sys
@@ -19,7 +20,7 @@ from typing import Any
 from gangline._client import staging
 from gangline._core import constants, task, versions
 from gangline._core.errors import Error
-from gangline._engines.spark import settings
+from gangline._engines.spark import hdfs_record, settings
 from gangline._engines.spark.cluster import Cluster, Ended, Plan, explain
 from gangline._private_api import pyspark_internals
 
@@ -50,11 +51,14 @@ class Engine:
         self._job: dict[str, Any] = {}
         self._places: dict[str, str] = {}
         self._live: set[int] = set()
+        self._sending = threading.Lock()
+        self._store: hdfs_record.OutputStore | None = None
 
     def _send(self, **message: Any) -> None:
         if "reason" in message:
             message["reason"] = task.clean_text(message["reason"])
-        self._line.sendall(json.dumps(message).encode() + b"\n")
+        with self._sending:
+            self._line.sendall(json.dumps(message).encode() + b"\n")
 
     def explain(self, error: Exception) -> str:
         return explain(str(error)) or repr(error)
@@ -97,6 +101,7 @@ class Engine:
             ],
             "token": uuid.uuid4().hex,
             "machine": platform.machine(),
+            "is_local": bool(re.match(r"local($|\[)", self._cluster.setting("spark.master") or "")),
             "of_function": self._imports is not None,
             "gpu_resource": gpu_resource,
             "defaults": {"TF_FORCE_GPU_ALLOW_GROWTH": "true"} if 0 < gpus < 1 else {},
@@ -113,7 +118,10 @@ class Engine:
             application = self._cluster.setting("spark.app.id") if self._cluster else None
             on_yarn = {"id": application} if str(application).startswith("application_") else {}
             setting = self._cluster.describe() if self._cluster else {}
-            self._send(type="fits", slots=slots, warnings=warnings, setting=setting, **on_yarn)
+            if hdfs_record.is_thrown_away(self.session):
+                self._store = hdfs_record.OutputStore(self.session, self._send)
+            facts = {"setting": setting, "has_store": self._store is not None, **on_yarn}
+            self._send(type="fits", slots=slots, warnings=warnings, **facts)
         except Error as error:
             self._send(type="refused", reason=str(error))
         except Exception as error:
@@ -141,8 +149,10 @@ class Engine:
             self._answer_fit(order)
         elif order["type"] == "start":
             self._start(self._cluster, order)
-        else:
+        elif order["type"] == "stop":
             self._cluster.stop(order["slot"])
+        elif self._store:
+            self._store.obey(order)
 
     def _converse(self) -> None:
         unread = bytearray()
@@ -172,6 +182,8 @@ class Engine:
                 with contextlib.suppress(OSError):
                     self._send(type="broke", reason=f"Spark has failed: {self.explain(error)}")
             finally:
+                if self._store:
+                    self._store.close()
                 if self._cluster:
                     self._cluster.close()
 

@@ -1,4 +1,4 @@
-"""Keeping a run's record on HDFS, when the driver is in a YARN container that will be thrown away.
+"""Keeping a run's record and outputs on HDFS, when the driver's YARN container will be thrown away.
 
 It goes where the YARN engine's would; see java/.../Home.java and src/journal/replication_log.h.
 """
@@ -9,8 +9,11 @@ import contextlib
 import os
 import re
 import threading
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import IO, Any
 
 from gangline._engines.spark import cluster, settings
@@ -18,6 +21,7 @@ from gangline._private_api import pyspark_internals
 
 _PAUSE_SECONDS = 0.5
 _LAST_COPY_SECONDS = 600
+_RETRY_SECONDS, _OUTAGE_SECONDS = 5, 15 * 60
 
 
 def is_thrown_away(session: Any) -> bool:
@@ -29,13 +33,19 @@ def is_thrown_away(session: Any) -> bool:
     return bool(pyspark_internals.live_conf(context).get("spark.submit.deployMode") == "cluster")
 
 
-def _create(context: Any, run: str) -> Any:
+def _locate(context: Any, name: str) -> tuple[Any, Any]:
+    """The file system, and the path of `name` in the application's folder, which this makes."""
     fs = pyspark_internals.jvm(context).org.apache.hadoop.fs
     home = os.environ.get("GANGLINE_HDFS_HOME") or ".gangline"
     folder = fs.Path(f"{home}/runs/{context.applicationId}")
     store = folder.getFileSystem(pyspark_internals.hadoop_configuration(context))
     store.mkdirs(folder, fs.permission.FsPermission("700"))
-    file = store.createFile(store.makeQualified(fs.Path(folder, f"{run}.0.tape")))
+    return store, store.makeQualified(fs.Path(folder, name))
+
+
+def _create(context: Any, run: str) -> Any:
+    store, path = _locate(context, f"{run}.0.tape")
+    file = store.createFile(path)
     return (file.replicate() if store.getScheme() == "hdfs" else file).build()
 
 
@@ -72,3 +82,45 @@ def keeping(session: Any, log: IO[bytes]) -> Iterator[None]:
     finally:
         ending.set()
         thread.join(_LAST_COPY_SECONDS)
+
+
+class OutputStore:
+    """Obeys "put" and "remove" of src/engine/bridge_messages.def, in order, on another thread."""
+
+    def __init__(self, session: Any, send: Callable[..., None]) -> None:
+        self._context = getattr(session, "sparkContext", session)
+        self._send = send
+        self._thread = ThreadPoolExecutor(1)
+        self._closed = threading.Event()
+
+    def obey(self, order: dict[str, Any]) -> None:
+        self._thread.submit(self._put if order["type"] == "put" else self._remove, order)
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.shutdown()
+
+    def _locate(self, order: dict[str, Any]) -> tuple[Any, Any]:
+        return _locate(self._context, f"{order['run']}.outputs/{order['digest']}")
+
+    def _copy(self, order: dict[str, Any]) -> None:
+        store, path = self._locate(order)
+        fs = pyspark_internals.jvm(self._context).org.apache.hadoop.fs
+        store.copyFromLocalFile(fs.Path("file", None, str(Path(order["file"]).absolute())), path)
+
+    def _put(self, order: dict[str, Any]) -> None:
+        deadline = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            try:
+                self._copy(order)
+                refusal = None
+                break
+            except Exception as error:
+                refusal = cluster.explain(str(error)) or repr(error)
+            if time.monotonic() > deadline or self._closed.wait(_RETRY_SECONDS):
+                break
+        self._send(type="stored", digest=order["digest"], refusal=refusal)
+
+    def _remove(self, order: dict[str, Any]) -> None:
+        store, path = self._locate(order)
+        store.delete(path, False)

@@ -144,6 +144,24 @@ def _environment(plan: dict[str, Any], package: Path, run: Path) -> dict[str, st
     return environment
 
 
+def _make_working_folder(plan: dict[str, Any], run: Path) -> Path | None:
+    """A folder for this slot alone, so that what is written there is known to be its task's.
+
+    It has the job's files, or else links to what is in the executor's folder. Under a local master
+    that is the user's own folder, in which the task then stays.
+    """
+    files = run / "files"
+    if plan["is_local"] and not files.exists():
+        return None
+    own = Path(tempfile.mkdtemp(prefix="slot-", dir=run))
+    if files.exists():
+        shutil.copytree(files, own, symlinks=True, dirs_exist_ok=True)
+    else:
+        for entry in Path.cwd().iterdir():
+            (own / entry.name).symlink_to(entry)
+    return own
+
+
 def _ended(reason: str, cause_code: str = "") -> str:
     return json.dumps([reason, cause_code])
 
@@ -158,6 +176,9 @@ def _run_agent(plan: dict[str, Any], arguments: list[str], package: Path, run: P
         f"--granted-cpus={math.ceil(context.cpus())}",
         "--dial=10s",
     ]
+    folder = _make_working_folder(plan, run)
+    if folder:
+        arguments.append("--own-folder")
     gpus = _granted_gpus(context, plan["gpu_resource"])
     if gpus is not None:
         environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
@@ -174,7 +195,7 @@ def _run_agent(plan: dict[str, Any], arguments: list[str], package: Path, run: P
         input=plan["secret"].encode(),
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
-        cwd=run / "files" if (run / "files").exists() else None,
+        cwd=folder,
         env=environment,
         start_new_session=True,
         check=False,

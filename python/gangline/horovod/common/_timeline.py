@@ -10,7 +10,7 @@ import tempfile
 
 from gangline import fs
 from gangline._core import native
-from gangline.horovod.common import _transient_disk, _world
+from gangline.horovod.common import _world
 
 _cleanup = contextlib.ExitStack()
 atexit.register(_cleanup.close)
@@ -28,8 +28,6 @@ def start_timeline(file_path: str, mark_cycles: bool = False) -> None:
     if path and "://" in path:
         path = _cleanup.enter_context(tempfile.NamedTemporaryFile()).name  # noqa: SIM115
         _cleanup.callback(_upload, path, file_path)
-    elif path:
-        _transient_disk.warn_if_transient("timeline", path)
     native.call("gang_timeline_start", path and os.fsencode(path), mark_cycles)
     _cleanup.callback(native.library().gang_timeline_stop)
 

@@ -11,7 +11,6 @@ from typing import Any
 import tensorflow as tf
 
 from gangline._private_api import keras_internals
-from gangline.horovod.common import _transient_disk
 from gangline.horovod.tensorflow import _optimizer
 
 
@@ -38,17 +37,7 @@ def _watch_model(model: Any) -> None:
             kwargs["jit_compile"] = False
         return compile_model(self, *args, **kwargs)
 
-    def watched(save: Any) -> Any:
-        @functools.wraps(save)
-        def wrapper(self: Any, filepath: Any, *args: Any, **kwargs: Any) -> Any:
-            _transient_disk.warn_if_transient("model", filepath)
-            return save(self, filepath, *args, **kwargs)
-
-        return wrapper
-
     trainer.compile = compile
-    for name in ("save", "save_weights", "export") if _transient_disk.is_on_a_cluster() else ():
-        setattr(model, name, watched(getattr(model, name)))
 
 
 def _watch_training(model: Any) -> None:

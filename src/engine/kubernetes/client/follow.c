@@ -8,6 +8,7 @@
 #include "engine/kubernetes/client/diagnose.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
+#include "engine/kubernetes/client/outputs.h"
 #include "engine/kubernetes/messages.h"
 #include "journal/summary.h"
 
@@ -28,7 +29,7 @@ struct session {
     const json_t *cluster;
     int64_t kill_deadline; /* or 0, until a kill is asked for */
     json_t *seen;          /* as in diagnose.h */
-    int looks;
+    int looks, failed_fetches;
     int64_t next_look, last_contact;
     int64_t began;
     bool is_reachable; /* the API server has answered */
@@ -114,9 +115,14 @@ static void look(struct session *session, const struct gang_exec *exec, bool is_
 }
 
 /* The relay's last message is "caught_up", or "over" at the end of the replication log. */
-static int finish_relay(struct session *session, const struct gang_exec *exec, bool is_over,
+static int finish_relay(struct session *session, struct gang_exec *exec, bool is_over,
                         struct gang_error *error)
 {
+    if (is_over &&
+        gang_kubernetes_receive_all_outputs(exec, session->follower->folder, error) < 0) {
+        session->is_broken = ++session->failed_fetches == QUICK_TRIES; /* the pod waits on */
+        return gang_fail_in(error, "its outputs are still only in its coordinator's pod");
+    }
     gang_json_stream_send(&exec->stream, GANG_POD_MESSAGE(bye, .has_all = is_over));
     session->is_done = true;
     if (!is_over)

@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "spec/pod_resources.h"
 #include "spec/settings.h"
 #include "staging/manifest.h"
 
@@ -81,6 +82,7 @@ int gang_manifest_read(struct gang_manifest *manifest, struct gang_job *job,
         (struct gang_manifest){job, gang_manifest_name(job->name, LONGEST_STEM), .is_strict = true};
     manifest->id = gang_format("%s-%s", manifest->stem, suffix);
     take_settings(manifest, gang_job_settings(job));
+    gang_pod_read_grace(job, manifest->template);
 
     json_auto_t *staging = gang_staging_manifest(job, error);
     for (int role = 0; staging && role < job->role_count; role++)

@@ -25,6 +25,7 @@ enum {
     RUNNABLE = READABLE | S_IXUSR | S_IXGRP | S_IXOTH,
     COORDINATOR_BYTES = 256 << 20,
     BYTES_PER_TASK = 1 << 20,
+    SAVING_SECONDS = 30, /* for the last outputs of a pod that is evicted, after its task's grace */
 };
 
 static void suggest(json_t *object, json_t *defaults)
@@ -97,6 +98,16 @@ static void restrict_pod(const struct gang_manifest *manifest, json_t *spec, boo
     }
 }
 
+/* The template's own period stays, unless the job asks for a longer grace. */
+static void allow_for_grace(const struct gang_job *job, json_t *spec)
+{
+    const json_t *own = json_object_get(spec, "terminationGracePeriodSeconds");
+    int64_t seconds = (job->timeouts.grace + 999) / 1000;
+    if (!own || json_integer_value(own) < seconds)
+        json_object_set_new(spec, "terminationGracePeriodSeconds",
+                            json_integer(seconds + SAVING_SECONDS));
+}
+
 /* What all of our pods have. */
 static void equip(const struct gang_manifest *manifest, const struct gang_role *role, json_t *pod,
                   bool is_ours)
@@ -119,6 +130,7 @@ static void equip(const struct gang_manifest *manifest, const struct gang_role *
         json_object_update_missing(json_array_get(json_object_get(spec, "initContainers"), i),
                                    last_words);
     json_object_del(spec, "activeDeadlineSeconds"); /* it would pass for an eviction */
+    allow_for_grace(manifest->job, spec);
     mount(spec, container, GANG_POD_BOOT, boot_volume(manifest));
     mount(spec, container, GANG_POD_SCRATCH,
           json_pack("{ss s{}}", "name", "gangline-run", "emptyDir"));

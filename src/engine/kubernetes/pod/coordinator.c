@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "coordinator/server/cluster_mode.h"
 #include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/pod/linger.h"
 #include "host/spawn.h"
 #include "journal/replication_log.h"
 #include "journal/summary.h"
@@ -14,15 +15,11 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-
-#define FOLDER "run"
 
 enum {
     LOOK_MS = 10,
     LONGEST_BACKOFF_MS = 10 * 60 * 1000, /* of a Job, before it replaces a pod */
-    LINGER_MS = 10 * 60 * 1000,
 };
 
 int gang_pod_read_secret(struct gang_key *secret, struct gang_error *error)
@@ -59,17 +56,6 @@ static json_t *await_plan(int64_t timeout_ms, struct gang_error *error)
     return plan;
 }
 
-/* A client that is reading gets to finish. One that comes soon gets what the summary lacks. */
-static void linger(bool is_thinned)
-{
-    GANG_AUTO_CLOSE int replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC);
-    int64_t deadline = gang_now_ms() + LINGER_MS;
-    while (gang_now_ms() < deadline && replication_log >= 0 &&
-           ((is_thinned && access(GANG_POD_PLAYED, F_OK) < 0) ||
-            flock(replication_log, LOCK_EX | LOCK_NB) < 0))
-        gang_sleep_ms(LOOK_MS);
-}
-
 int gang_pod_coordinate(const struct gang_engine_type *type, int64_t timeout_ms,
                         struct gang_error *error)
 {
@@ -80,13 +66,14 @@ int gang_pod_coordinate(const struct gang_engine_type *type, int64_t timeout_ms,
         return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
     json_auto_t *plan =
         gang_pod_read_secret(&secret, error) < 0 ? NULL : await_plan(timeout_ms, error);
-    if (!plan || gang_replication_log_play_file(GANG_POD_FIRST_REPLICATION_LOG, FOLDER, error) < 0)
+    if (!plan || gang_replication_log_play_file(GANG_POD_FIRST_REPLICATION_LOG, GANG_POD_RUN_FOLDER,
+                                                error) < 0)
         return -1;
     struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
     job->timeouts.pause = LONGEST_BACKOFF_MS;
     const struct gang_cluster_mode mode = {job,
                                            gang_provider_create(type, plan, &secret),
-                                           FOLDER,
+                                           GANG_POD_RUN_FOLDER,
                                            GANG_POD_REPLICATION_LOG,
                                            GANG_POD_PAYLOAD,
                                            .replicates_all = true,
@@ -96,7 +83,8 @@ int gang_pod_coordinate(const struct gang_engine_type *type, int64_t timeout_ms,
     signal(SIGTERM, SIG_IGN); /* the pod's grace is the client's last chance */
     GANG_AUTO_CLOSE int mark = creat(GANG_POD_OVER, S_IRUSR);
     if (result == 0)
-        result = gang_summary_write(STDOUT_FILENO, FOLDER, GANG_SUMMARY_MOST_BYTES, error);
-    linger(result != 0);
+        result =
+            gang_summary_write(STDOUT_FILENO, GANG_POD_RUN_FOLDER, GANG_SUMMARY_MOST_BYTES, error);
+    gang_pod_linger(&secret, result != 0);
     return result < 0 ? -1 : 0;
 }

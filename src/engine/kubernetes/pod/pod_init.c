@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/child_agent.h"
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
@@ -13,6 +14,7 @@
 #include "host/tree.h"
 #include "wire/reliable_channel.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 enum {
@@ -43,6 +45,18 @@ static void report_end(const struct pod_init *pod_init, const char *reason)
                                NULL, 0);
 }
 
+/* Any other file system is a volume of the user's, which may last, and which others may share. */
+static bool is_folder_the_pods_own(void)
+{
+    struct stat here, image, scratch;
+    GANG_AUTO_FREE char *path = getcwd(NULL, 0);
+    if (!path || stat(".", &here) < 0 || stat("/", &image) < 0 ||
+        stat(GANG_POD_SCRATCH, &scratch) < 0)
+        return false;
+    return here.st_dev == image.st_dev ||
+           (here.st_dev == scratch.st_dev && gang_text_starts(path, GANG_POD_SCRATCH "/"));
+}
+
 static pid_t start_agent(const struct pod_init *pod_init, const struct gang_pod_message_slot *slot,
                          struct gang_error *error)
 {
@@ -52,6 +66,8 @@ static pid_t start_agent(const struct pod_init *pod_init, const struct gang_pod_
                   json_sprintf("%d", GANG_MAX(pod_init->setup->port, 0)));
     json_auto_t *arguments = json_copy(slot->arguments);
     json_array_extend(arguments, ours);
+    if (is_folder_the_pods_own())
+        json_array_append_new(arguments, json_string("--own-folder"));
     return gang_child_start(arguments, slot->secret, NULL, error);
 }
 

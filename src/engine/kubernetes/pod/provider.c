@@ -25,7 +25,8 @@ enum {
     FREE_SHORT_STAYS = 4, /* in a row */
 };
 
-/* One index of one Job, whichever pod has it now. */
+/* A pod of one index of one Job. Each index has two of these, because the Job replaces a pod as
+ * soon as that begins to end, while its task may still be using its grace. */
 struct replica {
     struct provider *provider;
     struct gang_reliable_channel *connection; /* NULL while it has no pod */
@@ -33,8 +34,8 @@ struct replica {
     int slot; /* or -1 */
     bool is_leaving, was_stopped;
     int64_t arrival;
-    int short_stays;
-    int looks_left; /* the looks that are left, after its pod has vanished */
+    int *short_stays; /* of the index's pods, in a row */
+    int looks_left;   /* the looks that are left, after its pod has vanished */
 };
 
 struct provider {
@@ -43,8 +44,9 @@ struct provider {
     struct gang_key secret;
     const struct gang_job *job;
     struct gang_port *port;
-    struct replica *replicas; /* in the order of the core's seats */
+    struct replica *replicas; /* in pairs, in the order of the core's seats */
     int count;
+    int *short_stays; /* for each pair */
     json_t *requests; /* the orders of the slots that wait for a pod, by id */
     json_t *news;     /* the slots that have ended, for the listener */
     json_t *callers;  /* by the name of each pod that has called, whether it has joined */
@@ -67,9 +69,9 @@ static void add_news(struct provider *provider, int slot, const char *reason, en
 static void end_slot(struct replica *replica, const char *reason, enum gang_cause cause)
 {
     if (replica->slot >= 0 && replica->is_leaving) {
-        replica->short_stays =
-            gang_now_ms() - replica->arrival < SHORT_STAY_MS ? replica->short_stays + 1 : 0;
-        bool is_free = replica->short_stays <= FREE_SHORT_STAYS;
+        bool is_short = gang_now_ms() - replica->arrival < SHORT_STAY_MS;
+        *replica->short_stays = is_short ? *replica->short_stays + 1 : 0;
+        bool is_free = *replica->short_stays <= FREE_SHORT_STAYS;
         GANG_AUTO_FREE char *text = gang_format(
             "its pod %s was deleted or evicted%s", replica->pod,
             is_free
@@ -99,9 +101,10 @@ static bool is_free(const struct replica *replica)
 /* In a gang, the pod of index i runs the task of index i. A sweep's are all alike. */
 static struct replica *find_replica(const struct provider *provider, int slot)
 {
-    for (int i = 0; i < (provider->job->sweep ? provider->count : 1); i++)
-        if (is_free(&provider->replicas[(slot + i) % provider->count]))
-            return &provider->replicas[(slot + i) % provider->count];
+    int first = slot % (provider->count / 2) * 2;
+    for (int i = 0; i < (provider->job->sweep ? provider->count : 2); i++)
+        if (is_free(&provider->replicas[(first + i) % provider->count]))
+            return &provider->replicas[(first + i) % provider->count];
     return NULL;
 }
 
@@ -200,7 +203,16 @@ static struct replica *find_index(const struct provider *provider, const char *r
         return NULL;
     while (role-- > 0)
         index += job->roles[role].replicas;
-    return &provider->replicas[index];
+    return &provider->replicas[(size_t)index * 2];
+}
+
+/* Of an index's pair, the one for a pod that has just called. */
+static struct replica *choose_for_arrival(struct replica *pair)
+{
+    bool second_is_newer = pair[1].arrival > pair[0].arrival;
+    struct replica *newer = &pair[second_is_newer], *older = &pair[!second_is_newer];
+    bool has_grace = newer->connection && newer->is_leaving && newer->slot >= 0;
+    return has_grace ? older : newer;
 }
 
 static void admit(struct provider *provider, struct gang_channel *channel,
@@ -208,11 +220,12 @@ static void admit(struct provider *provider, struct gang_channel *channel,
 {
     static const struct gang_reliable_channel_handler handler = {.message = on_pod_message,
                                                                  .lost = on_pod_lost};
-    struct replica *replica = find_index(provider, join->role, join->index);
-    if (!replica) {
+    struct replica *pair = find_index(provider, join->role, join->index);
+    if (!pair) {
         gang_channel_close(channel);
         return;
     }
+    struct replica *replica = choose_for_arrival(pair);
     if (replica->connection) /* its Job has replaced a pod that still seems to be there */
         replica->is_leaving = true;
     if (replica->pod)
@@ -340,10 +353,12 @@ static void provider_open(struct gang_engine *engine, const struct gang_job *job
     static const struct gang_channel_handler callers = {.message = on_caller};
     struct provider *provider = (struct provider *)engine;
     provider->job = job;
-    provider->count = gang_job_task_count(job);
+    provider->count = 2 * gang_job_task_count(job);
     provider->replicas = gang_allocate((size_t)provider->count, sizeof *provider->replicas);
+    provider->short_stays = gang_allocate((size_t)provider->count / 2, sizeof(int));
     for (int i = 0; i < provider->count; i++)
-        provider->replicas[i] = (struct replica){provider, .slot = -1};
+        provider->replicas[i] =
+            (struct replica){provider, .slot = -1, .short_stays = &provider->short_stays[i / 2]};
     provider->settler = gang_timer_create(settle, provider);
     provider->looker = gang_timer_create(look, provider);
     provider->port = gang_port_open(NULL, GANG_PROVIDER_PORT, &provider->secret, &callers, provider,
@@ -398,6 +413,7 @@ static void provider_destroy(struct gang_engine *engine)
     json_decref(provider->callers);
     json_decref(provider->told);
     free(provider->replicas);
+    free(provider->short_stays);
     free(provider);
 }
 

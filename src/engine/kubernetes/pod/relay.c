@@ -9,6 +9,7 @@
 #include "base/socket.h"
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
+#include "journal/outputs.h"
 #include "remote/json_stream.h"
 #include "wire/blocking_channel.h"
 
@@ -75,6 +76,19 @@ static bool send_replication_log(struct relay *relay)
     return say(GANG_POD_MESSAGE(tape, ), bytes, (size_t)size) == 0;
 }
 
+/* Content that cannot be read comes out short, which the client sees by the digest. */
+static void send_output(struct relay *relay, const char *digest)
+{
+    static char bytes[STEP];
+    GANG_AUTO_FREE char *path = gang_output_path(GANG_POD_RUN_FOLDER, digest);
+    GANG_AUTO_CLOSE int fd = gang_output_is_digest(digest) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    for (ssize_t size; fd >= 0 && (size = read(fd, bytes, sizeof bytes)) > 0;)
+        if (say(GANG_POD_MESSAGE(content, ), bytes, (size_t)size) < 0)
+            return;
+    say(GANG_POD_MESSAGE(content, ), NULL, 0);
+    relay->last_heard = gang_now_ms();
+}
+
 /* Returns false when the client has gone. What is for the provider waits until that is open. */
 static bool take_orders(struct relay *relay, int timeout_ms)
 {
@@ -93,7 +107,9 @@ static bool take_orders(struct relay *relay, int timeout_ms)
             GANG_AUTO_CLOSE int mark = message.bye.has_all ? creat(GANG_POD_PLAYED, S_IRUSR) : -1;
             return false;
         }
-        if (json_object_size(order) && relay->provider.fd >= 0)
+        if (message.type == GANG_POD_WANT)
+            send_output(relay, message.want.digest);
+        else if (json_object_size(order) && relay->provider.fd >= 0)
             gang_blocking_channel_send(&relay->provider, json_incref(order), NULL, 0, PROVIDER_MS,
                                        &ignored);
     }

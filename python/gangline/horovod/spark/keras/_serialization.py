@@ -34,7 +34,7 @@ def pack(model: Any, custom_objects: dict[str, Any] | None) -> Packed:
             for part in map(type, keras_internals.all_layers(model))
             if not part.__module__.startswith("tf_keras")
         }
-        with tempfile.TemporaryDirectory(prefix="gangline-own-") as folder:
+        with tempfile.TemporaryDirectory() as folder:
             model.save(f"{folder}/model.keras")
             saved = Path(folder, "model.keras").read_bytes()
     return {"library": keras.__name__, "saved": saved, "parts": {**parts, **(custom_objects or {})}}

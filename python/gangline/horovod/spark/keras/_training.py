@@ -251,7 +251,7 @@ def train(deferred: bytes) -> Any:
     order = pickle.loads(deferred)
     _choose_gpu(order["use_gpu"])
     with (
-        tempfile.TemporaryDirectory(prefix="gangline-own-") as scratch,
+        tempfile.TemporaryDirectory() as scratch,
         _serialization.scope_of(order["model"]),
     ):
         return _fit(order, Path(scratch))

@@ -64,7 +64,7 @@ final class Agents {
             .append(" exec " + Launch.INSTALLED + "/bin/gangline");
         for (JsonNode word : order.path("arguments"))
             command.append(" '").append(word.asText()).append('\'');
-        return command + " --credentials --granted-cpus=" + shape.vcores
+        return command + " --credentials --own-folder --granted-cpus=" + shape.vcores
             + " --claim-gpus=" + shape.gpus;
     }
 

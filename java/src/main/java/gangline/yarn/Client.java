@@ -3,6 +3,7 @@ package gangline.yarn;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ArrayNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.File;
 import java.io.FileDescriptor;
 import java.io.FileOutputStream;
 import java.io.IOException;
@@ -32,12 +33,20 @@ public final class Client {
         return found;
     }
 
+    private JsonNode fetch(JsonNode order) throws IOException, Refusal {
+        Outputs outputs =
+            new Outputs(hadoop.home(order), order.path("id").asText(), order.path("run").asText());
+        for (JsonNode digest : order.path("digests"))
+            outputs.fetch(digest.asText(), new File(order.path("into").asText()));
+        return Line.message("fetched");
+    }
+
     private JsonNode remove(JsonNode order) throws IOException, Refusal {
         Home home = hadoop.home(order);
         String application = order.path("id").asText();
         for (FileStatus file : home.list(home.runs(application)))
             if (file.getPath().getName().startsWith(order.path("run").asText() + "."))
-                home.fs.delete(file.getPath(), false);
+                home.fs.delete(file.getPath(), true);
         if (home.list(home.runs(application)).length == 0)
             home.fs.delete(home.runs(application), false);
         home.fs.delete(home.staging(application), true);
@@ -55,6 +64,8 @@ public final class Client {
                 return new Follower(hadoop, line, order).follow();
             case "find":
                 return find(order.path("id").asText());
+            case "fetch":
+                return fetch(order);
             case "remove":
                 return remove(order);
             default:

@@ -68,6 +68,14 @@ final class Follower {
         killTime = killTime == 0 ? System.currentTimeMillis() + KILL_TIMEOUT_MS : killTime;
     }
 
+    /** The log grows while tasks use their grace, and while their outputs are stored. */
+    private void enforceKill(boolean hasNews) throws Exception {
+        if (killTime != 0 && hasNews)
+            killTime = System.currentTimeMillis() + KILL_TIMEOUT_MS;
+        else if (killTime != 0 && System.currentTimeMillis() > killTime)
+            hadoop.yarn().killApplication(id, "by `gangline kill`, which its master ignored");
+    }
+
     private boolean askMaster(boolean atOnce) {
         try {
             home.fs.create(home.killRequest(application, run, atOnce)).close();
@@ -119,10 +127,9 @@ final class Follower {
             kill(order.path("kill").path("at_once").asBoolean());
         for (long pause = QUICK_MS, failingSince = 0;;) {
             try {
-                if (killTime != 0 && System.currentTimeMillis() > killTime)
-                    hadoop.yarn().killApplication(
-                        id, "by `gangline kill`, which its master ignored");
-                pause = sendNews() ? QUICK_MS : Math.min(pause + QUICK_MS / 10, SLOW_MS);
+                boolean hasNews = sendNews();
+                pause = hasNews ? QUICK_MS : Math.min(pause + QUICK_MS / 10, SLOW_MS);
+                enforceKill(hasNews);
                 JsonNode ending = checkApplication();
                 if (ending != null || !waits)
                     return ending != null ? ending : Line.message("caught_up");

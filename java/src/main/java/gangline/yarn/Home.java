@@ -24,6 +24,7 @@ import org.apache.hadoop.security.UserGroupInformation;
  * cache/DIGEST/NAME               what is shipped; the folder's time is that of its last use
  * staging/APPLICATION/            the job, with its variables, until the application has ended
  * runs/APPLICATION/RUN.PART.tape  the record; see src/journal/replication_log.h
+ * runs/APPLICATION/RUN.outputs/   the content of the files that the tasks wrote
  * runs/APPLICATION/RUN.kill       asks the master to end the run; RUN.kill-now, with no grace
  * </pre>
  */
@@ -108,6 +109,10 @@ final class Home {
 
     Path logPart(String application, String run, int part) {
         return new Path(runs(application), run + "." + part + ".tape");
+    }
+
+    Path outputs(String application, String run) {
+        return new Path(runs(application), run + ".outputs");
     }
 
     Path killRequest(String application, String run, boolean atOnce) {

@@ -7,6 +7,8 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Locale;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.yarn.api.records.ApplicationAttemptId;
 import org.apache.hadoop.yarn.api.records.ContainerId;
@@ -24,6 +26,7 @@ import org.apache.hadoop.yarn.util.resource.ResourceUtils;
  */
 public final class Master {
     private static final long QUICK_MS = 50, SLOW_MS = 500, QUICK_FOR_MS = 10_000;
+    private static final String OUTPUTS = "run/outputs"; // see src/cli/coordinate.c
 
     private final YarnConfiguration conf = new YarnConfiguration();
     private final JsonNode plan = Line.JSON.readTree(new File(Launch.PLAN));
@@ -33,6 +36,10 @@ public final class Master {
     private final Recorder recorder = new Recorder(conf, plan.path("home").asText(), application,
         attempt.getAttemptId(), plan.path("run").asText());
     private final AMRMClient<AMRMClient.ContainerRequest> manager = AMRMClient.createAMRMClient();
+    private final Outputs outputs =
+        new Outputs(recorder.home(), application, plan.path("run").asText());
+    // One thread, so that a removal cannot overtake a later "put" of the same content.
+    private final ExecutorService storing = Executors.newSingleThreadExecutor();
     private final Line coordinator;
 
     private Master() throws IOException {
@@ -40,8 +47,10 @@ public final class Master {
             "coordinate", "--plan=" + Launch.PLAN, "--log=" + Recorder.LOG, Launch.FIRST_LOG));
         if (new File(Launch.PAYLOAD).exists())
             command.add("--payload=" + Launch.PAYLOAD);
-        if (attempt.getAttemptId() > 1)
+        if (attempt.getAttemptId() > 1) {
             command.addAll(recorder.fetchEarlier());
+            outputs.fetchAll(new File(OUTPUTS));
+        }
         Recorder.LOG.createNewFile();
         Process process =
             new ProcessBuilder(command).redirectError(ProcessBuilder.Redirect.INHERIT).start();
@@ -69,6 +78,15 @@ public final class Master {
                 break;
             case "stop":
                 slots.stop(order.path("slot").asInt(), order.path("failure").textValue());
+                break;
+            case "put":
+                storing.execute(() -> coordinator.post(outputs.put(order)));
+                break;
+            case "stored":
+                coordinator.send(order);
+                break;
+            case "remove":
+                storing.execute(() -> outputs.remove(order.path("digest").asText()));
                 break;
             case "kill":
                 coordinator.send(Line.message("cancelled")
@@ -116,6 +134,8 @@ public final class Master {
         JsonNode ending = serve(slots);
         recorder.end();
         tracking.write();
+        storing.shutdown();
+        storing.awaitTermination(2, TimeUnit.MINUTES);
         recording.join(TimeUnit.MINUTES.toMillis(2));
         String state = ending.path("state").asText().toUpperCase(Locale.ROOT);
         manager.unregisterApplicationMaster(FinalApplicationStatus.valueOf(state),

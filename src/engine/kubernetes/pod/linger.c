@@ -1,0 +1,86 @@
+#include "engine/kubernetes/pod/linger.h"
+
+#include "base/clock.h"
+#include "base/loop.h"
+#include "base/memory.h"
+#include "engine/kubernetes/layout.h"
+#include "engine/kubernetes/messages.h"
+#include "journal/outputs.h"
+#include "journal/replay.h"
+#include "wire/channel.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+enum {
+    LOOK_MS = 50,
+    LINGER_MS = 10 * 60 * 1000,
+    OUTPUTS_LINGER_MS = 7 * 24 * 60 * 60 * 1000,
+    LATE_POD_MS = 60 * 1000, /* the timeouts.lost that such a pod is told */
+};
+
+struct lingering {
+    int replication_log;
+    bool needs_client;
+    int64_t deadline;
+    struct gang_timer *look;
+};
+
+static bool has_outputs(void)
+{
+    struct gang_error ignored;
+    GANG_AUTO_RUN struct gang_run *run = gang_run_open(GANG_POD_RUN_FOLDER, &ignored);
+    if (!run)
+        return false;
+    gang_run_catch_up(run);
+    json_auto_t *digests = gang_outputs_digests(run->outputs);
+    return json_object_size(digests) > 0;
+}
+
+static void look(void *owner)
+{
+    struct lingering *linger = owner;
+    bool is_awaited = linger->needs_client && access(GANG_POD_PLAYED, F_OK) < 0;
+    if (gang_now_ms() < linger->deadline &&
+        (is_awaited || flock(linger->replication_log, LOCK_EX | LOCK_NB) < 0))
+        gang_timer_start(linger->look, LOOK_MS);
+    else
+        gang_loop_stop();
+}
+
+/* The roles' Jobs last as long as this pod. One of their pods that starts only now must be told to
+ * leave, or it would hold its GPUs while it waits for us, and then be replaced. */
+static void on_caller(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
+{
+    static const struct gang_channel_handler staying = {.message = on_caller};
+    gang_channel_claim(channel, &staying, owner);
+    struct gang_pod_message message;
+    struct gang_error ignored;
+    gang_pod_message_decode(frame->head, &message, &ignored);
+    if (message.type == GANG_POD_LIST)
+        gang_channel_send(channel, GANG_POD_MESSAGE(artifacts, .lost_ms = LATE_POD_MS), NULL, 0);
+    else if (message.type == GANG_POD_JOIN)
+        gang_channel_send(channel, GANG_POD_MESSAGE(leave, ), NULL, 0);
+    else if (message.type == GANG_POD_WATCH)
+        gang_channel_send(channel, GANG_POD_MESSAGE(pulse, ), NULL, 0);
+}
+
+void gang_pod_linger(const struct gang_key *secret, bool is_thinned)
+{
+    static const struct gang_channel_handler callers = {.message = on_caller};
+    GANG_AUTO_CLOSE int replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC);
+    if (replication_log < 0 || gang_loop_open() < 0)
+        return;
+    bool holds_outputs = has_outputs();
+    struct lingering linger = {replication_log, is_thinned || holds_outputs,
+                               gang_now_ms() + (holds_outputs ? OUTPUTS_LINGER_MS : LINGER_MS)};
+    struct gang_error ignored; /* late pods then time out */
+    struct gang_port *port =
+        gang_port_open(NULL, GANG_PROVIDER_PORT, secret, &callers, NULL, &ignored);
+    linger.look = gang_timer_create(look, &linger);
+    gang_timer_start(linger.look, 1);
+    gang_loop_run();
+    gang_timer_destroy(linger.look);
+    gang_port_close(port);
+    gang_loop_close();
+}
