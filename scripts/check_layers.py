@@ -86,8 +86,10 @@ def find_crossings(root: Path) -> Iterator[str]:
         if layer is None:
             yield f"{name}: its folder is in no layer; add it to scripts/check_layers.py"
             continue
-        for include in re.finditer(r'^#include "(.*)"', text, re.M):
-            header = include[1]
+        for include in re.finditer(r'^#include ([<"])(.*)[>"]', text, re.M):
+            header = include[2]
+            if include[1] == "<" and not (root / "src" / header).exists():
+                continue
             if header in OPEN_TO_ALL or layer_of(Path(header), layers) in reach_of(layer, layers):
                 continue
             yield f"{name}:{line_at(text, include.start())}: {layer} may not include {header}"

@@ -71,7 +71,7 @@ def test_the_grace_outlasts_a_shell_that_dies_at_once(gl):
 
 
 def test_the_grace_can_be_set(gl):
-    client = start_saver(gl, "--grace", "200ms")
+    client = start_saver(gl, gl.job("timeouts: {grace: 200ms}"))
     client.terminate()
     gl.finish(client, 143)
     assert gl.events("ending") == []
