@@ -13,8 +13,8 @@
 #include "base/text.h"
 #include "host/inventory.h"
 #include "host/overlay.h"
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 #include "outputs/scan.h"
 
 static const int trapped[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, GANG_SIGNAL_FORCE};

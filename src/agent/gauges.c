@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "host/activity.h"
-#include "host/tree.h"
+#include "host/process_tree.h"
 
 #include <string.h>
 #include <sys/mman.h>

@@ -1,8 +1,8 @@
 /* The guard: the outer of a slot's two subreapers. It only waits. */
 #include "agent/agent.h"
 
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 
 #include <errno.h>
 #include <signal.h>

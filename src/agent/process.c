@@ -13,8 +13,8 @@
 #include "base/memory.h"
 #include "host/inventory.h"
 #include "host/overlay.h"
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 
 #include <sys/wait.h>
 

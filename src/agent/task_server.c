@@ -3,7 +3,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "base/socket.h"
-#include "host/tree.h"
+#include "host/process_tree.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "fs/hdfs/token.h"
-#include "host/claim.h"
+#include "host/device_claims.h"
 
 enum {
     SECRET_FD = 3

@@ -4,7 +4,7 @@
  * whatever they make ready, for all threads. Only the driver touches the group. */
 #pragma once
 
-#include "collective/extras.h"
+#include "collective/horovod_api.h"
 #include "collective/match.h"
 
 #include <pthread.h>

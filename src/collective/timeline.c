@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
-#include "collective/extras.h"
+#include "collective/horovod_api.h"
 
 #include <ctype.h>
 #include <fcntl.h>

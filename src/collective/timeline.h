@@ -1,5 +1,5 @@
-/* The timeline of collective/extras.h. Every notice says when each operation was submitted, so one
- * rank can draw them all with no traffic of its own. */
+/* The timeline of collective/horovod_api.h. Every notice says when each operation was submitted, so
+ * one rank can draw them all with no traffic of its own. */
 #pragma once
 
 #include "collective/match.h"

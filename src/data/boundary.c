@@ -1,9 +1,9 @@
 #include "data/boundary.h"
 
 #include "base/memory.h"
+#include "data/file_start.h"
 #include "data/locate.h"
 #include "data/parse_error.h"
-#include "data/prefix.h"
 #include "data/scanner.h"
 
 enum {

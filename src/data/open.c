@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "data/formats.h"
-#include "data/learn.h"
+#include "data/infer_columns.h"
 #include "data/options.h"
 #include "fs/match.h"
 

@@ -1,7 +1,7 @@
 #include "data/pipeline.h"
 
 #include "base/memory.h"
-#include "data/prefix.h"
+#include "data/file_start.h"
 #include "data/scanner.h"
 #include "data/thread_pool.h"
 

@@ -1,7 +1,7 @@
 #include "data/same_files.h"
 
 #include "base/text.h"
-#include "data/prefix.h"
+#include "data/file_start.h"
 #include "task/kvs.h"
 
 #include <sodium.h>

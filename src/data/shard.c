@@ -1,8 +1,8 @@
 #include "data/shard.h"
 
 #include "base/memory.h"
+#include "data/file_start.h"
 #include "data/locality.h"
-#include "data/prefix.h"
 
 enum {
     MOST_UNEVENNESS = 3 /* of whole files' shares; past it, the shards take turns at the records */

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
-/* What processes are doing, beyond the CPU time and memory of host/tree.h. */
+/* What processes are doing, beyond the CPU time and memory of host/process_tree.h. */
 #pragma once
 
-#include "host/tree.h"
+#include "host/process_tree.h"
 
 struct gang_activity {
     double queued_seconds; /* for which threads that are still alive were ready, and had no CPU */

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "host/tree.h"
+#include "host/process_tree.h"
 #include "spec/output_patterns.h"
 
 #include <dirent.h>

@@ -1,9 +1,10 @@
-/* A job as `plan --json` and the journal give it. spec/members.c says what is shown, and how. */
+/* A job as `plan --json` and the journal give it. spec/json_tables.c says what is shown, and how.
+ */
 #include "spec/job.h"
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "spec/members.h"
+#include "spec/json_tables.h"
 #include "spec/sweep.h"
 
 #include <string.h>

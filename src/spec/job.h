@@ -113,7 +113,7 @@ struct gang_wording {
     const char *add_command; /* how to give a role a command */
 };
 
-/* A new member of a job, a role or a sweep also needs a line in spec/members.c. */
+/* A new member of a job, a role or a sweep also needs a line in spec/json_tables.c. */
 struct gang_job {
     char *name;
     char *engine;

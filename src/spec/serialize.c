@@ -1,7 +1,7 @@
 #include "spec/serialize.h"
 
 #include "base/memory.h"
-#include "spec/members.h"
+#include "spec/json_tables.h"
 #include "spec/sweep.h"
 
 /* Leaves out each member that is NULL. */

@@ -2,7 +2,7 @@
  * once; GanglineWait takes the ticket and returns the results. Both are synchronous kernels, and a
  * wait serves every operation that is pending, so one inter-op thread is enough in any order. */
 #include "base/memory.h"
-#include "collective/extras.h"
+#include "collective/horovod_api.h"
 #include "tensorflow/status.h"
 
 #include <gangline/collective.h>

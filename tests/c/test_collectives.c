@@ -2,7 +2,7 @@
 #include "check.h"
 
 #include "base/memory.h"
-#include "collective/extras.h"
+#include "collective/horovod_api.h"
 
 #include <gangline/collective.h>
 

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "spec/members.h"
+#include "spec/json_tables.h"
 #include "spec/serialize.h"
 #include "spec/sweep.h"
 
@@ -27,11 +27,11 @@ static void check_covered(const struct gang_member *table, size_t size)
     for (const struct gang_member *next; (next = find_next(table, end));) {
         size_t alignment = GANG_MIN(next->size, sizeof(void *));
         if (next->offset - end >= alignment)
-            fail_msg("spec/members.c lacks the member before %s", next->name);
+            fail_msg("spec/json_tables.c lacks the member before %s", next->name);
         end = next->offset + next->size;
     }
     if (size - end >= sizeof(void *))
-        fail_msg("spec/members.c lacks a struct's last member");
+        fail_msg("spec/json_tables.c lacks a struct's last member");
 }
 
 static void the_tables_list_every_member(void **state)

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "coordinator/core/share.h"
+#include "coordinator/core/divide_devices.h"
 
 #define WORKER(...) {.ranked = true, __VA_ARGS__}
 

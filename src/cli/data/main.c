@@ -1,4 +1,4 @@
-/* The executable behind `gangline count` and `gangline fs`; see cli/delegate.c. */
+/* The executable behind `gangline count` and `gangline fs`; see cli/exec_data_tool.c. */
 #include "base/text.h"
 #include "cli/command.h"
 

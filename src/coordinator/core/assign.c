@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "coordinator/core/share.h"
+#include "coordinator/core/divide_devices.h"
 
 #include <math.h>
 

@@ -5,9 +5,9 @@
 #include "data/csv/dialect.h"
 #include "data/csv/header.h"
 #include "data/csv/irregular_header.h"
+#include "data/file_start.h"
 #include "data/parse_error.h"
 #include "data/plain_text.h"
-#include "data/prefix.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "data/count.h"
-#include "data/prefix.h"
+#include "data/file_start.h"
 #include "data/shard.h"
 
 enum {

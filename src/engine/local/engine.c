@@ -7,8 +7,8 @@
 #include "engine/local/fit.h"
 #include "engine/local/folder.h"
 #include "host/overlay.h"
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 #include "journal/folder.h"
 #include "staging/manifest.h"
 

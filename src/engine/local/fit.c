@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "host/cgroup.h"
-#include "host/claim.h"
+#include "host/device_claims.h"
 #include "host/inventory.h"
 #include "host/spawn.h"
 #include "spec/command.h"

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "formats/kubeflow/unfilled.h"
+#include "formats/kubeflow/detect_template.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "formats/kubeflow/detect_template.h"
 #include "formats/kubeflow/lower.h"
 #include "formats/kubeflow/read.h"
-#include "formats/kubeflow/unfilled.h"
 
 static const char *kind_of(const struct gang_node *document)
 {

@@ -10,8 +10,8 @@
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
 #include "engine/kubernetes/pod/stage_in.h"
+#include "host/process_tree.h"
 #include "host/spawn.h"
-#include "host/tree.h"
 #include "wire/reliable_channel.h"
 
 #include <sys/stat.h>

@@ -1,4 +1,4 @@
-#include "host/tree.h"
+#include "host/process_tree.h"
 
 #include "base/clock.h"
 #include "base/file.h"

@@ -1,4 +1,4 @@
-#include "coordinator/core/share.h"
+#include "coordinator/core/divide_devices.h"
 
 #include "base/memory.h"
 

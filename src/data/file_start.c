@@ -1,4 +1,4 @@
-#include "data/prefix.h"
+#include "data/file_start.h"
 
 #include "base/memory.h"
 #include "data/magic.h"

@@ -1,4 +1,4 @@
-#include "formats/kubeflow/unfilled.h"
+#include "formats/kubeflow/detect_template.h"
 
 #include "base/memory.h"
 

@@ -1,4 +1,4 @@
-#include "spec/members.h"
+#include "spec/json_tables.h"
 
 #include "base/json.h"
 #include "spec/sweep.h"

@@ -1,4 +1,4 @@
-#include "host/claim.h"
+#include "host/device_claims.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
