@@ -47,7 +47,7 @@ struct gang_dataset {
     size_t misleading_size; /* of the longest record at its start that could mislead a guess */
 
     /* These alone change after opening. */
-    _Atomic uint64_t *heads; /* see gang_dataset_head in prefix.h */
+    _Atomic uint64_t *heads; /* see gang_dataset_head in file_start.h */
     _Atomic size_t holders;  /* but for the first */
 
     max_align_t format_state[]; /* the format's own; format->state_size bytes, zeroed at first */
