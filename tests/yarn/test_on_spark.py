@@ -37,7 +37,7 @@ def bare_python(tmp_path):
 @pytest.mark.parametrize(
     ("mode", "copies"), [("client", 1), pytest.param("cluster", 2, marks=pytest.mark.long)]
 )
-def test_spark_submit(gl, bare_python, mode, copies):
+def test_spark_submit(gl, bare_python, mode, copies, monkeypatch):
     """In cluster mode it is under mpirun, of which its driver can see nothing."""
     gl("pack", "--py-files")
     settings = {
@@ -67,6 +67,7 @@ def test_spark_submit(gl, bare_python, mode, copies):
             cluster.webhdfs("GET", f"{home}/{rank}", "GETFILESTATUS")["FileStatus"]["owner"]
             == "spark-user"
         )
+    monkeypatch.setenv("HADOOP_USER_NAME", "spark-user")
     assert gl.home.exists() == (mode == "client")
     name = re.search(r"application_\d+_\d+", done.stdout + done.stderr)[0]
     assert gl.status(name).items() >= {"engine": "spark", "state": "succeeded"}.items()
