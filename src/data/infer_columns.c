@@ -1,9 +1,9 @@
 #include "data/infer_columns.h"
 
 #include "base/memory.h"
+#include "data/file_start.h"
 #include "data/formats.h"
 #include "data/plain_text.h"
-#include "data/file_start.h"
 #include "data/simd.h"
 
 enum {
