@@ -8,6 +8,8 @@
 #include "outputs/changes.h"
 #include "outputs/scan.h"
 
+#include <math.h>
+
 enum {
     PAUSE_MS = 1000,
     PAUSE_PER_SCAN = 50, /* times its length, so that a large folder costs 2% of a CPU */
@@ -137,7 +139,7 @@ static bool is_racy(const char *path)
         return true;
     double changed = (double)facts.st_ctim.tv_sec + (double)facts.st_ctim.tv_nsec / 1e9;
     double age_ms = (gang_wall_time() - changed) * 1000;
-    return age_ms > -RACY_MS && age_ms < RACY_MS;
+    return fabs(age_ms) < (double)RACY_MS;
 }
 
 /* Starts the next upload; or, if there is none to start, commits. */

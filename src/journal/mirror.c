@@ -77,7 +77,8 @@ static void note_outputs(struct mirror *mirror, const json_t *files)
     const json_t *unused;
     json_object_foreach(digests, digest, unused) {
         GANG_AUTO_FREE char *name = gang_output_path("", digest);
-        if (!json_object_get(mirror->content, digest))
+        GANG_AUTO_FREE char *target = gang_output_path(mirror->record->object_store, digest);
+        if (access(target, F_OK) < 0)
             json_object_set(mirror->due, name, json_true());
     }
     json_object_update(mirror->content, digests);

@@ -99,11 +99,12 @@ static void add_open_files(json_t *stamps, pid_t pid)
     DIR *folder = opendir(path);
     if (!folder)
         return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
+    int fd = dirfd(folder);
+    for (const struct dirent *entry; fd >= 0 && (entry = readdir(folder));) {
         /* The link's own mode tells how the file was opened. */
         struct stat link, file;
-        if (fstatat(dirfd(folder), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
-            (link.st_mode & S_IWUSR) && fstatat(dirfd(folder), entry->d_name, &file, 0) == 0 &&
+        if (fstatat(fd, entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (link.st_mode & S_IWUSR) && fstatat(fd, entry->d_name, &file, 0) == 0 &&
             S_ISREG(file.st_mode))
             json_object_set(stamps, gang_file_stamp(&file).text, json_true());
     }

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gangline
 import pytest
+from folders_engine import FoldersEngine
 from support import need, processes_of, wait_for
 
 
@@ -102,3 +103,21 @@ def test_a_gang_is_followed_killed_and_removed(gl, lake):
     assert gl.status()["state"] == "killed" and "here" in gl("logs", run).stdout
     gl("rm", "--force", gl("run", "--detach", "--", "sleep", "99").stdout.strip(), run)
     assert len(gl.json("ls")) == 1
+
+
+def test_outputs_reach_the_object_store_and_replaced_ones_leave_it(gl, lake):
+    script = f"echo old >model; until [ -e {gl.folder}/go ]; do sleep 0.05; done; echo new >model"
+    client = FoldersEngine(gl).launch("run", "--", "sh", "-c", script)
+
+    def stored():
+        return [file.read_text() for file in (gl.folder / "store").glob("runs/*/outputs/[0-9a-f]*")]
+
+    wait_for(
+        lambda: any((gl.folder / "store").glob("runs/*/outputs/" + "?" * 64)), "the first model"
+    )
+    (gl.folder / "go").touch()
+    gl.finish(client)
+    gl.assert_nothing_left()
+    assert stored() == ["new\n"]
+    gl("outputs", "last", "-o", "got")
+    assert (gl.folder / "got/model").read_text() == "new\n"
