@@ -13,6 +13,7 @@
 enum {
     MOST_STACKS = 4,
     MOST_STACK_BYTES = 16 << 10,
+    SLEEP_MS = 200,
     ANSWER_MS = 300,
     LOOK_MS = 10,
 };
@@ -48,9 +49,8 @@ static void note_gauges_file(const char *target, void *holds)
     *(bool *)holds |= strstr(target, "/memfd:" GANG_GAUGES_NAME) == target;
 }
 
-/* The signal would end any process but a Python that has run our hook, and still has its file.
- * One that is running crashes about once in 300 times, when it is caught between two frames. */
-static bool can_answer(pid_t pid, bool at_any_cost)
+/* The signal would end any process but a Python that has run our hook, and still has its file. */
+static bool can_answer(pid_t pid)
 {
     GANG_AUTO_FREE char *folder = gang_format("/proc/%d", (int)pid);
     GANG_AUTO_BUFFER struct gang_buffer status = {0};
@@ -58,8 +58,22 @@ static bool can_answer(pid_t pid, bool at_any_cost)
     gang_activity_list_files(pid, note_gauges_file, &holds);
     static const char key[] = "\nSigCgt:";
     const char *caught = strstr(gang_file_peek(&status, folder, "status") ?: "", key);
-    return holds && caught && (at_any_cost || !strstr(status.data, "\nState:\tR")) &&
+    return holds && caught &&
            strtoull(caught + strlen(key), NULL, 16) >> (GANG_SIGNAL_STACK - 1) & 1;
+}
+
+/* A Python that is running crashes about once in 300 times, when it is caught between two frames.
+ * One that waits in a collective wakes for moments, so a single look would sometimes pass it by. */
+static bool await_sleep(pid_t pid, int64_t deadline)
+{
+    GANG_AUTO_FREE char *folder = gang_format("/proc/%d", (int)pid);
+    GANG_AUTO_BUFFER struct gang_buffer status = {0};
+    while (strstr(gang_file_peek(&status, folder, "status") ?: "", "\nState:\tR")) {
+        if (gang_now_ms() >= deadline)
+            return false;
+        gang_sleep_ms(LOOK_MS);
+    }
+    return true;
 }
 
 /* Until the file has grown, and then stopped growing. */
@@ -81,9 +95,10 @@ char *gang_gauges_take_stacks(bool at_any_cost)
     if (ftruncate(gauges_fd, start) < 0)
         return gang_format("%s", "");
     struct gang_pids pids = gang_tree_descendants();
+    int64_t deadline = gang_now_ms() + SLEEP_MS;
     for (size_t i = 0, asked = 0; i < pids.count && asked < MOST_STACKS; i++) {
         off_t before = lseek(gauges_fd, 0, SEEK_END);
-        if (can_answer(pids.items[i], at_any_cost) &&
+        if (can_answer(pids.items[i]) && (at_any_cost || await_sleep(pids.items[i], deadline)) &&
             syscall(SYS_tgkill, pids.items[i], pids.items[i], GANG_SIGNAL_STACK) == 0) {
             await_answer(before);
             asked++;

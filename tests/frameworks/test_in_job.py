@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 from cases import Cases, names
 
+# The first test of a module runs all of its cases.
+pytestmark = pytest.mark.timeout(1800)
+
 ONE_THREAD = {"TF_NUM_INTEROP_THREADS": "1"}
 
 

@@ -315,6 +315,7 @@ def assert_tfjob_fits(gl, script, replicas, **spec):
     await_tidiness(gl.status())
 
 
+@pytest.mark.long
 def test_a_tfjob_calls_fit_with_parameter_servers(gl):
     assert_tfjob_fits(gl, fit_scripts.PARAMETER_SERVER, {"Chief": 1, "Worker": 2, "PS": 2})
 

@@ -87,6 +87,7 @@ def test_a_sweep_resumes_after_its_whole_machine_is_lost(gl, lake):
     assert sorted(path.name for path in Path(gl.status()["folder"]).iterdir()) == [
         "journal.jsonl",
         "logs",
+        "outputs",
         "results",
     ]
     wait_for(lambda: not list((gl.folder / "origins").iterdir()), "the origin to be removed")

@@ -65,7 +65,8 @@ def test_a_job_with_roles_gpus_and_files(gl, tmp_path):
     assert_ended(status, "succeeded", "SUCCEEDED")
     assert application(status["engine_id"])["queue"] == "root.ml"
     record = fs.glob(f"{HOME}/runs/{status['engine_id']}/*")
-    assert len(record) == 2
+    assert sorted(path.split(".")[-1] for path in record) == ["outputs", "tape", "tape"]
+    assert [file["path"] for file in gl.json("outputs", "last")] == ["notes/new"]
 
     before = cached()
     gl(*ON_YARN, "job.yaml", "-n", 1)
