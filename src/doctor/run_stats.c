@@ -33,6 +33,7 @@ static void forget_attempt(struct gang_vitals *vitals)
 {
     json_decref(vitals->agent);
     json_decref(vitals->sample);
+    json_decref(vitals->blocked);
     *vitals = (struct gang_vitals){.stack = vitals->stack,
                                    .has_communicated = vitals->has_communicated,
                                    .memory_death = vitals->memory_death};
@@ -159,6 +160,10 @@ static void note_sample(struct gang_vitals *vitals, json_t *sample)
     vitals->memory_limit = gang_json_integer(sample, "memory_limit") ?: vitals->memory_limit;
     vitals->peak_held = GANG_MAX(vitals->peak_held, gang_json_integer(sample, "held_bytes"));
     keep(&vitals->sample, sample);
+    if (json_object_get(sample, "blocked_seconds"))
+        keep(&vitals->blocked, sample);
+    else if (gang_json_number(sample, "operations") > vitals->operations)
+        keep(&vitals->blocked, NULL);
 }
 
 static void note_exit(struct gang_run_stats *stats, struct gang_vitals *vitals, json_t *event)
@@ -166,6 +171,10 @@ static void note_exit(struct gang_run_stats *stats, struct gang_vitals *vitals, 
     enum gang_cause cause = gang_cause_of(event);
     if (cause == GANG_CAUSE_OUT_OF_MEMORY)
         keep(&vitals->memory_death, event);
+    /* A task may be sampled again between its collective's failure and its exit. */
+    if (cause == GANG_CAUSE_STALLED && vitals->blocked)
+        keep(&vitals->sample, vitals->blocked);
+    keep(&vitals->blocked, NULL);
     if (cause == GANG_CAUSE_STALLED)
         keep(&stats->stall, event);
     else

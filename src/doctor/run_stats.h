@@ -18,6 +18,7 @@ struct gang_vitals {
     const json_t *role;
     json_t *agent;       /* the event of its slot's */
     json_t *sample;      /* the latest, or NULL */
+    json_t *blocked;     /* the latest in a long wait, while no collective has finished since */
     bool has_left;       /* it has ended, and not for a stall or at our order */
     double began, ended; /* the latter is the time of its latest event */
 

@@ -149,6 +149,18 @@ def test_a_stall_has_each_ranks_stack(gl):
     assert waiting.startswith("worker:0 ") and "in allreduce" in waiting
 
 
+def test_a_stall_names_the_absent_rank_even_if_the_waiting_one_is_slow_to_exit(gl):
+    code = """import gangline, time
+gangline.barrier()
+time.sleep(600 * gangline.rank())
+try:
+    gangline.barrier()
+finally:
+    time.sleep(2)"""
+    gl("run", "-n", 2, "--stall-timeout", "5s", *python(code), expect=124)
+    assert "for rank 1 (worker:1 on" in gl.findings()["stall"]["message"]
+
+
 def test_asking_for_stacks_harms_no_task(gl):
     """Neither a shell nor a Python without our hook could survive the signal."""
     os.mkfifo(gl.folder / "go")
