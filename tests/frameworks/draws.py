@@ -94,6 +94,9 @@ PLAIN_OPTIMIZERS = (
 )
 OPTIMIZERS = (*PLAIN_OPTIMIZERS, "LossScaleOptimizer", "MultiOptimizer")
 
+# Optimizers that divide by a gradient's size would blow up the rounding in one that is nearly 0.
+EPSILON = 1e-3
+
 OF_THE_BATCH = ("Circle", "Dice", "Tversky")  # they take no weights and no mask
 NEED_TWO_AXES = ("Circle", "F1Score", "FBetaScore", "R2Score")
 
@@ -175,13 +178,12 @@ def _make_optimizer(name, r):
 
         def make():
             table = keras.optimizers.OptimizerMap(keras.optimizers.SGD(0.02))
-            table[".*bias"] = keras.optimizers.Adam(0.01)
+            table[".*bias"] = keras.optimizers.Adam(0.01, epsilon=EPSILON)
             return keras.optimizers.MultiOptimizer(table)
 
         return make
-    # Those that divide by a gradient's size would blow up the rounding in one that is nearly 0.
     if "epsilon" in inspect.signature(getattr(keras.optimizers, name)).parameters:
-        extra["epsilon"] = 1e-3
+        extra["epsilon"] = EPSILON
     return lambda: getattr(keras.optimizers, name)(learning_rate=0.01, **extra)
 
 
