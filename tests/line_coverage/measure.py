@@ -54,4 +54,5 @@ def start():
     measurement.start()
 
 
-start()
+if coverage.Coverage.current() is None:  # in a venv, Python reads each .pth file twice
+    start()
