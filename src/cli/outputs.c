@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/find.h"
 #include "engine/remote_run.h"
+#include "journal/folder.h"
 #include "outputs/draft.h"
 
 #include <fcntl.h>
@@ -169,9 +170,7 @@ static int copy_file(const struct source *source, const char *path, const json_t
 static int copy_task(const struct source *source, const char *target, bool has_own_folder,
                      struct gang_error *error)
 {
-    GANG_AUTO_FREE char *name = gang_format("%s", has_own_folder ? source->task : "");
-    for (char *next = name; (next = strpbrk(next, ":/"));)
-        *next = '.';
+    GANG_AUTO_FREE char *name = gang_task_file_name(has_own_folder ? source->task : "");
     GANG_AUTO_FREE char *folder = gang_format("%s%s%s", target, *name ? "/" : "", name);
     if (json_object_size(source->manifest) && gang_folder_make_as(folder, 0777) < 0)
         return gang_fail_errno(error, "cannot make %s", folder);

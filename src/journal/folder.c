@@ -59,13 +59,18 @@ json_t *gang_runs_list(const char *runs, struct gang_error *error)
     return ids;
 }
 
-/* The name has no colon, which HDFS and some mounted object stores refuse. */
+char *gang_task_file_name(const char *task)
+{
+    char *name = gang_format("%s", task);
+    for (char *next = name; (next = strpbrk(next, ":/"));)
+        *next = '.';
+    return name;
+}
+
 static char *task_path(const char *folder, const char *kind, const char *task, int attempt,
                        const char *suffix)
 {
-    GANG_AUTO_FREE char *name = gang_format("%s", task);
-    for (char *next = name; (next = strpbrk(next, ":/"));)
-        *next = '.';
+    GANG_AUTO_FREE char *name = gang_task_file_name(task);
     return gang_format("%s/%s/%s.%d%s", folder, kind, name, attempt, suffix);
 }
 

@@ -38,6 +38,9 @@ json_t *gang_runs_list(const char *runs, struct gang_error *error);
 
 bool gang_folder_is_replica(const char *folder);
 
+/* "worker.0" for "worker:0", since HDFS and some mounted object stores refuse a colon. */
+char *gang_task_file_name(const char *task);
+
 /* `task` is like "worker:0". */
 char *gang_log_path(const char *folder, const char *task, int attempt);
 char *gang_result_path(const char *folder, const char *task, int attempt);
