@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from gangline import DataError, data
 from tables import gather
@@ -110,18 +111,20 @@ def test_a_name_in_a_comment_is_pointed_to(save, name, option, value, values):
     assert read(path, columns=[name], **{option: value}) == ({name: values}, "")
 
 
-@pytest.mark.parametrize(
-    ("values", "is_told"),
-    [
-        ([i * 7 % 9 + 1 for i in range(99)], True),
-        ([i * 7 % 10 for i in range(99)], False),
-        (range(1, 99), False),
-        (range(10, 990, 10), False),
-    ],
-)
-def test_a_zero_that_may_name_a_series(save, values, is_told):
-    table, said = read(save("".join(f"{value}\n" for value in [0, *values])))
-    assert (table, "could be the header" in said) == (unnamed([0, *values]), is_told)
+@pytest.mark.parametrize("width", [1, 2, 3, 7])
+@pytest.mark.parametrize("rows", [2, 99])
+@pytest.mark.parametrize("kind", ["labels", "from 0", "from 1", "counts"])
+def test_the_header_of_unnamed_columns_is_never_a_row_in_silence(save, width, rows, kind):
+    counted = np.arange(rows * width).reshape(rows, width)
+    values = {
+        "labels": counted * 7 % 10,
+        "from 0": counted,
+        "from 1": counted + 1,
+        "counts": counted * 10 + 10,
+    }[kind]
+    path = save(pd.DataFrame(values).to_csv(index=False))
+    assert "could be the header or data" in read(path)[1]
+    assert read(path, header=True) == ({str(i): list(values[:, i]) for i in range(width)}, "")
 
 
 @pytest.mark.parametrize(

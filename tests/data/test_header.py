@@ -39,7 +39,7 @@ def read(path, **options):
         ("0\t1\n0\t2\n1\t2\n", False, True),
         ("team1,team2\nteam3,team7\nteam2,team4\n", False, True),
         (REGIONS, False, False),
-        ("0,1,2\n3,4,5\n6,7,8\n", False, False),
+        ("0,1,2\n3,4,5\n6,7,8\n", False, True),
         ("Heat,1995,8.3\nUp,2009,8.2\nAlien,1979,8.5\n", False, False),
         ("?,?\n1,2\n3,4\n", False, False),
         ("ham,hi\nham,bye\nspam,win\nham,ok\n", False, False),

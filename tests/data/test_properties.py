@@ -161,10 +161,10 @@ def test_integers_reach_their_limits_and_no_further(save, dtype):
     ]
     values = [limits.min, limits.max, *(n for n in near if limits.min <= n <= limits.max)]
     text = "".join(f"{value}\n" for value in values)
-    [batch] = data.csv(save(text), types=dtype)
+    [batch] = data.csv(save(text), types=dtype, header=False)
     assert (batch["column_0"].dtype, batch["column_0"].tolist()) == (dtype, values)
     for beyond in (limits.min - 1, limits.max + 1):
         with pytest.raises(
             ValueError, match=f'line {len(values) + 1}: .*"{beyond}", which overflows {dtype}'
         ):
-            list(data.csv(save(f"{text}{beyond}\n"), types=dtype))
+            list(data.csv(save(f"{text}{beyond}\n"), types=dtype, header=False))

@@ -142,31 +142,16 @@ static struct tally take_tally(const struct top *top)
     return tally;
 }
 
-/* Whether a column's first 0 is its only one, though its numbers are many and in no order. */
-static bool has_stray_zero(const struct top *top)
-{
-    if (top->end - top->row < CATEGORY_ROWS || count_repeats(top, top->row, 0, top->end))
-        return false;
-    bool rises = false, falls = false;
-    for (size_t row = top->row + 1; row < top->end; row++) {
-        double step = number_at(top, row, 0) - number_at(top, row - 1, 0);
-        rises = rises || step > 0;
-        falls = falls || step < 0;
-    }
-    return rises && falls;
-}
-
-/* pandas names the columns 0, 1, 2 and so on, unless it is told otherwise. */
+/* pandas names the columns 0, 1, 2 and so on, unless it is told otherwise. Whatever stands below
+ * such a row, pandas could have written it, so the row is never sure to be data. */
 static enum gang_header_verdict weigh_positions(const struct top *top, const struct tally *tally,
                                                 struct series next)
 {
     size_t unlike = tally->integers_above_fractions + tally->numbers_above_texts;
     if (unlike == top->cells || (unlike && !first_column_counts(top, top->row, 0)))
         return GANG_IS_LIKELY_HEADER;
-    if (top->cells == 1)
-        return has_stray_zero(top) ? GANG_IS_LIKELY_DATA : GANG_IS_DATA;
-    if (next.count == top->cells && next.counts_up && !unlike)
-        return GANG_IS_DATA;
+    if (next.count == top->cells && next.counts_up && next.first != 0 && !unlike)
+        return GANG_IS_LIKELY_DATA;
     return top->cells > 2 ? GANG_IS_LIKELY_HEADER : GANG_IS_LIKELY_DATA;
 }
 
