@@ -122,6 +122,15 @@ def test_a_trial_says_what_it_waits_for_and_gives_up_on_what_is_idle(sweep, caps
     assert Path("hook-thread").exists()
 
 
+def test_a_worker_of_run_gives_up_on_an_idle_thread(capsys):
+    def leave():
+        threading.Thread(target=time.sleep, args=(600,), name="uploader").start()
+        return 7
+
+    assert gangline.run(leave, workers=1) == [7]
+    assert "s on the thread 'uploader'" in capsys.readouterr().err
+
+
 @pytest.mark.long
 def test_a_thread_that_is_at_work_gets_longer(sweep):
     def upload():

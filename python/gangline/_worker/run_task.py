@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import pickle
 import sys
+from typing import NoReturn
 
-from gangline._core import outcome, payload, pickling
+from gangline._core import outcome, payload, pickling, user_modules
+from gangline._worker.shutdown import Shutdown
 
 
 def _send_failure(error: Exception, summary: str, traceback: str) -> int:
@@ -33,5 +35,26 @@ def _main() -> int:
     return 0
 
 
+def _exit_status(code: object) -> int:
+    """What the interpreter makes of the argument of `sys.exit`."""
+    if code is None or isinstance(code, int):
+        return (code or 0) & 0xFF
+    print(code, file=sys.stderr)
+    return 1
+
+
+def _run_and_end() -> NoReturn:
+    shutdown = Shutdown(user_modules.Loaded())
+    status = 1
+    try:
+        status = _main()
+    except SystemExit as request:
+        status = _exit_status(request.code)
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    finally:
+        shutdown.end(status)
+
+
 if __name__ == "__main__":
-    sys.exit(_main())
+    _run_and_end()

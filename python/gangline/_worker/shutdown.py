@@ -1,4 +1,4 @@
-"""Ending a forked trial as Python ends a program.
+"""Ending a trial, or a worker of `gangline.run`, as Python ends a program, within a deadline.
 
 Tearing the interpreter down takes half a second with TensorFlow. So a trial takes those steps of
 Python's whose effects last, in Python's order, and then calls `os._exit`.
@@ -177,7 +177,8 @@ def _release_objects(module_names: Iterable[str]) -> None:
 
 
 class Shutdown:
-    """Made in the warm parent, after its imports and before `gc.freeze`."""
+    """Made before the function is loaded. A warm parent makes it after its imports, and before
+    `gc.freeze`."""
 
     def __init__(self, modules: user_modules.Loaded) -> None:
         self._modules = modules
