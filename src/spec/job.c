@@ -13,6 +13,7 @@
 enum {
     DEFAULT_START_MS = 5 * 60 * 1000,
     DEFAULT_LOST_MS = 60 * 1000,
+    DEFAULT_SNAPSHOTS_MS = 10 * 60 * 1000,
     DEFAULT_GRACE_MS = 30 * 1000,
 };
 
@@ -55,6 +56,7 @@ struct gang_job *gang_job_create(void)
     job->program = program_create();
     job->timeouts = (struct gang_timeouts){
         .start = DEFAULT_START_MS, .lost = DEFAULT_LOST_MS, .grace = DEFAULT_GRACE_MS};
+    job->snapshots = DEFAULT_SNAPSHOTS_MS;
     job->files = json_array();
     job->extra_files = json_array();
     job->env_templates = json_array();

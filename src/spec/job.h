@@ -125,7 +125,8 @@ struct gang_job {
     int restarts;
     struct gang_timeouts timeouts;
     json_t *files;
-    json_t *outputs; /* patterns for the files to keep, or NULL for all */
+    json_t *outputs;   /* patterns for the files to keep, or NULL for all */
+    int64_t snapshots; /* milliseconds between those of a distributed `fit`, or 0 for none */
     char *python;
     json_t *extra_files; /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
     bool is_literal;     /* its commands were written for another tool, and have no placeholders */

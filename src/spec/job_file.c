@@ -18,7 +18,7 @@ enum {
     MOST_GPUS = 64
 };
 
-static gang_field_reader read_name, read_engine, read_roles;
+static gang_field_reader read_name, read_engine, read_roles, read_snapshots;
 
 #define ROLE(member) offsetof(struct gang_role, member)
 const struct gang_field gang_role_fields[] = {
@@ -51,6 +51,7 @@ const struct gang_field gang_job_fields[] = {
     {"success", gang_read_choice, JOB(success), .choices = gang_success_names},
     {"files", gang_read_list, JOB(files)},
     {"outputs", gang_read_output_patterns, JOB(outputs)},
+    {"snapshots", read_snapshots, JOB(snapshots)},
     {"python", gang_read_text, JOB(python)},
     {"image", gang_read_text, JOB(program.image)},
     {"env", gang_read_variables, JOB(program.env)},
@@ -61,6 +62,20 @@ const struct gang_field gang_job_fields[] = {
     {"engine", read_engine, JOB(engine)},
     {0},
 };
+
+static int read_snapshots(struct gang_cursor *cursor, const struct gang_field *field,
+                          const struct gang_node *node, void *target)
+{
+    int64_t *ms = target;
+    *ms = 0;
+    /* A YAML writer turns `off` into `false`. */
+    if (gang_text_is_among(node->text, "off Off OFF false False FALSE"))
+        return 0;
+    if (!gang_duration_parse(node->text, ms) || *ms == 0)
+        return gang_cursor_fail(cursor, node,
+                                "this must be \"off\", or a length of time such as 90s or 10m");
+    return 0;
+}
 
 static int read_name(struct gang_cursor *cursor, const struct gang_field *field,
                      const struct gang_node *node, void *target)

@@ -35,6 +35,7 @@ const struct gang_member gang_job_members[] = {
     {JOB(timeouts.grace), "timeouts.grace", GANG_VIEW_SECONDS},
     {JOB(files), "files"},
     {JOB(outputs), "outputs", GANG_VIEW_IF_SET},
+    {JOB(snapshots), "snapshots", GANG_VIEW_SECONDS},
     {JOB(python), "python"},
     {JOB(warnings), "warnings"},
     {JOB(sweep), "sweep", GANG_VIEW_IF_SET},

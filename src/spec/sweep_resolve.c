@@ -36,6 +36,7 @@ static int check_gang_keys(struct gang_job *job, struct gang_error *error)
         {"success", job->success != GANG_SUCCESS_ALL},
         {"on_failure", role->on_failure != GANG_RESTART_GANG},
         {"min_replicas", role->min_replicas > 0},
+        {"snapshots", gang_job_has_set(job, NULL, "snapshots")},
     };
     for (size_t i = 0; i < GANG_COUNT(keys); i++) {
         if (!keys[i].is_given)
