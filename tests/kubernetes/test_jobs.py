@@ -325,6 +325,19 @@ def test_a_tfjob_calls_fit_on_mirrored_workers(gl):
     assert_tfjob_fits(gl, fit_scripts.MIRRORED, {"Worker": 2}, successPolicy="AllWorkers")
 
 
+def test_the_coordinators_pod_has_no_label_that_the_workers_keep_away_from(gl):
+    apart = {"labelSelector": {"matchLabels": {"app": "tf"}}, "topologyKey": "zone"}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    template = {
+        "metadata": {"labels": {"app": "tf", "team": "ml"}},
+        "spec": {"affinity": affinity},
+    }
+    job = gl.job(json.dumps({"command": ["true"], "kubernetes": {"template": template}}))
+    items = json.loads(gl("plan", *BUSYBOX[1:], "--manifests", job).stdout)["items"]
+    [made] = [one for one in items if one["metadata"]["name"].endswith("-coordinator")]
+    assert made["spec"]["template"]["metadata"]["labels"].keys() & {"app", "team"} == {"team"}
+
+
 def test_workers_on_one_node_of_two_are_found(gl):
     job = gl.job(
         "labels: {pool: worker}\nkubernetes: {coordinator_labels: {pool: ps}}\ncommand: ['true']"

@@ -35,21 +35,30 @@ static int try_pods(const struct gang_manifest *manifest, const json_t *cluster,
     return manifest->waits && *refusal == GANG_REFUSED_FOR_QUOTA ? 0 : -1;
 }
 
-/* Finds the security settings that the namespace admits: plain ones, if it will. */
+/* Gives in to one more demand that a namespace may make. False if none is left. */
+static bool concede(struct gang_manifest *manifest, enum gang_refusal refusal)
+{
+    if (refusal == GANG_REFUSED_SECCOMP && !manifest->shuns_seccomp)
+        manifest->shuns_seccomp = true;
+    else if (refusal == GANG_REFUSED_BY_POLICY && !manifest->is_strict)
+        manifest->is_strict = true;
+    else if (refusal == GANG_REFUSED_BY_POLICY && !manifest->needs_all_labels)
+        manifest->needs_all_labels = true;
+    else
+        return false;
+    return true;
+}
+
+/* Finds the settings that the namespace admits: plain ones, if it will. */
 static int find_admissible_pods(struct gang_manifest *manifest, const json_t *cluster,
                                 struct gang_error *error)
 {
     enum gang_refusal refusal;
     manifest->is_strict = false;
-    if (try_pods(manifest, cluster, &refusal, error) == 0)
-        return 0;
-    if (refusal == GANG_REFUSED_SECCOMP)
-        manifest->shuns_seccomp = true;
-    else if (refusal == GANG_REFUSED_BY_POLICY)
-        manifest->is_strict = true;
-    else
-        return -1;
-    return try_pods(manifest, cluster, &refusal, error);
+    while (try_pods(manifest, cluster, &refusal, error) < 0)
+        if (!concede(manifest, refusal))
+            return -1;
+    return 0;
 }
 
 static int fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)

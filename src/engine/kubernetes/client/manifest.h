@@ -17,11 +17,12 @@
 
 struct gang_manifest {
     const struct gang_job *job;
-    char *stem;         /* the job's name, as a name of Kubernetes */
-    char *id;           /* that and some letters */
-    bool is_strict;     /* the namespace admits only pods of the "restricted" level, or may */
-    bool shuns_seccomp; /* as OpenShift's "anyuid" does */
-    int parts;          /* of the executable */
+    char *stem;            /* the job's name, as a name of Kubernetes */
+    char *id;              /* that and some letters */
+    bool is_strict;        /* the namespace admits only pods of the "restricted" level, or may */
+    bool shuns_seccomp;    /* as OpenShift's "anyuid" does */
+    bool needs_all_labels; /* of the leader's, on the coordinator's pod too */
+    int parts;             /* of the executable */
 
     /* The "kubernetes" section. Each is NULL or 0 when not given, and the JSON is borrowed. */
     const char *context, *namespace, *coordinator_image;

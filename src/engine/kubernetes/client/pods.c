@@ -269,6 +269,38 @@ static void inherit(json_t *to, const json_t *from, const char *const *keys)
             json_object_set(to, *keys, json_object_get(from, *keys));
 }
 
+/* Drops each label that one of a pod's rules for keeping apart from other pods selects by. */
+static void drop_selected_labels(json_t *labels, const json_t *rules)
+{
+    size_t i, j;
+    const json_t *rule, *item;
+    json_array_foreach(rules, i, rule) {
+        const json_t *term = json_object_get(rule, "podAffinityTerm") ?: rule;
+        const char *key;
+        json_object_foreach(gang_json_at(term, "labelSelector.matchLabels"), key, item)
+            json_object_del(labels, key);
+        json_array_foreach(gang_json_at(term, "labelSelector.matchExpressions"), j, item)
+            json_object_del(labels, gang_json_text(item, "key"));
+    }
+}
+
+/* A strict namespace may demand labels of every pod, so the coordinator's pod takes the leader's.
+ * With a label that the tasks' pods keep away from, it would take up a node that a task needs. */
+static void inherit_labels(const struct gang_manifest *manifest, json_t *pod, const json_t *leader)
+{
+    static const char *const lists[] = {
+        "spec.affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution",
+        "spec.affinity.podAntiAffinity.preferredDuringSchedulingIgnoredDuringExecution",
+        "spec.topologySpreadConstraints"};
+    json_t *labels = gang_json_within(gang_json_within(pod, "metadata"), "labels");
+    json_object_update(labels, gang_json_at(leader, "metadata.labels"));
+    for (int i = 0; !manifest->needs_all_labels && i < manifest->job->role_count; i++) {
+        const json_t *template = manifest->job->roles[i].template ?: manifest->template;
+        for (size_t list = 0; list < GANG_COUNT(lists); list++)
+            drop_selected_labels(labels, gang_json_at(template, lists[list]));
+    }
+}
+
 /* It needs of its image only that it can be pulled, so it takes the leader's, and the way to it. */
 json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
 {
@@ -305,10 +337,8 @@ json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
         bytes_quantity(COORDINATOR_BYTES + (int64_t)gang_job_task_count(job) * BYTES_PER_TASK));
     if (manifest->coordinator_resources)
         json_object_set(container, "resources", manifest->coordinator_resources);
-    if (manifest->is_strict) /* a policy may ask for some; where none does, they might only repel
-                              tasks */
-        inherit(json_object_get(pod, "metadata"), json_object_get(leader, "metadata"),
-                (const char *const[]){"labels", NULL});
+    if (manifest->is_strict)
+        inherit_labels(manifest, pod, leader);
     add_field(container, "GANGLINE_ADDRESS", "status.podIP");
     equip(manifest, NULL, pod, true);
     return pod;
