@@ -6,6 +6,7 @@
 #include "agent/process.h"
 #include "agent/restorer.h"
 #include "agent/uplink.h"
+#include "base/file.h"
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
@@ -15,7 +16,10 @@
 #include "host/overlay.h"
 #include "host/process_tree.h"
 #include "host/spawn.h"
+#include "journal/snapshots.h"
 #include "outputs/scan.h"
+
+#include <string.h>
 
 static const int trapped[] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP, GANG_SIGNAL_FORCE};
 
@@ -28,6 +32,8 @@ struct agent {
     struct gang_warm warm;
     json_t *shipped;                     /* a scan of the folder, from before the first task */
     json_t *manifest;                    /* of the outputs of the latest task, or NULL */
+    json_t *no_patterns;                 /* an empty array */
+    json_t *snapshot_folders;            /* those of its tasks in the working folder, as keys */
     struct gang_restorer *restorer;      /* while the next task's files are put back */
     struct gang_message_start postponed; /* the order for that task */
     struct gang_reservation ports[2];    /* the task's own, and MASTER_PORT in case it is rank 0 */
@@ -144,19 +150,47 @@ static void on_restored(void *owner, json_t *manifest, const char *failure)
     end_restoring(agent);
 }
 
-static bool keeps_outputs(const struct agent *agent, const struct gang_message_start *order)
+/* Snapshots are stored even where other files are not, unless they are in the run's own folder. */
+static bool keeps_files(const struct gang_message_start *order)
 {
     bool wants_none = order->outputs && json_array_size(order->outputs) == 0;
-    return agent->setup->has_own_folder && !wants_none && order->way != GANG_START_WARM_PARENT &&
-           !json_object_get(order->env, GANG_DISCARD_WRITES_VARIABLE);
+    bool has_snapshots = order->snapshots && gang_is_snapshot(order->snapshots);
+    return (!wants_none || has_snapshots) && order->way != GANG_START_WARM_PARENT;
+}
+
+/* The order, without what does not apply to this slot. It borrows from the order and the agent. */
+static struct gang_message_start adapt_order(struct agent *agent, struct gang_message_start order)
+{
+    bool discards = json_object_get(order.env, GANG_DISCARD_WRITES_VARIABLE) != NULL;
+    if (!agent->setup->has_own_folder || discards)
+        order.outputs = agent->no_patterns;
+    if (discards)
+        order.snapshots = NULL;
+    if (order.snapshots && gang_is_snapshot(order.snapshots))
+        json_object_set(agent->snapshot_folders, order.snapshots, json_true());
+    return order;
+}
+
+/* The store has their files, and the working folder may be the user's own. */
+static void remove_snapshot_folders(const struct agent *agent)
+{
+    const char *folder;
+    const json_t *unused;
+    json_object_foreach(agent->snapshot_folders, folder, unused) {
+        GANG_AUTO_FREE char *path = gang_format("%s", folder);
+        gang_folder_remove(path);
+        for (char *slash; (slash = strrchr(path, '/')); rmdir(path))
+            *slash = '\0';
+    }
 }
 
 /* A slot's trials leave their files for the next to find, as they do on one machine. */
-static void on_start(struct agent *agent, const struct gang_message_start *order)
+static void on_start(struct agent *agent, const struct gang_message_start *given)
 {
-    bool keeps = keeps_outputs(agent, order);
+    const struct gang_message_start adapted = adapt_order(agent, *given), *order = &adapted;
+    bool keeps = keeps_files(order);
     if (keeps && !order->is_trial && !agent->shipped)
-        agent->shipped = gang_outputs_scan(order->outputs, NULL);
+        agent->shipped = gang_outputs_scan(order->outputs, NULL, NULL);
     if (!keeps || order->attempt == 0) {
         start_task(agent, order, keeps ? json_object() : NULL);
         return;
@@ -191,6 +225,7 @@ static void on_message(void *owner, const struct gang_message *message,
         gang_process_show_stacks(agent->process, message->show_stacks.is_ending);
         break;
     case GANG_MESSAGE_RELEASE:
+        remove_snapshot_folders(agent);
         quit(agent, 0);
         break;
     case GANG_MESSAGE_PROBE:
@@ -269,6 +304,8 @@ int gang_agent_run(const struct gang_agent_setup *setup, pid_t guard)
 {
     struct agent agent = {
         .setup = setup, .guard = guard, .warm.line = -1, .exit_status = GANG_EXIT_ERROR};
+    agent.no_patterns = json_array();
+    agent.snapshot_folders = json_object();
     struct gang_error error;
     gang_tree_adopt_orphans();
     gang_spawn_raise_file_limit();
@@ -281,6 +318,8 @@ int gang_agent_run(const struct gang_agent_setup *setup, pid_t guard)
     end_restoring(&agent);
     json_decref(agent.manifest);
     json_decref(agent.shipped);
+    json_decref(agent.no_patterns);
+    json_decref(agent.snapshot_folders);
     gang_close_at(&agent.warm.line);
     gang_prober_destroy(agent.prober);
     gang_uplink_destroy(agent.uplink);

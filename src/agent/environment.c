@@ -96,6 +96,15 @@ static void add_packed(json_t *ours)
     json_object_set(ours, GANG_PACKED_VARIABLE, json_null());
 }
 
+/* As an absolute path, since the task may change its working folder. NULL unsets the variable. */
+static void add_folder(json_t *ours, const char *name, const char *folder)
+{
+    GANG_AUTO_FREE char *here = folder && folder[0] != '/' ? getcwd(NULL, 0) : NULL;
+    GANG_AUTO_FREE char *absolute = here ? gang_format("%s/%s", here, folder) : NULL;
+    const char *path = absolute ?: folder;
+    json_object_set_new(ours, name, path ? json_string_nocheck(path) : json_null());
+}
+
 int gang_environment_check(struct gang_error *error)
 {
     const char *packed = getenv(GANG_PACKED_VARIABLE);
@@ -124,6 +133,8 @@ char **gang_environment_create(const struct gang_message_start *order, const cha
     add_python_hook(ours);
     extend_path(ours);
     add_packed(ours);
+    add_folder(ours, "GANGLINE_SNAPSHOTS", order->snapshots);
+    add_folder(ours, "GANGLINE_RESUMED", order->resumed);
 
     json_auto_t *defaults = json_object();
     add_thread_counts(defaults, order);

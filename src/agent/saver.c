@@ -21,7 +21,7 @@ enum {
 
 struct gang_saver {
     struct gang_reliable_channel *connection;
-    json_t *patterns, *home, *manifest;
+    json_t *patterns, *home, *snapshots, *manifest;
     json_t *seen; /* the stamp of each file that needs no storing */
     struct gang_timer *pause, *timeout;
     int64_t scan_ms;
@@ -115,11 +115,17 @@ static void leave_out_open_files(struct gang_saver *saver)
     }
 }
 
+static json_t *scan(const struct gang_saver *saver)
+{
+    return gang_outputs_scan(saver->patterns, json_string_value(saver->home),
+                             json_string_value(saver->snapshots));
+}
+
 static void look_for_changes(struct gang_saver *saver)
 {
     struct gang_error error;
     int64_t began = gang_now_ms();
-    replace(&saver->scan, gang_outputs_scan(saver->patterns, json_string_value(saver->home)));
+    replace(&saver->scan, scan(saver));
     replace(&saver->changed, json_array());
     if (gang_outputs_find_changes(saver->scan, saver->seen, saver->manifest, saver->changed,
                                   &error) < 0)
@@ -214,9 +220,10 @@ struct gang_saver *gang_saver_start(struct gang_reliable_channel *connection,
                                  .patterns = json_incref(order->outputs),
                                  .home = json_incref(home),
                                  .manifest = json_incref(manifest),
-                                 .seen = gang_outputs_scan(order->outputs, json_string_value(home)),
+                                 .snapshots = gang_json_string(order->snapshots),
                                  .pause = gang_timer_create(begin_pass, saver),
                                  .timeout = gang_timer_create(on_timeout, saver)};
+    saver->seen = scan(saver);
     gang_timer_start(saver->pause, PAUSE_MS);
     return saver;
 }
@@ -254,6 +261,7 @@ void gang_saver_destroy(struct gang_saver *saver)
     gang_timer_destroy(saver->timeout);
     json_decref(saver->patterns);
     json_decref(saver->home);
+    json_decref(saver->snapshots);
     json_decref(saver->manifest);
     json_decref(saver->seen);
     json_decref(saver->uncommitted);

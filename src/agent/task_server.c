@@ -80,6 +80,7 @@ static void serve(struct gang_task_server *task_server, struct gang_channel *cal
     case GANG_MESSAGE_CONNECTED:
     case GANG_MESSAGE_WAITING:
     case GANG_MESSAGE_WHO:
+    case GANG_MESSAGE_STANDING:
         relay(task_server, frame);
         break;
     case GANG_MESSAGE_FETCH:

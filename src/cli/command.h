@@ -9,7 +9,7 @@ struct gang_subcommand {
     const char *usage;
     const char *summary; /* NULL for one that is internal */
     const char *details;
-    const struct gang_option *options[4]; /* tables that end with a NULL name */
+    const struct gang_option *options[5]; /* tables that end with a NULL name */
     int least_operands, most_operands;
     bool takes_command;
     /* Returns the exit status, or -1 with an error. It is NULL for one that is delegated. */

@@ -14,7 +14,7 @@
 
 const struct gang_option gang_job_options[] = {
     {"--workers", "-n", "N", "the number of workers", "replicas"},
-    {"--min-workers", NULL, "N", "go on after losses, down to this many; see docs/horovod.md",
+    {"--min-workers", NULL, "N", "start, and go on after losses, with as few as this many",
      "min_replicas"},
     {"--on", NULL, "ENGINE", "where to run, by default the first of:" GANG_ENGINE_NAMES, "engine"},
     {"--name", NULL, "NAME", "the run's name; the script's by default", "name"},

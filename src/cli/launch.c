@@ -7,6 +7,7 @@
 #include "cli/find.h"
 #include "cli/follow.h"
 #include "cli/job_options.h"
+#include "cli/rerun.h"
 #include "cli/resume.h"
 #include "coordinator/server/server.h"
 #include "engine/bridge.h"
@@ -234,6 +235,8 @@ static int launch(struct gang_job *job, const struct gang_resume *resume,
         gang_job_say_warnings(job);
         setup.record = gang_record_create(description, error);
     }
+    if (setup.record && !internal && !job->sweep)
+        gang_rerun_provide(job, setup.engine->type->traits.is_local, setup.record, arguments);
     bool ready =
         setup.record && (!resume || gang_resume_copy_values(job, resume, setup.record, error) == 0);
     pid_t coordinator = -1;

@@ -10,6 +10,7 @@
 #include "cli/find.h"
 #include "engine/remote_run.h"
 #include "journal/folder.h"
+#include "journal/snapshots.h"
 #include "outputs/draft.h"
 
 #include <fcntl.h>
@@ -52,6 +53,7 @@ static struct gang_run *open_run(struct selection *selection, const char *name,
     if (!run)
         return NULL;
     gang_run_catch_up(run);
+    gang_snapshots_forget(run->outputs);
     selection->runs = gang_grow(selection->runs, selection->run_count, sizeof *selection->runs);
     return selection->runs[selection->run_count++] = run;
 }

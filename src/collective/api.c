@@ -2,6 +2,7 @@
 #include "collective/comm.h"
 
 #include "base/memory.h"
+#include "collective/elastic_api.h"
 #include "collective/set_table.h"
 
 #include <math.h>
@@ -67,6 +68,19 @@ int gang_size(const struct gang_comm *comm)
 const char *gang_transport(const struct gang_comm *comm)
 {
     return gang_group_transport(&comm->group);
+}
+
+const char *gang_roster(const struct gang_comm *comm)
+{
+    return comm->group.waiter.roster;
+}
+
+bool gang_has_newcomer(struct gang_comm *comm)
+{
+    pthread_mutex_lock(&comm->lock);
+    bool has_one = !comm->driven && gang_waiter_has_newcomer(&comm->group.waiter);
+    pthread_mutex_unlock(&comm->lock);
+    return has_one;
 }
 
 static const char *find_tensor_fault(const struct gang_comm *comm,

@@ -32,6 +32,7 @@ void gang_waiter_close(struct gang_waiter *waiter)
     gang_waiter_renew(waiter);
     free(waiter->gone);
     free(waiter->world_ranks);
+    free(waiter->roster);
     json_decref(waiter->members);
 }
 
@@ -95,6 +96,7 @@ static void note_members(struct gang_waiter *waiter, const struct gang_message_m
     waiter->members = json_incref(list->members);
     waiter->generation = list->generation;
     waiter->own_rank = list->rank;
+    waiter->roster = json_dumps(list->json, JSON_COMPACT);
 }
 
 /* Reads the agent's messages until one of this type comes. Returns 1 then, or 0 at the time-out.
@@ -115,6 +117,8 @@ static int listen_for(struct gang_waiter *waiter, enum gang_message_type type, i
             return gang_fail(error, "cannot join the other ranks: %s", message.refused.text);
         if (message.type == GANG_MESSAGE_MEMBERS)
             note_members(waiter, &message.members);
+        if (message.type == GANG_MESSAGE_NEWCOMER)
+            waiter->has_newcomer |= message.newcomer.generation == waiter->generation;
         if (message.type == GANG_MESSAGE_LEFT) {
             /* A notice that was sent to this task's last communicator can arrive at its next. */
             if (message.left.generation != waiter->generation)
@@ -209,6 +213,14 @@ int gang_waiter_check(struct gang_waiter *waiter, struct gang_error *error)
     if (listen_for(waiter, GANG_NO_MESSAGE, 0, NULL, error) < 0)
         return -1;
     return judge(waiter, error);
+}
+
+bool gang_waiter_has_newcomer(struct gang_waiter *waiter)
+{
+    struct gang_error ignored; /* the next wait will meet it again */
+    if (waiter->agent->channel.fd >= 0)
+        listen_for(waiter, GANG_NO_MESSAGE, 0, NULL, &ignored);
+    return waiter->has_newcomer;
 }
 
 int gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error)

@@ -32,6 +32,8 @@ struct gang_waiter {
     json_t *members;
     int generation;
     int own_rank;
+    char *roster;      /* the whole message, as text */
+    bool has_newcomer; /* an absent task waits to join */
 
     bool *gone;              /* by rank */
     bool doomed;             /* some rank was lost, so no operation can finish */
@@ -67,6 +69,9 @@ bool gang_waiter_spin(const struct gang_waiter *waiter, struct gang_pace *pace);
 /* Reads the news from the agent, and fails if the wait has lasted too long or a rank was lost. A
  * rank that has merely ended may have finished its part first: it is only marked in `gone`. */
 int gang_waiter_check(struct gang_waiter *waiter, struct gang_error *error);
+
+/* Reads the news from the agent, and returns `has_newcomer`. */
+bool gang_waiter_has_newcomer(struct gang_waiter *waiter);
 
 /* After asking to join: waits until `members` is known. */
 int gang_waiter_await_members(struct gang_waiter *waiter, struct gang_error *error);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/outputs.h"
+#include "journal/snapshots.h"
 
 enum {
     MOST_REPLICAS = 1 << 20
@@ -187,6 +188,8 @@ static void apply_end(struct gang_run *run, json_t *task, const json_t *event)
     run->cause = gang_cause_of(event);
     const char *state = gang_json_text(event, "state");
     conclude(run, state, gang_text_is(state, "lost") ? "lost" : "stopped");
+    if (gang_text_is(state, "succeeded"))
+        gang_snapshots_forget(run->outputs);
 }
 
 /* Events that are not listed change no state: a later release may add kinds within a format. */

@@ -5,6 +5,8 @@
  *                            results/worker.0.ATTEMPT    until gangline.run has read it
  *                            results/trial.0.ATTEMPT     the value of a function's trial
  *                            outputs/DIGEST              see journal/outputs.h
+ *                            snapshots/RANK/             see journal/snapshots.h
+ *                            invocation.json, resume/    see cli/rerun.h
  *                            control                     while the coordinator runs
  *                            coordinator.log             its own errors, in a detached run
  *                            work/                       for local tasks with shipped files

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "host/process_tree.h"
+#include "journal/snapshots.h"
 #include "spec/output_patterns.h"
 
 #include <dirent.h>
@@ -17,6 +18,7 @@
 
 struct rules {
     const json_t *patterns;
+    const char *snapshots;
     bool is_root, is_home; /* the working folder is that, as in many an image */
 };
 
@@ -46,10 +48,22 @@ static bool is_wanted_by_default(const struct rules *rules, const FTSENT *found)
     return !rules->is_home || found->fts_name[0] != '.';
 }
 
+/* Other tasks and runs may keep their snapshots in the same working folder. */
+static bool leads_to_own_snapshots(const struct rules *rules, const char *path)
+{
+    if (!rules->snapshots)
+        return false;
+    GANG_AUTO_FREE char *own = gang_format("%s/", rules->snapshots);
+    GANG_AUTO_FREE char *found = gang_format("%s/", path);
+    return gang_text_starts(found, own) || gang_text_starts(own, found);
+}
+
 static bool is_wanted(const struct rules *rules, const FTSENT *found, const char *path)
 {
     if (gang_text_is(found->fts_name, "__pycache__"))
         return false;
+    if (gang_text_is(path, GANG_SNAPSHOTS) || gang_is_snapshot(path))
+        return leads_to_own_snapshots(rules, path);
     if (!rules->patterns)
         return is_wanted_by_default(rules, found);
     for (size_t i = 0; i < json_array_size(rules->patterns); i++) {
@@ -73,9 +87,9 @@ static void add_found(json_t *files, const FTSENT *found, const char *path)
         json_object_set_new_nocheck(files, path, json_string("unreadable"));
 }
 
-json_t *gang_outputs_scan(const json_t *patterns, const char *home)
+json_t *gang_outputs_scan(const json_t *patterns, const char *home, const char *snapshots)
 {
-    const struct rules rules = {patterns, is_working_folder("/"),
+    const struct rules rules = {patterns, snapshots, is_working_folder("/"),
                                 is_working_folder(getenv("HOME")) || is_working_folder(home)};
     json_t *files = json_object();
     FTS *walk = gang_must(

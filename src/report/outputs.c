@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "engine/type.h"
+#include "journal/snapshots.h"
 #include "spec/output_patterns.h"
 
 void gang_outputs_describe(const struct gang_run *run, struct gang_buffer *out)
@@ -14,12 +15,12 @@ void gang_outputs_describe(const struct gang_run *run, struct gang_buffer *out)
     const char *task, *path;
     json_t *manifest, *entry;
     json_object_foreach(run->outputs, task, manifest) {
-        if (json_object_size(manifest) == 0)
-            continue;
         const json_t *status = json_object_get(run->tasks, task);
-        default_has_some = default_has_some || gang_json_int_or(status, "rank", -1) == 0;
-        owner = owner ?: task;
         json_object_foreach(manifest, path, entry) {
+            if (gang_is_snapshot(path))
+                continue;
+            default_has_some = default_has_some || gang_json_int_or(status, "rank", -1) == 0;
+            owner = owner ?: task;
             files++;
             bytes += gang_json_integer(entry, "bytes");
         }

@@ -95,6 +95,8 @@ void gang_job_destroy(struct gang_job *job)
     gang_sweep_destroy(job->sweep);
     json_decref(job->files);
     json_decref(job->outputs);
+    free(job->snapshot_folder);
+    free(job->resumed_folder);
     json_decref(job->setting);
     json_decref(job->sections);
     json_decref(job->warnings);
@@ -129,6 +131,14 @@ int gang_job_task_count(const struct gang_job *job)
     for (int i = 0; i < job->role_count; i++)
         count += job->roles[i].replicas;
     return count;
+}
+
+bool gang_job_is_elastic(const struct gang_job *job)
+{
+    for (int i = 0; i < job->role_count; i++)
+        if (job->roles[i].min_replicas)
+            return true;
+    return false;
 }
 
 bool gang_role_is(const struct gang_role *role, enum gang_trait trait)

@@ -135,6 +135,9 @@ struct gang_job {
     json_t *env_templates; /* see spec/env_template.h */
     struct gang_tf_config_rules tf_config;
     struct gang_wording wording;
+    /* Where the tasks keep their snapshots, and where they find those of the run that is resumed.
+     * Either may be NULL. See journal/snapshots.h. */
+    char *snapshot_folder, *resumed_folder;
     char *engine_id;          /* the engine's own name for the run, or NULL */
     json_t *cluster;          /* where the engine keeps the record, in its own terms; or NULL */
     json_t *setting;          /* what is known of the cluster and the client; see docs/runs.md */
@@ -152,6 +155,7 @@ void gang_role_destroy(struct gang_role *role); /* only for one that you take ou
 struct gang_role *gang_job_add_role(struct gang_job *job, const char *name); /* NULL if full */
 int gang_job_find_role(const struct gang_job *job, const char *name);        /* an index, or -1 */
 int gang_job_task_count(const struct gang_job *job);
+bool gang_job_is_elastic(const struct gang_job *job); /* some role has min_replicas */
 bool gang_role_is(const struct gang_role *role, enum gang_trait trait);
 
 bool gang_role_retries(const struct gang_role *role, int exit_code);

@@ -49,6 +49,8 @@ const struct gang_member gang_job_members[] = {
     /* These are internal. */
     {JOB(timeouts.pause)},
     {JOB(extra_files)},
+    {JOB(snapshot_folder)},
+    {JOB(resumed_folder)},
     {JOB(is_literal)},
     {JOB(is_imported)},
     {JOB(runs_from_image)},

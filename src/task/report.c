@@ -80,6 +80,16 @@ int gang_task_conclude(const char *values, struct gang_error *error)
     return send_alone(GANG_MESSAGE(outcome, .values = object), error);
 }
 
+int gang_task_stand(const char *fields, struct gang_error *error)
+{
+    json_auto_t *object = parse_values(fields, error);
+    if (!object)
+        return -1;
+    json_t *message = GANG_MESSAGE(standing, );
+    json_object_update(message, object);
+    return send_alone(message, error);
+}
+
 static int store_chunk(int fd, size_t size, struct gang_error *error)
 {
     int64_t timeout = GANG_MAX(shared.stall_ms, LEAST_TIMEOUT_MS);

@@ -12,6 +12,9 @@ GANG_API int gang_task_log(const char *values, struct gang_error *error);
 /* The same, for how a trial came out; see coordinator/core/trials.c. */
 GANG_API int gang_task_conclude(const char *values, struct gang_error *error);
 
+/* The same, for the fields of a "standing" message. */
+GANG_API int gang_task_stand(const char *fields, struct gang_error *error);
+
 /* Writes a stretch of the run's payload to `fd`. */
 GANG_API int gang_task_fetch(int fd, size_t offset, size_t size, struct gang_error *error);
 

@@ -1,11 +1,12 @@
 find_library(cmocka_LIBRARY cmocka REQUIRED)
 
-foreach(name core data job_json kernels log protocol replication_log session share simulation staging summary sweep text yaml)
+foreach(name core data growth job_json kernels log protocol replication_log session share simulation staging summary sweep text yaml)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE gang_launcher gang_library_objects ${cmocka_LIBRARY})
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 target_sources(test_core PRIVATE rig.c)
+target_sources(test_growth PRIVATE rig.c)
 target_sources(test_simulation PRIVATE rig.c world.c)
 target_sources(test_sweep PRIVATE rig.c)
 

@@ -128,6 +128,8 @@ static void open_gang(struct world *world, int size)
     int chiefs = random_below(seed, GANG_MIN(size - servers, 2));
     int workers = size - servers - chiefs;
     bool is_elastic = random_below(seed, 4) == 0;
+    world->chattiness = is_elastic && size <= 8 ? random_below(seed, 200) : 0;
+    world->fault_odds += world->chattiness / 2;
     GANG_AUTO_FREE char *least = gang_format(", min_replicas: %d", 1 + random_below(seed, workers));
     GANG_AUTO_FREE char *job = gang_format(
         "{command: x, restarts: %d, success: %s, timeouts: {%s stall: 1m}, roles: {"
@@ -167,6 +169,7 @@ static int choose_size(struct world *world, uint64_t number)
 
 static void every_schedule_ends_in_good_order(void **state)
 {
+    uint64_t grown = 0, shrunk = 0;
     for (current_seed = first_seed; current_seed < first_seed + seed_count; current_seed++) {
         struct world world = {.seed = current_seed};
         int size = choose_size(&world, current_seed);
@@ -176,8 +179,12 @@ static void every_schedule_ends_in_good_order(void **state)
         (current_seed % 3 == 1 ? open_sweep : open_gang)(&world, size);
         world_run(&world);
         check(&world, world.faults_left < faults);
+        grown += world.has_grown;
+        shrunk += world.has_shrunk;
         world_close(&world);
     }
+    assert_in_range(grown, seed_count / 200, seed_count);
+    assert_in_range(shrunk, seed_count / 200, seed_count);
 }
 
 int main(int count, char **arguments)

@@ -73,6 +73,31 @@ static void grant(struct world *world, int id)
     world->lively[world->lively_count++] = id;
 }
 
+/* No rank is listed twice, and the receiver is one of those listed. */
+static void check_members(struct world *world, const struct gang_message_members *list)
+{
+    size_t count = json_array_size(list->members);
+    assert_int_equal(json_array_size(list->ranks), count);
+    assert_in_range(list->rank, 0, count - 1);
+    if (list->rank > 0)
+        return;
+    json_auto_t *all = json_copy(list->ranks), *seen = json_object();
+    json_array_extend(all, list->coming);
+    for (size_t i = 0; i < json_array_size(all); i++) {
+        GANG_AUTO_FREE char *rank =
+            gang_format("%d", (int)json_integer_value(json_array_get(all, i)));
+        assert_null(json_object_get(seen, rank));
+        json_object_set(seen, rank, json_true());
+    }
+    if (list->is_ending)
+        return;
+    bool is_next = world->generation && list->generation == world->generation + 1;
+    world->has_grown |= is_next && count > world->member_count;
+    world->has_shrunk |= is_next && count < world->member_count;
+    world->generation = list->generation;
+    world->member_count = count;
+}
+
 static void obey(struct world *world, struct gang_action action, const struct gang_message *order)
 {
     int id = action.slot;
@@ -82,6 +107,8 @@ static void obey(struct world *world, struct gang_action action, const struct ga
     }
     assert_in_range(id, 0, world->count - 1);
     struct slot *slot = &world->slots[id];
+    if (order->type == GANG_MESSAGE_MEMBERS)
+        check_members(world, &order->members);
     if (order->type == GANG_MESSAGE_START)
         json_object_set_new(world->launches, order->start.task,
                             json_pack("{si si si}", "slot", id, "attempt", order->start.attempt,
@@ -121,9 +148,15 @@ static json_t *make_chatter(struct world *world)
     int number = roll(world, 8);
     json_auto_t *values = json_pack("{si}", "loss", number);
     double idle_seconds = goes_wrong(world, world->fault_odds) ? 3600 : 0;
-    switch (roll(world, 8)) {
+    json_auto_t *needs = json_pack("[i]", number);
+    switch (roll(world, 11)) {
     case 0:
+    case 8:
+    case 9:
         return GANG_MESSAGE(join);
+    case 10:
+        return GANG_MESSAGE(standing, .needs = needs, .is_rigid = roll(world, 100) == 0,
+                            .steps_aside = roll(world, 8) == 0, .quits = roll(world, 8) == 0);
     case 1:
         return GANG_MESSAGE(leave);
     case 2:
@@ -168,12 +201,14 @@ static bool move(struct world *world, int id)
         end_task(world, slot);
         rig_end_slot(&world->rig, id, goes_wrong(world, 4));
     } else if (slot->state == STARTING) {
+        if (world->chattiness && world->obeyed == world->rig.order_count && goes_wrong(world, 4))
+            world->was_slow |= rig_tick(&world->rig); /* the others may start without it */
         GANG_AUTO_FREE char *host = gang_format("%d", roll(world, world->host_count));
         slot->state = IDLE;
         rig_hello(&world->rig, id, host);
     } else if (slot->state == RUNNING &&
                (slot->told_to_stop || !gang_text_starts(slot->task, "ps"))) {
-        (roll(world, 2) ? chatter : exit_task)(world, id);
+        (roll(world, 2 + world->chattiness) ? chatter : exit_task)(world, id);
     } else if (slot->state == DRAINING) {
         slot->state = IDLE;
         end_task(world, slot);

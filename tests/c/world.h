@@ -27,7 +27,8 @@ struct world {
     int fault_odds; /* one step in so many, or 0 for none */
     int faults_left;
     int host_count;
-    bool was_slow; /* something has been late, or deaf */
+    int chattiness; /* how many more messages a task sends before it exits, on average */
+    bool was_slow;  /* something has been late, or deaf */
 
     struct slot *slots;
     int count;
@@ -35,7 +36,10 @@ struct world {
     int lively_count;
     size_t obeyed;         /* of the rig's orders */
     json_t *tasks, *ranks; /* those that are alive, as keys */
-    json_t *launches;      /* each task's last order to start */
+    int generation;        /* the last, which had `member_count` members */
+    size_t member_count;
+    bool has_grown, has_shrunk;
+    json_t *launches; /* each task's last order to start */
 };
 
 /* After the rig has been opened. It fails the test if the run does not end. */

@@ -7,7 +7,9 @@ import ctypes
 import functools
 import math
 import operator
+import os
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +25,25 @@ _free = ctypes.CDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None
 
 
+class State:
+    # While it is set, the collectives act as in a job of one rank. So it is in a task that joins
+    # late, until it has caught up with the others' place in the script.
+    is_alone = os.environ.get("GANGLINE_RECOVERY") == "late"
+    last_transport = "none"  # before it was set
+    departures = 0  # calls of `leave`
+    exchanges = 0  # operations that have been made, but for barriers
+
+
+@contextlib.contextmanager
+def alone() -> Iterator[None]:
+    was_alone = State.is_alone
+    State.last_transport, State.is_alone = transport(), True
+    try:
+        yield
+    finally:
+        State.is_alone = was_alone
+
+
 @functools.cache
 def _communicator() -> int:
     return native.call("gang_init")
@@ -30,11 +51,14 @@ def _communicator() -> int:
 
 def init() -> None:
     """Join the job's other ranks, and wait until all have. The first collective does it too."""
-    _communicator()
+    if not State.is_alone:
+        _communicator()
 
 
 def transport() -> str:
     """What the job's collectives travel over: "shm", "tcp", "shm+tcp", or "none" for one rank."""
+    if State.is_alone:
+        return State.last_transport
     return str(native.library().gang_transport(_communicator()).decode())
 
 
@@ -53,6 +77,7 @@ class _Call:
     """One operation, with the arrays that must live as long as it does."""
 
     def __init__(self, kind: int, array: ArrayLike, out: Any, name: str | None) -> None:
+        State.exchanges += 1
         source = np.asarray(array, order="C")
         if not source.dtype.isnative:
             source = source.astype(source.dtype.newbyteorder("="))
@@ -115,6 +140,11 @@ class _Call:
         return self.out
 
     def perform(self, communicator: int = 0) -> Any:
+        if State.is_alone:
+            if self.gathered is not None:
+                return self.source.copy()
+            self.target[...] = self.source
+            return self.result()
         native.call("gang_perform", communicator or _communicator(), self.operation)
         return self.result()
 
@@ -128,6 +158,7 @@ def leave() -> None:
     orphans = list(_unfinished)
     native.library().gang_finalize()
     _communicator.cache_clear()
+    State.departures += 1
     for orphan in orphans:
         with contextlib.suppress(Error):  # its owner still gets the error from `wait`
             orphan.wait()
@@ -199,7 +230,8 @@ def allgather(array: ArrayLike, *, name: str | None = None) -> Any:
 
 def barrier() -> None:
     """Return when every rank has called it."""
-    native.call("gang_perform", _communicator(), native.Operation(constants.BARRIER))
+    if not State.is_alone:
+        native.call("gang_perform", _communicator(), native.Operation(constants.BARRIER))
 
 
 def allreduce_async(

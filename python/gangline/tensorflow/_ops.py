@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from gangline import fs
-from gangline._core import constants, native, versions
+from gangline._core import collectives, constants, native, versions
 
 Waiter = Callable[[], Any]
 
@@ -45,6 +45,7 @@ def submit(
     For each set of attributes that an op is called with eagerly, TensorFlow keeps a kernel of about
     40 KiB for good. A name may change at every call, so there it is an input.
     """
+    collectives.State.exchanges += 1
     key, eager_key = ("", [name]) if name and tf.executing_eagerly() else (name, [])
     with tf.device("/CPU:0"):
         _, ticket = module().gangline_submit(

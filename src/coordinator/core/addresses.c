@@ -4,17 +4,17 @@
 #include "base/socket.h"
 #include "base/text.h"
 
-static const json_t *candidates(const struct gang_host *host)
-{
-    return host->prober->agent->addresses;
-}
+enum {
+    PROBE_ROUNDS = 4,
+    PROBE_PAUSE_MS = 500,
+};
 
 static json_t *describe_target(const struct gang_host *host)
 {
     int port = host->prober->agent->probe_port;
     json_auto_t *endpoints = json_array();
-    for (size_t i = 0; i < json_array_size(candidates(host)); i++) {
-        const char *address = gang_json_text(json_array_get(candidates(host), i), "address");
+    for (size_t i = 0; i < json_array_size(host->candidates); i++) {
+        const char *address = gang_json_text(json_array_get(host->candidates, i), "address");
         json_array_append_new(endpoints, json_string(gang_endpoint(address, port).text));
     }
     return GANG_MESSAGE(probe_target, .slot = host->prober->slot, .endpoints = endpoints);
@@ -43,6 +43,8 @@ void gang_addresses_probe(struct gang_core *core)
 void gang_addresses_report(struct gang_core *core, const struct gang_seat *seat,
                            const struct gang_message_probed *report)
 {
+    if (seat->host < 0 || !core->reports_missing)
+        return;
     struct gang_host *host = &core->hosts[seat->host];
     if (host->prober != seat || host->report || report->round != core->probe_round)
         return;
@@ -65,28 +67,40 @@ static const struct gang_host *find_failed_host(const struct gang_core *core, in
     return NULL;
 }
 
-int gang_addresses_settle(struct gang_core *core, struct gang_error *error)
+static int settle(struct gang_core *core, struct gang_error *error)
 {
     for (int target = 0; target < core->host_count; target++) {
         struct gang_host *host = &core->hosts[target];
         struct gang_list failures = {0};
-        host->address = NULL;
-        for (size_t i = 0; !host->address && i < json_array_size(candidates(host)); i++) {
-            const json_t *candidate = json_array_get(candidates(host), i);
+        json_t *chosen = NULL;
+        for (size_t i = 0; !chosen && i < json_array_size(host->candidates); i++) {
+            json_t *candidate = json_array_get(host->candidates, i);
             const char *reason;
             const struct gang_host *failed = find_failed_host(core, target, i, &reason);
             if (failed)
                 gang_list_add(&failures, "%s from %s (%s)", gang_json_text(candidate, "address"),
                               gang_seat_host(failed->prober), reason);
             else
-                host->address = candidate;
+                chosen = candidate;
         }
-        if (!host->address)
+        if (!chosen)
             return gang_fail(error,
                              "%s on %s has no address that all of its peers can reach; tried %s; "
                              "check the routes and firewalls between the hosts",
                              gang_seat_name(host->prober).text, gang_seat_host(host->prober),
                              gang_list_text(&failures));
+        json_decref(host->address);
+        host->address = json_incref(chosen);
     }
+    return 0;
+}
+
+int gang_addresses_end_round(struct gang_core *core, struct gang_error *error)
+{
+    if (settle(core, error) == 0)
+        return 1;
+    if (core->probe_tries >= PROBE_ROUNDS)
+        return -1;
+    core->reminder = core->now + PROBE_PAUSE_MS;
     return 0;
 }

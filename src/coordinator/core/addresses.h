@@ -11,5 +11,6 @@ void gang_addresses_probe(struct gang_core *core);
 void gang_addresses_report(struct gang_core *core, const struct gang_seat *seat,
                            const struct gang_message_probed *report);
 
-/* Fails if the reports of this round leave some host without an address. */
-int gang_addresses_settle(struct gang_core *core, struct gang_error *error);
+/* Once no report is missing. Returns 1 if every host has an address, and 0 if there is to be
+ * another round at core->reminder. It fails when there have been enough rounds. */
+int gang_addresses_end_round(struct gang_core *core, struct gang_error *error);

@@ -47,24 +47,66 @@ static struct gang_seat *member(struct gang_seat *const *order, const json_t *gr
     return order[json_integer_value(json_array_get(group, i))];
 }
 
-/* Numbers the hosts, starting with rank 0's. */
-static void find_hosts(struct gang_core *core)
+/* Lists the seats that have agents, starting with the leading role's, and returns their number. */
+static int list_live(const struct gang_core *core, struct gang_seat **order)
 {
     const struct gang_role *leader = gang_job_leader(core->job);
-    int placed = 0;
+    int count = 0;
     for (int pass = 0; pass < 2; pass++)
         GANG_EACH_SEAT(core, seat)
-            if ((seat->role == leader) == (pass == 0))
-                core->by_index[placed++] = seat;
+            if (gang_seat_is_live(seat) && (seat->role == leader) == (pass == 0))
+                order[count++] = seat;
+    return count;
+}
 
-    json_auto_t *groups = group_seats(core->by_index, core->seat_count, host_key);
+static void free_hosts(struct gang_host *hosts, int count)
+{
+    for (int i = 0; i < count; i++) {
+        json_decref(hosts[i].report);
+        json_decref(hosts[i].candidates);
+        json_decref(hosts[i].address);
+        hosts[i] = (struct gang_host){0};
+    }
+}
+
+/* Adds the host of a group of seats. If it is one of `earlier`, it keeps its address and group. */
+static void add_host(struct gang_core *core, struct gang_seat *const *order, const json_t *group,
+                     const struct gang_host *earlier)
+{
+    struct gang_host *host = &core->hosts[core->host_count];
+    *host = (struct gang_host){.prober = member(order, group, 0), .group = -1};
+    for (size_t i = 0; i < json_array_size(group); i++) {
+        struct gang_seat *seat = member(order, group, i);
+        if (seat->host >= 0 && !host->address) {
+            host->address = json_incref(earlier[seat->host].address);
+            host->group = earlier[seat->host].group;
+        }
+        host->ranks += !seat->role->service;
+        seat->host = core->host_count;
+    }
+    host->candidates = host->address ? json_pack("[O]", host->address)
+                                     : json_incref(host->prober->agent->addresses);
+    core->host_count++;
+}
+
+void gang_assign_hosts(struct gang_core *core)
+{
+    size_t room = (size_t)core->seat_count;
+    GANG_AUTO_FREE struct gang_host *earlier = core->hosts;
+    int earlier_count = core->host_count;
+    core->hosts = gang_allocate(room, sizeof *core->hosts);
+    core->host_count = 0;
+    GANG_EACH_SEAT(core, seat)
+        if (!gang_seat_is_live(seat))
+            seat->host = -1;
+
+    GANG_AUTO_FREE struct gang_seat **order = gang_allocate(room, sizeof *order);
+    json_auto_t *groups = group_seats(order, list_live(core, order), host_key);
     const char *key;
     const json_t *group;
-    json_object_foreach(groups, key, group) {
-        for (size_t i = 0; i < json_array_size(group); i++)
-            member(core->by_index, group, i)->host = core->host_count;
-        core->hosts[core->host_count++].prober = member(core->by_index, group, 0);
-    }
+    json_object_foreach(groups, key, group)
+        add_host(core, order, group, earlier);
+    free_hosts(earlier, earlier_count);
 }
 
 static int by_role_then_host(const void *left, const void *right)
@@ -73,12 +115,16 @@ static int by_role_then_host(const void *left, const void *right)
     const struct gang_seat *b = *(struct gang_seat *const *)right;
     if (a->role != b->role)
         return a->role < b->role ? -1 : 1;
+    if ((a->host < 0) != (b->host < 0))
+        return a->host < 0 ? 1 : -1;
     return a->host != b->host ? a->host - b->host : (int)(a - b);
 }
 
 void gang_assign_ranks(struct gang_core *core)
 {
-    find_hosts(core);
+    gang_assign_hosts(core);
+    for (int i = 0; i < core->seat_count; i++)
+        core->by_index[i] = &core->seats[i];
     qsort(core->by_index, (size_t)core->seat_count, sizeof *core->by_index, by_role_then_host);
     struct gang_seat **next = core->by_index;
     for (int i = 0; i < core->job->role_count; i++) {
@@ -94,11 +140,14 @@ void gang_assign_ranks(struct gang_core *core)
     }
 
     int groups = 0;
+    GANG_AUTO_FREE int *placed = gang_allocate((size_t)core->host_count, sizeof *placed);
     for (int rank = 0; rank < core->size; rank++) {
-        struct gang_host *host = &core->hosts[core->by_rank[rank]->host];
-        if (host->ranks == 0)
-            host->group = groups++;
-        core->by_rank[rank]->local_rank = host->ranks++;
+        struct gang_seat *seat = core->by_rank[rank];
+        if (seat->host < 0)
+            continue;
+        if (placed[seat->host] == 0)
+            core->hosts[seat->host].group = groups++;
+        seat->local_rank = placed[seat->host]++;
     }
 }
 
@@ -167,15 +216,15 @@ static void share_cpus(const struct gang_seat *seat, struct gang_claim *claims, 
     gang_share_cpus(seat->agent->cpus, seat->agent->quota, claims, count);
 }
 
-static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
+static int share_pool(struct gang_seat *const *order, const json_t *group, bool of_gpus,
                       struct gang_error *error)
 {
     int count = (int)json_array_size(group);
     GANG_AUTO_FREE struct gang_claim *claims = gang_allocate((size_t)count, sizeof *claims);
     for (int i = 0; i < count; i++)
-        claims[i] = claim_of(member(core->by_index, group, (size_t)i)->role);
+        claims[i] = claim_of(member(order, group, (size_t)i)->role);
 
-    const struct gang_seat *first = member(core->by_index, group, 0);
+    const struct gang_seat *first = member(order, group, 0);
     bool granted = first->agent->granted_gpus;
     if (!of_gpus)
         share_cpus(first, claims, count);
@@ -183,7 +232,7 @@ static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
         return refuse_gpus(first, error);
 
     for (int i = 0; i < count; i++) {
-        struct gang_seat *seat = member(core->by_index, group, (size_t)i);
+        struct gang_seat *seat = member(order, group, (size_t)i);
         if (!of_gpus)
             take_cpus(seat, &claims[i], count);
         else if (!granted)
@@ -195,15 +244,28 @@ static int share_pool(struct gang_core *core, const json_t *group, bool of_gpus,
     return 0;
 }
 
+static json_t *pools_of(const struct gang_message_hello *agent)
+{
+    return json_pack("[oo]", cpu_pool_key(agent), gpu_pool_key(agent));
+}
+
 int gang_assign_devices(struct gang_core *core, struct gang_error *error)
 {
+    GANG_AUTO_FREE struct gang_seat **order =
+        gang_allocate((size_t)core->seat_count, sizeof *order);
+    int count = 0;
+    for (int i = 0; i < core->seat_count; i++) {
+        if (core->by_index[i]->host < 0)
+            continue;
+        order[count++] = core->by_index[i];
+        core->by_index[i]->pools = pools_of(core->by_index[i]->agent);
+    }
     for (int of_gpus = 0; of_gpus <= 1; of_gpus++) {
-        json_auto_t *pools =
-            group_seats(core->by_index, core->seat_count, of_gpus ? gpu_pool_key : cpu_pool_key);
+        json_auto_t *pools = group_seats(order, count, of_gpus ? gpu_pool_key : cpu_pool_key);
         const char *key;
         const json_t *group;
         json_object_foreach(pools, key, group)
-            if (share_pool(core, group, of_gpus, error) < 0)
+            if (share_pool(order, group, of_gpus, error) < 0)
                 return -1;
     }
     return 0;
@@ -213,7 +275,100 @@ static void forget_devices(struct gang_seat *seat)
 {
     json_decref(seat->cpus);
     json_decref(seat->gpus);
-    seat->cpus = seat->gpus = NULL;
+    json_decref(seat->pools);
+    seat->cpus = seat->gpus = seat->pools = NULL;
+}
+
+/* Whether `other` has been dealt something from the same pool: 0 for CPUs, or 1 for GPUs. */
+static bool shares_pool(const struct gang_seat *seat, const struct gang_seat *other, size_t which)
+{
+    return other != seat && gang_seat_is_live(other) &&
+           json_equal(json_array_get(other->pools, which), json_array_get(seat->pools, which));
+}
+
+static bool is_gpu_held(const struct gang_core *core, const struct gang_seat *seat,
+                        const json_t *gpu)
+{
+    GANG_EACH_SEAT(core, other)
+        for (size_t i = 0; shares_pool(seat, other, 1) && i < json_array_size(other->gpus); i++)
+            if (json_equal(gpu, json_array_get(other->gpus, i)))
+                return true;
+    return false;
+}
+
+static int take_free_gpus(const struct gang_core *core, struct gang_seat *seat,
+                          struct gang_error *error)
+{
+    int asked = gang_role_gpus(seat->role);
+    if (asked < 0)
+        return 0;
+    seat->gpus = json_array();
+    size_t i;
+    json_t *gpu;
+    json_array_foreach(seat->agent->gpus, i, gpu)
+        if ((int)json_array_size(seat->gpus) < asked && !is_gpu_held(core, seat, gpu))
+            json_array_append(seat->gpus, gpu);
+    return (int)json_array_size(seat->gpus) < asked ? refuse_gpus(seat, error) : 0;
+}
+
+/* Running tasks keep their CPUs, so the newcomer gets its share of the threads and is not pinned.
+ */
+static void take_shared_cpus(const struct gang_core *core, struct gang_seat *seat)
+{
+    GANG_AUTO_FREE struct gang_claim *claims =
+        gang_allocate((size_t)core->seat_count, sizeof *claims);
+    int count = 1;
+    claims[0] = claim_of(seat->role);
+    GANG_EACH_SEAT(core, other)
+        if (shares_pool(seat, other, 0))
+            claims[count++] = claim_of(other->role);
+    share_cpus(seat, claims, count);
+    for (int i = 0; i < count; i++)
+        json_decref(claims[i].own_cpus);
+    claims[0].own_cpus = NULL;
+    take_cpus(seat, &claims[0], count);
+}
+
+static int first_unmarked(const bool *marks)
+{
+    int first = 0;
+    while (marks[first])
+        first++;
+    return first;
+}
+
+/* Gives the seat the lowest local rank that is free, and its host the lowest group. */
+static void number_newcomer(struct gang_core *core, struct gang_seat *seat)
+{
+    GANG_AUTO_FREE bool *ranks = gang_allocate((size_t)core->size + 1, sizeof *ranks);
+    GANG_EACH_SEAT(core, other)
+        if (other != seat && other->host == seat->host && other->local_rank >= 0)
+            ranks[other->local_rank] = true;
+    seat->local_rank = first_unmarked(ranks);
+
+    GANG_AUTO_FREE bool *groups = gang_allocate((size_t)core->seat_count + 1, sizeof *groups);
+    for (int i = 0; i < core->host_count; i++)
+        if (core->hosts[i].group >= 0)
+            groups[core->hosts[i].group] = true;
+    if (core->hosts[seat->host].group < 0)
+        core->hosts[seat->host].group = first_unmarked(groups);
+}
+
+int gang_assign_newcomer(struct gang_core *core, struct gang_seat *seat, struct gang_error *error)
+{
+    number_newcomer(core, seat);
+    json_auto_t *pools = pools_of(seat->agent);
+    bool inherits = json_equal(pools, seat->pools);
+    for (size_t i = 0; inherits && i < json_array_size(seat->gpus); i++)
+        inherits = !is_gpu_held(core, seat, json_array_get(seat->gpus, i));
+    if (inherits)
+        return 0;
+    forget_devices(seat);
+    seat->pools = json_incref(pools);
+    take_shared_cpus(core, seat);
+    if (seat->agent->granted_gpus)
+        return take_granted_gpus(seat, error);
+    return take_free_gpus(core, seat, error);
 }
 
 /* The lowest that no other slot on the same machine holds. */
@@ -221,13 +376,10 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
 {
     GANG_AUTO_FREE bool *held = gang_allocate((size_t)core->seat_count, sizeof *held);
     GANG_EACH_SEAT(core, other)
-        if (other != seat && other->state >= GANG_SEAT_IDLE && other->state < GANG_SEAT_VACATING &&
+        if (other != seat && gang_seat_is_live(other) &&
             gang_text_is(other->agent->kernel, seat->agent->kernel))
             held[other->sweep.position] = true;
-    int position = 0;
-    while (held[position])
-        position++;
-    return position;
+    return first_unmarked(held);
 }
 
 /* The others may not have come yet, so it gets what it would if all were on its machine. */
@@ -237,8 +389,9 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struc
     int position = seat->sweep.position = find_position(core, seat);
     seat->index = seat->rank = seat->local_rank = 0;
     seat->host = (int)(seat - core->seats);
-    core->hosts[seat->host] =
-        (struct gang_host){seat, .ranks = 1, .address = json_array_get(seat->agent->addresses, 0)};
+    free_hosts(&core->hosts[seat->host], 1);
+    core->hosts[seat->host] = (struct gang_host){
+        seat, .ranks = 1, .address = json_incref(json_array_get(seat->agent->addresses, 0))};
     forget_devices(seat);
 
     GANG_AUTO_FREE struct gang_claim *claims = gang_allocate((size_t)count, sizeof *claims);
@@ -259,11 +412,10 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struc
 
 void gang_assign_clear(struct gang_core *core)
 {
-    for (int i = 0; i < core->host_count; i++) {
-        json_decref(core->hosts[i].report);
-        core->hosts[i] = (struct gang_host){0};
-    }
+    free_hosts(core->hosts, core->seat_count);
     core->host_count = 0;
-    GANG_EACH_SEAT(core, seat)
+    GANG_EACH_SEAT(core, seat) {
+        seat->host = -1;
         forget_devices(seat);
+    }
 }

@@ -7,6 +7,7 @@
 #include "coordinator/core/assign.h"
 #include "coordinator/core/blame.h"
 #include "coordinator/core/deadlines.h"
+#include "coordinator/core/growth.h"
 #include "coordinator/core/kvs.h"
 #include "coordinator/core/losses.h"
 #include "coordinator/core/members.h"
@@ -34,6 +35,7 @@ struct gang_core *gang_core_create(const struct gang_job *job, const char *run_i
                                    .slot = core->seat_count - (int)count,
                                    .index = index,
                                    .rank = -1,
+                                   .host = -1,
                                    .in_sweep = job->sweep != NULL,
                                    .sweep.trial = -1};
         core->size += role->service ? 0 : role->replicas;
@@ -84,6 +86,8 @@ static void on_hello(struct gang_core *core, struct gang_seat *seat,
     gang_core_record(core, event);
     if (core->queue)
         gang_sweep_welcome(core, seat);
+    else
+        gang_growth_note_agent(core);
 }
 
 static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
@@ -91,7 +95,7 @@ static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
 {
     switch (message->type) {
     case GANG_MESSAGE_PROBED:
-        if (core->phase == GANG_PROBING)
+        if (core->phase == GANG_PROBING || core->phase == GANG_RUNNING)
             gang_addresses_report(core, seat, &message->probed);
         break;
     case GANG_MESSAGE_STARTED:
@@ -111,6 +115,9 @@ static void on_gang_message(struct gang_core *core, struct gang_seat *seat,
         break;
     case GANG_MESSAGE_JOIN:
         gang_members_join(core, seat, &message->join);
+        break;
+    case GANG_MESSAGE_STANDING:
+        gang_supervisor_note_standing(core, seat, &message->standing);
         break;
     case GANG_MESSAGE_WAITING:
         gang_members_note_wait(core, seat, &message->waiting);
@@ -175,7 +182,7 @@ static bool is_in_turn(enum gang_message_type type, enum gang_seat_state state)
     case GANG_MESSAGE_HELLO:
         return state == GANG_SEAT_REQUESTED;
     case GANG_MESSAGE_PROBED:
-        return state == GANG_SEAT_IDLE;
+        return state >= GANG_SEAT_IDLE && state < GANG_SEAT_VACATING;
     case GANG_MESSAGE_DRAINED:
         return state == GANG_SEAT_DRAINING;
     case GANG_MESSAGE_METRICS:
@@ -318,7 +325,7 @@ bool gang_core_take(struct gang_core *core, struct gang_action *action)
 int64_t gang_core_deadline(const struct gang_core *core)
 {
     const int64_t times[] = {core->phase_deadline, core->run_deadline, core->seat_deadline,
-                             core->reminder};
+                             core->quorum_time, core->reminder};
     int64_t first = 0;
     for (size_t i = 0; i < GANG_COUNT(times); i++)
         if (times[i] && (!first || times[i] < first))

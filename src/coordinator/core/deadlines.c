@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "coordinator/core/addresses.h"
 #include "coordinator/core/losses.h"
-#include "coordinator/core/phases.h"
 #include "coordinator/core/queue.h"
 #include "coordinator/core/stopping.h"
 #include "coordinator/core/trials.h"
@@ -21,6 +20,12 @@ static char *describe_wait(const struct gang_core *core)
                 gang_list_add(&missing, "%s", gang_seat_host(core->hosts[i].prober));
         return gang_format("the hosts to reach each other%s%s", missing.count ? ", on " : "",
                            gang_list_text(&missing));
+    }
+    if (core->phase == GANG_RUNNING) {
+        GANG_EACH_SEAT(core, seat)
+            if (seat->task.absent && seat->state != GANG_SEAT_BUSY)
+                gang_list_add(&missing, "%s", gang_seat_name(seat).text);
+        return gang_format("%s, which the others cannot go on without", gang_list_text(&missing));
     }
     GANG_EACH_SEAT(core, seat)
         if (seat->state != GANG_SEAT_IDLE)
@@ -47,11 +52,11 @@ static void escalate(struct gang_core *core, struct gang_seat *seat)
 static void on_reminder(struct gang_core *core)
 {
     core->reminder = 0;
-    if (core->phase == GANG_ROLL_CALL || core->phase == GANG_RUNNING) {
+    if (core->phase == GANG_ROLL_CALL || (core->phase == GANG_RUNNING && core->queue)) {
         GANG_AUTO_FREE char *wait = describe_wait(core);
         gang_core_note(core, "waiting up to %s for %s",
-                       gang_duration_label(gang_phase_start_limit(core)).text, wait);
-    } else if (core->phase == GANG_PROBING) {
+                       gang_duration_label(gang_core_start_limit(core)).text, wait);
+    } else if (core->phase <= GANG_RUNNING) {
         gang_addresses_probe(core);
     } else {
         GANG_EACH_SEAT(core, seat)
@@ -64,11 +69,11 @@ static bool is_due(const struct gang_core *core, int64_t time)
     return time && time <= core->now;
 }
 
-static void check_sweep_seats(struct gang_core *core)
+static void check_seats(struct gang_core *core)
 {
     core->seat_deadline = 0;
     GANG_EACH_SEAT(core, seat) {
-        int64_t deadline = seat->sweep.deadline;
+        int64_t deadline = seat->deadline;
         if (!deadline || seat->state == GANG_SEAT_EMPTY || core->phase != GANG_RUNNING)
             continue;
         if (deadline > core->now) {
@@ -81,7 +86,7 @@ static void check_sweep_seats(struct gang_core *core)
         } else {
             escalate(core, seat);
             gang_seat_set_timeout(core, seat, GANG_TIMEOUT_MS);
-            core->queue->unsettled = true;
+            gang_loss_note_change(core);
         }
     }
 }
@@ -91,8 +96,8 @@ static void time_out_start(struct gang_core *core)
     GANG_AUTO_FREE char *wait = describe_wait(core);
     GANG_AUTO_FREE char *message =
         gang_format("timed out after %s (timeouts.start) waiting for %s%s",
-                    gang_duration_label(gang_phase_start_limit(core)).text, wait,
-                    core->queue ? "" : "; no task was started");
+                    gang_duration_label(gang_core_start_limit(core)).text, wait,
+                    core->phase == GANG_RUNNING ? "" : "; no task was started");
     enum gang_cause cause = core->phase == GANG_PROBING ? GANG_CAUSE_UNREACHABLE : GANG_CAUSE_OTHER;
     gang_stop_run_because(core, cause, GANG_EXIT_TIMEOUT, message);
 }
@@ -111,7 +116,7 @@ void gang_deadlines_check(struct gang_core *core)
         time_out_start(core);
     }
     if (is_due(core, core->seat_deadline))
-        check_sweep_seats(core);
+        check_seats(core);
     if (is_due(core, core->reminder))
         on_reminder(core);
 }

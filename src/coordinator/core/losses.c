@@ -31,8 +31,10 @@ static void lose_agent(struct gang_core *core, struct gang_seat *seat, const cha
         return;
     bool launched = state == GANG_SEAT_BUSY || state == GANG_SEAT_DRAINING;
     bool needed = state == GANG_SEAT_BUSY || core->queue || core->phase < GANG_RUNNING ||
-                  (state == GANG_SEAT_DRAINING && seat->task.again);
+                  (state == GANG_SEAT_DRAINING && seat->task.again) ||
+                  (core->phase == GANG_RUNNING && seat->task.absent);
     gang_seat_vacate(core, seat);
+    core->seats_changed = true;
     if (needed) {
         seat->task.outcome = (struct gang_outcome){
             .state = "lost", .status = GANG_EXIT_ERROR, .exit_code = -1, .cause_code = cause};
@@ -50,6 +52,14 @@ static void lose_agent(struct gang_core *core, struct gang_seat *seat, const cha
         gang_supervisor_lost(core, seat, launched, needed);
 }
 
+void gang_loss_note_change(struct gang_core *core)
+{
+    if (core->queue)
+        core->queue->unsettled = true;
+    else
+        core->seats_changed = true;
+}
+
 void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const char *reason)
 {
     lose_agent(core, seat, reason, GANG_CAUSE_OTHER);
@@ -62,8 +72,7 @@ void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const cha
     bool is_likely_cause = preempted || (*reason && seat->state == GANG_SEAT_BUSY);
     lose_agent(core, seat, reason, cause);
     gang_seat_move(core, seat, GANG_SEAT_EMPTY);
-    if (core->queue)
-        core->queue->unsettled = true;
+    gang_loss_note_change(core);
     if (!was_lost(seat))
         return;
 

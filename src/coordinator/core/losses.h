@@ -9,3 +9,6 @@ void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const ch
 /* The engine has reported that the slot has ended, which may also be in good order. */
 void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
                        enum gang_cause cause);
+
+/* A seat may have become empty, so the sweep or the elastic gang is to look for seats to fill. */
+void gang_loss_note_change(struct gang_core *core);

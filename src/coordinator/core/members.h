@@ -1,6 +1,9 @@
 /* Who is in the collectives. When every rank has asked to join, each is told where the others
  * listen, and that is one generation. A rank that goes is announced, since a peer that waits on
- * shared memory, or on a host that has vanished, would learn of it in no other way. */
+ * shared memory, or on a host that has vanished, would learn of it in no other way.
+ *
+ * An elastic gang does not wait for absent tasks, unless it has too few or says that it needs them.
+ * When one asks to join, the members are told, and regroup at a moment of their choosing. */
 #pragma once
 
 #include "coordinator/core/state.h"
@@ -8,7 +11,10 @@
 /* Tells the ranks that wait to join that `gone` never will. */
 void gang_members_refuse_joiners(struct gang_core *core, const struct gang_seat *gone);
 
-/* Forms the next generation, if all ranks that are left have asked to join. */
+/* Takes back its request to join, if it has made one. */
+void gang_members_withdraw(struct gang_core *core, struct gang_seat *seat);
+
+/* Forms the next generation, if all ranks that it must have have asked to join. */
 void gang_members_regroup(struct gang_core *core);
 
 /* The seat that has this rank in the collectives, or NULL. */

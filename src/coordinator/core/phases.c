@@ -3,34 +3,28 @@
 #include "base/json.h"
 #include "coordinator/core/addresses.h"
 #include "coordinator/core/assign.h"
+#include "coordinator/core/growth.h"
+#include "coordinator/core/members.h"
 #include "coordinator/core/restarts.h"
 #include "coordinator/core/stopping.h"
 #include "coordinator/core/sweep.h"
 #include "coordinator/core/task_command.h"
 
-enum {
-    PROBE_ROUNDS = 4,
-    PROBE_PAUSE_MS = 500,
-};
-
-int64_t gang_phase_start_limit(const struct gang_core *core)
-{
-    bool is_restart = core->attempt > 0 && !core->queue;
-    return core->job->timeouts.start + (is_restart ? core->job->timeouts.pause : 0);
-}
-
 void gang_phase_roll_call(struct gang_core *core)
 {
-    gang_core_enter(core, GANG_ROLL_CALL, gang_phase_start_limit(core));
+    gang_core_enter(core, GANG_ROLL_CALL, gang_core_start_limit(core));
     core->reminder = core->now + GANG_WAITING_NOTE_MS;
     core->culprit = core->first_ignored = NULL;
-    core->any_succeeded = false;
+    core->any_succeeded = core->repeats = false;
+    core->recovers = core->is_rigid = core->is_growing = false;
+    core->joining_count = 0;
     core->running_since = 0;
     gang_assign_clear(core);
     gang_core_record(core, json_pack("{ss si}", "event", "attempt", "attempt", core->attempt));
     GANG_EACH_SEAT(core, seat) {
         gang_seat_forget_task(seat);
         seat->task.attempt = core->attempt;
+        seat->deadline = 0;
         if (seat->state == GANG_SEAT_EMPTY)
             gang_seat_request(core, seat);
     }
@@ -47,9 +41,10 @@ static void start_running(struct gang_core *core)
     core->ranks_dropped = 0;
     gang_core_forget_lost_leader(core);
     core->idle_count = 0;
-    core->joining_count = 0;
+    core->earlier_generations = core->generation;
     core->restarts_promised = 0;
     gang_launch(core, NULL);
+    gang_growth_begin(core);
 }
 
 static void end_roll_call(struct gang_core *core)
@@ -61,7 +56,7 @@ static void end_roll_call(struct gang_core *core)
         return;
     }
     core->phase = GANG_PROBING; /* under the same deadline */
-    core->reminder = 0;
+    core->reminder = core->quorum_time = 0;
     core->probe_tries = 0;
     gang_addresses_probe(core);
 }
@@ -69,12 +64,11 @@ static void end_roll_call(struct gang_core *core)
 static void end_probe_round(struct gang_core *core)
 {
     struct gang_error error;
-    if (gang_addresses_settle(core, &error) == 0)
+    int result = gang_addresses_end_round(core, &error);
+    if (result > 0)
         start_running(core);
-    else if (core->probe_tries == PROBE_ROUNDS)
+    if (result < 0)
         gang_stop_run_because(core, GANG_CAUSE_UNREACHABLE, GANG_EXIT_ERROR, error.text);
-    else
-        core->reminder = core->now + PROBE_PAUSE_MS;
 }
 
 /* Failures may be ignored, but not all of them: some task that was awaited must have succeeded. */
@@ -95,7 +89,10 @@ static void release(struct gang_core *core)
 
 static void end_stopping(struct gang_core *core)
 {
-    if (!core->culprit) {
+    if (core->repeats && !core->verdict.state) {
+        core->attempt++;
+        gang_phase_roll_call(core);
+    } else if (!core->culprit) {
         release(core);
     } else if (gang_restart_is_allowed(core)) {
         gang_restart_count(core, core->culprit, false);
@@ -129,11 +126,15 @@ static bool step(struct gang_core *core)
     int unconfirmed = core->engine_broke ? 0 : counts[GANG_SEAT_VACATING];
     if (core->phase == GANG_RUNNING && core->queue)
         return gang_sweep_step(core);
-    if (core->phase == GANG_ROLL_CALL && counts[GANG_SEAT_IDLE] == core->seat_count)
+    if (core->phase == GANG_RUNNING && core->awaited > 0)
+        return gang_growth_step(core);
+    bool is_quorum_due = core->quorum_time && core->quorum_time <= core->now;
+    if (core->phase == GANG_ROLL_CALL &&
+        (counts[GANG_SEAT_IDLE] == core->seat_count || is_quorum_due))
         end_roll_call(core);
     else if (core->phase == GANG_PROBING && !core->reports_missing && !core->reminder)
         end_probe_round(core);
-    else if (core->phase == GANG_RUNNING && core->awaited == 0)
+    else if (core->phase == GANG_RUNNING)
         end_running(core);
     else if (core->phase == GANG_STOPPING &&
              counts[GANG_SEAT_BUSY] + counts[GANG_SEAT_DRAINING] + unconfirmed == 0)
@@ -149,4 +150,5 @@ void gang_phase_advance(struct gang_core *core)
 {
     while (step(core)) {
     }
+    gang_members_regroup(core);
 }

@@ -4,9 +4,6 @@
 
 #include "coordinator/core/state.h"
 
-/* How long roll call and probing may take in this attempt, in milliseconds. */
-int64_t gang_phase_start_limit(const struct gang_core *core);
-
 /* Begins a gang's attempt. */
 void gang_phase_roll_call(struct gang_core *core);
 

@@ -22,6 +22,11 @@ bool gang_restart_can_be_free(const struct gang_core *core)
            (core->free_in_a_row < MOST_FREE_IN_A_ROW || has_run_for_long(core));
 }
 
+bool gang_restart_is_in_budget(const struct gang_core *core)
+{
+    return core->restarts_used + core->restarts_promised < core->job->restarts;
+}
+
 bool gang_restart_is_allowed(const struct gang_core *core)
 {
     const struct gang_outcome *outcome = &core->culprit->task.outcome;
@@ -52,4 +57,6 @@ void gang_restart_count(struct gang_core *core, const struct gang_seat *failed, 
                                "charged", !is_free);
     gang_cause_set(fields, failed->task.outcome.cause_code);
     gang_seat_record(core, failed, "restart", fields);
+    if (alone)
+        gang_core_record(core, json_pack("{ss si}", "event", "attempt", "attempt", core->attempt));
 }

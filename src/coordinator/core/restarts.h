@@ -5,6 +5,9 @@
 
 bool gang_restart_can_be_free(const struct gang_core *core);
 
+/* Whether a restart is left, beyond those that are promised to tasks. */
+bool gang_restart_is_in_budget(const struct gang_core *core);
+
 /* Whether the gang may restart after the failure of core->culprit. */
 bool gang_restart_is_allowed(const struct gang_core *core);
 

@@ -46,7 +46,7 @@ void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limi
 {
     core->phase = phase;
     core->phase_deadline = limit_ms ? core->now + limit_ms : 0;
-    core->reminder = core->seat_deadline = 0;
+    core->reminder = core->seat_deadline = core->quorum_time = 0;
 }
 
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state)
@@ -78,6 +78,7 @@ void gang_seat_set_agent(struct gang_seat *seat, const struct gang_message_hello
 void gang_seat_forget_task(struct gang_seat *seat)
 {
     json_decref(seat->task.joining);
+    json_decref(seat->task.needs);
     json_decref(seat->task.report);
     free(seat->task.stall);
     seat->task = (struct gang_task){0};
@@ -116,6 +117,12 @@ void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, b
         gang_seat_send(core, seat, GANG_MESSAGE(stop, .grace_ms = grace_ms));
 }
 
+int64_t gang_core_start_limit(const struct gang_core *core)
+{
+    bool is_restart = core->attempt > 0 && !core->queue;
+    return core->job->timeouts.start + (is_restart ? core->job->timeouts.pause : 0);
+}
+
 int64_t gang_core_stop_limit(const struct gang_core *core)
 {
     return core->job->timeouts.grace + GANG_TIMEOUT_MS;
@@ -123,9 +130,14 @@ int64_t gang_core_stop_limit(const struct gang_core *core)
 
 void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms)
 {
-    seat->sweep.deadline = ms ? core->now + ms : 0;
-    if (ms && (!core->seat_deadline || seat->sweep.deadline < core->seat_deadline))
-        core->seat_deadline = seat->sweep.deadline;
+    seat->deadline = ms ? core->now + ms : 0;
+    if (ms && (!core->seat_deadline || seat->deadline < core->seat_deadline))
+        core->seat_deadline = seat->deadline;
+}
+
+bool gang_seat_is_live(const struct gang_seat *seat)
+{
+    return seat->state >= GANG_SEAT_IDLE && seat->state < GANG_SEAT_VACATING;
 }
 
 struct gang_label gang_seat_name(const struct gang_seat *seat)
@@ -147,10 +159,12 @@ const char *gang_seat_host(const struct gang_seat *seat)
 
 int gang_seat_port(const struct gang_seat *seat, size_t which)
 {
-    return (int)json_integer_value(json_array_get(seat->agent->ports, which));
+    return seat->agent ? (int)json_integer_value(json_array_get(seat->agent->ports, which)) : 0;
 }
 
 const char *gang_seat_address(const struct gang_core *core, const struct gang_seat *seat)
 {
+    if (seat->host < 0 || !core->hosts[seat->host].address)
+        return "0.0.0.0";
     return gang_json_text(core->hosts[seat->host].address, "address");
 }

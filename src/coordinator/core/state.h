@@ -66,6 +66,9 @@ struct gang_task {
     int generation;           /* of the communicator that it is in, or 0 */
     int member;               /* its rank there, which in an elastic job may be another */
     bool dropped;             /* an elastic job goes on without it */
+    bool absent;              /* it goes on without it for now, and takes it in when it comes */
+    bool quits;               /* its script has said that it ends of its own accord */
+    json_t *needs;            /* the absent ranks that its next generation must have, or NULL */
     int64_t round;            /* the last in which its collectives had a long wait */
     struct gang_seat *blames; /* the rank whose going made its collectives fail */
     bool blame_is_reported;   /* by the task itself, and not guessed from tracebacks */
@@ -82,12 +85,11 @@ struct gang_task {
 
 /* A seat's state in a sweep. */
 struct gang_sweep_seat {
-    int trial;        /* or -1 */
-    int position;     /* among the slots on its machine */
-    bool warm;        /* it can run trials */
-    bool used;        /* this or an earlier slot of the seat has run one */
-    int64_t since;    /* when it started its first, or 0 */
-    int64_t deadline; /* for whatever it is doing, or 0 */
+    int trial;     /* or -1 */
+    int position;  /* among the slots on its machine */
+    bool warm;     /* it can run trials */
+    bool used;     /* this or an earlier slot of the seat has run one */
+    int64_t since; /* when it started its first, or 0 */
 };
 
 struct gang_seat {
@@ -96,16 +98,18 @@ struct gang_seat {
     int slot;                         /* its number plus a multiple of the number of seats */
     bool forced;                      /* the engine was told to stop the slot */
     struct gang_message_hello *agent; /* NULL until its agent has answered roll call */
+    int64_t deadline;                 /* for whatever it is doing, or 0 */
 
     /* Dealt after roll call. */
     int index;
     int rank; /* -1 for a service, as is local_rank */
     int local_rank;
-    int host;
+    int host;     /* or -1 */
     json_t *cpus; /* NULL when the task is not pinned */
     int threads;
-    bool crowded; /* it shares CPUs with other tasks, so it must not spin */
-    json_t *gpus; /* NULL when the task sees whatever its agent does */
+    bool crowded;  /* it shares CPUs with other tasks, so it must not spin */
+    json_t *gpus;  /* NULL when the task sees whatever its agent does */
+    json_t *pools; /* which CPUs and GPUs those were dealt from */
 
     struct gang_task task;
     bool in_sweep;
@@ -115,9 +119,16 @@ struct gang_seat {
 struct gang_host {
     struct gang_seat *prober; /* whose agent probes the others, and is probed */
     int ranks;
-    int group;             /* its number among the hosts that have ranks */
-    json_t *report;        /* the results of its probe, or NULL */
-    const json_t *address; /* {"address", "interface"}, borrowed from the prober's agent */
+    int group;          /* its number among the hosts that have ranks */
+    json_t *report;     /* the results of its probe, or NULL */
+    json_t *candidates; /* the addresses to probe, each {"address", "interface"} */
+    json_t *address;    /* the one that was chosen, or NULL */
+};
+
+struct gang_lost_leader {
+    struct gang_seat *seat;
+    char *text; /* NULL if no leader is lost */
+    int attempt, status;
 };
 
 struct gang_core {
@@ -151,12 +162,15 @@ struct gang_core {
     int reports_missing;
     int joining_count;
     int generation;
+    int earlier_generations; /* those of earlier attempts */
+    bool recovers;           /* its tasks are under `distribute`; see the "standing" message */
+    bool is_rigid;           /* they cannot go on with other ranks */
+    bool seats_changed;      /* an absent task's slot has come or gone; see growth.h */
+    bool is_growing;         /* newcomers wait for a round of probes */
+    bool repeats;            /* the gang is stopping for a restart that has been counted already */
     bool anyone_left, anyone_lost; /* from this generation */
     /* In an elastic job: how member 0 of this generation failed, while no later one has formed. */
-    struct {
-        char *text; /* or NULL */
-        int status;
-    } lost_leader;
+    struct gang_lost_leader lost_leader;
     bool engine_broke;
     bool is_in_haste;        /* the run was killed at once, so a slow store is not waited for */
     int64_t stacks_asked[2]; /* when, or 0: on suspicion, and as a stall ended the attempt */
@@ -178,6 +192,7 @@ struct gang_core {
     int64_t phase_deadline;
     int64_t run_deadline;
     int64_t seat_deadline; /* no later than the first of the seats' own */
+    int64_t quorum_time;   /* when roll call ends without the tasks that are still missing */
     int64_t reminder;      /* what this is for depends on the phase */
 
     struct gang_action *actions;
@@ -216,12 +231,19 @@ void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_release(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once);
 
+/* How long roll call and probing may take in this attempt, in milliseconds. */
+int64_t gang_core_start_limit(const struct gang_core *core);
+
 /* How long an agent may take to stop its task. */
 int64_t gang_core_stop_limit(const struct gang_core *core);
 
-/* In a sweep: the time that the seat has for what it is doing now, or 0 for no limit. */
+/* The time that the seat has for what it is doing now, or 0 for no limit. */
 void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64_t ms);
 
+/* Whether it has an agent that has not been lost or released. */
+bool gang_seat_is_live(const struct gang_seat *seat);
+
+/* The last two give a stand-in for a seat that has no agent or no address yet. */
 struct gang_label gang_seat_name(const struct gang_seat *seat);
 const char *gang_seat_host(const struct gang_seat *seat);
 int gang_seat_port(const struct gang_seat *seat, size_t which);

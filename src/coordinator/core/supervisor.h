@@ -11,6 +11,12 @@ void gang_supervisor_drained(struct gang_core *core, struct gang_seat *seat,
 void gang_supervisor_sampled(struct gang_core *core, struct gang_seat *seat,
                              const struct gang_message_sample *message);
 
+void gang_supervisor_note_standing(struct gang_core *core, struct gang_seat *seat,
+                                   const struct gang_message_standing *message);
+
+/* An absent task will not come. The gang goes on if enough are left, and otherwise fails. */
+void gang_supervisor_do_without(struct gang_core *core, struct gang_seat *seat);
+
 /* The seat's agent is lost. `was_needed` says that the gang had more for the seat to do. */
 void gang_supervisor_lost(struct gang_core *core, struct gang_seat *seat, bool was_launched,
                           bool was_needed);

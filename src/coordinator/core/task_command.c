@@ -134,6 +134,27 @@ static void set_rank_variables(json_t *env, const struct gang_core *core,
         gang_json_string(ranked ? gang_seat_address(core, core->by_rank[0]) : NULL));
 }
 
+/* How the task's script can go on after a loss; see python/gangline/_core/recovery.py. */
+static const char *name_recovery(const struct gang_core *core, const struct gang_seat *seat)
+{
+    if (seat->in_sweep || seat->rank < 0)
+        return NULL;
+    if (seat->task.absent && core->recovers)
+        return "late";
+    if (gang_job_is_elastic(core->job))
+        return "elastic";
+    return core->job->restarts ? "restart" : NULL;
+}
+
+/* A new string, or NULL if the task takes no snapshots. */
+static char *name_snapshot_folder(const struct gang_core *core, const struct gang_seat *seat)
+{
+    const struct gang_job *job = core->job;
+    if (!job->snapshots || !job->snapshot_folder || seat->in_sweep || seat->rank < 0)
+        return NULL;
+    return gang_format("%s/%d", job->snapshot_folder, seat->rank);
+}
+
 /* These replace what the agent inherited. Only the job's own `env` goes over them. */
 static json_t *make_env(const struct gang_core *core, const struct gang_seat *seat,
                         const struct cluster *cluster)
@@ -144,6 +165,9 @@ static json_t *make_env(const struct gang_core *core, const struct gang_seat *se
                             tf_config(core->job, seat, cluster));
     json_object_set_new(env, "GANGLINE_ENGINE", json_string(core->job->engine));
     set_rank_variables(env, core, seat);
+    json_object_set_new(env, "GANGLINE_RECOVERY", gang_json_string(name_recovery(core, seat)));
+    json_object_set_new(env, "GANGLINE_SNAPSHOT_MS",
+                        json_sprintf("%lld", (long long)core->job->snapshots));
     json_object_set_new(env, "GANGLINE_TRIAL",
                         seat->sweep.trial < 0 ? json_null()
                                               : json_sprintf("%d", seat->sweep.trial));
@@ -237,8 +261,11 @@ static void record_launch(struct gang_core *core, const struct gang_seat *seat)
 static void launch_seat(struct gang_core *core, struct gang_seat *seat, int attempt,
                         const struct cluster *cluster)
 {
+    /* Until the others have formed a generation, they can as well wait for this task. */
+    bool is_late = seat->task.absent && core->generation > core->earlier_generations;
     gang_seat_forget_task(seat);
     seat->task.attempt = attempt;
+    seat->task.absent = is_late;
     gang_seat_move(core, seat, GANG_SEAT_BUSY);
 
     const struct gang_role *role = seat->role;
@@ -247,6 +274,7 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
     json_auto_t *env = make_env(core, seat, cluster);
     json_auto_t *command = fill_command(core, seat, cluster, env);
     json_auto_t *defaults = make_defaults(core, seat);
+    GANG_AUTO_FREE char *snapshots = name_snapshot_folder(core, seat);
     json_t *order = gang_message_encode_start((struct gang_message_start){
         .task = gang_seat_name(seat).text,
         .attempt = attempt,
@@ -262,6 +290,8 @@ static void launch_seat(struct gang_core *core, struct gang_seat *seat, int atte
         .yield_port = gang_command_has_key(role->program.command, "port"),
         .expands = role->expands,
         .outputs = core->job->outputs,
+        .snapshots = snapshots,
+        .resumed = core->job->resumed_folder,
         .is_trial = seat->in_sweep,
         .membership = membership_of(core, seat),
     });
@@ -277,7 +307,7 @@ void gang_launch(struct gang_core *core, struct gang_seat *only)
     if (cluster.length > LONGEST_CLUSTER && !only)
         gang_core_note(core, "TF_CONFIG is not set: a variable cannot list this many tasks");
     for (int i = 0; i < core->seat_count; i++)
-        if (!only || core->by_index[i] == only)
+        if (only ? core->by_index[i] == only : core->by_index[i]->host >= 0)
             launch_seat(core, core->by_index[i], core->attempt, &cluster);
     cluster_destroy(&cluster);
 }

@@ -3,7 +3,7 @@
 
 #include "coordinator/core/state.h"
 
-/* Starts one seat's task, or with NULL those of all. */
+/* Starts one seat's task, or with NULL those of all that roll call found. */
 void gang_launch(struct gang_core *core, struct gang_seat *only);
 
 /* In a sweep: starts the seat's trial, or else its warm parent. */

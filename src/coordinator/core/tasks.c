@@ -40,3 +40,9 @@ void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat,
     gang_task_record_exit(core, seat, message->json);
     gang_seat_move(core, seat, GANG_SEAT_IDLE);
 }
+
+bool gang_task_failed_by_itself(const struct gang_seat *seat)
+{
+    int code = seat->task.outcome.exit_code;
+    return seat->task.quits && code > 0 && code < GANG_EXIT_SIGNAL;
+}

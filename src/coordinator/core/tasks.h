@@ -11,3 +11,6 @@ void gang_task_record_exit(struct gang_core *core, const struct gang_seat *seat,
 
 void gang_task_note_drained(struct gang_core *core, struct gang_seat *seat,
                             const struct gang_message_drained *message);
+
+/* Whether its script chose to end, with a failure; and was not killed or lost. */
+bool gang_task_failed_by_itself(const struct gang_seat *seat);

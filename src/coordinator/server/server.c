@@ -5,6 +5,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 #include "base/socket.h"
+#include "base/text.h"
 #include "coordinator/server/control.h"
 #include "coordinator/server/slots.h"
 #include "host/inventory.h"
@@ -73,6 +74,9 @@ static void start_slot(struct server *server, const struct gang_action *action)
 static void record(struct server *server, json_t *event)
 {
     struct gang_error error;
+    if (gang_text_is(gang_json_text(event, "event"), "end") &&
+        gang_text_is(gang_json_text(event, "state"), "succeeded"))
+        gang_store_drop_snapshots(server->store);
     if (gang_record_event(server->setup->record, event, &error) < 0 && !server->journal_failed) {
         server->journal_failed = true;
         gang_say("%s", error.text); /* the journal may never get to say it */

@@ -1,10 +1,12 @@
 #include "coordinator/server/store.h"
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/outputs.h"
+#include "journal/snapshots.h"
 #include "outputs/draft.h"
 
 #include <fcntl.h>
@@ -343,6 +345,13 @@ struct gang_store *gang_store_create(struct gang_engine *engine, const struct ga
     json_object_foreach(digests, digest, unused)
         set_state(store, digest, STORED);
     return store;
+}
+
+void gang_store_drop_snapshots(struct gang_store *store)
+{
+    GANG_AUTO_FREE char *local = gang_format("%s/" GANG_LOCAL_SNAPSHOTS, store->record->folder);
+    gang_folder_remove(local);
+    gang_snapshots_forget(store->manifests);
 }
 
 void gang_store_destroy(struct gang_store *store)

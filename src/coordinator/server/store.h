@@ -19,6 +19,9 @@ struct gang_store *gang_store_create(struct gang_engine *engine, const struct ga
 /* Drops all content that no manifest has. It takes NULL too. */
 void gang_store_destroy(struct gang_store *store);
 
+/* The run has succeeded, so its snapshots are of no more use. */
+void gang_store_drop_snapshots(struct gang_store *store);
+
 /* The engine's answer to `put`; see struct gang_engine_listener. */
 void gang_store_settle(struct gang_store *store, const char *digest, const char *refusal);
 
