@@ -88,7 +88,7 @@ target_link_libraries(gang_common PUBLIC ${expat_ARCHIVE} ${jansson_ARCHIVE} ${s
 
 gang_sources(launcher_sources agent/*.c base/*.c coordinator/*/*.c dashboard/*.c doctor/*.c engine/*.c
              engine/*/*.c engine/*/*/*.c formats/*.c formats/*/*.c host/*.c
-             journal/*.c outputs/*.c remote/*.c report/*.c spec/*.c staging/*.c wire/*.c)
+             journal/*.c outputs/*.c remote/*.c report/*.c spec/*.c staging/*.c store/*.c wire/*.c)
 list(FILTER launcher_sources EXCLUDE REGEX /boot\\.c$)
 list(REMOVE_ITEM launcher_sources ${common_sources})
 add_library(gang_launcher STATIC ${launcher_sources})

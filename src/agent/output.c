@@ -6,11 +6,14 @@
 #include "wire/messages.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
 enum {
     READ_SIZE = 32 << 10,
+    ECHO_MS = 100,
     UNFINISHED_LINE_MS = 500
 };
 
@@ -30,6 +33,7 @@ struct gang_output {
     struct gang_buffer log;
     struct gang_timer *flusher;
     bool flush_due;
+    bool echoes;
     uint64_t bytes;
     void (*ended)(void *owner);
     void *owner;
@@ -68,6 +72,19 @@ void gang_output_resume(struct gang_output *output)
             gang_watch_set(output->streams[kind].watch, events);
 }
 
+/* The copy is a convenience, so it is dropped rather than let a stuck reader stop the agent. */
+static void echo(const struct stream *stream, const char *bytes, size_t size)
+{
+    int fd = stream->kind == GANG_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+    while (size > 0 && poll(&(struct pollfd){fd, POLLOUT}, 1, ECHO_MS) > 0) {
+        ssize_t wrote = write(fd, bytes, GANG_MIN(size, (size_t)PIPE_BUF));
+        if (wrote <= 0)
+            return;
+        bytes += wrote;
+        size -= (size_t)wrote;
+    }
+}
+
 static void on_readable(void *owner, int events)
 {
     struct stream *stream = owner;
@@ -76,6 +93,8 @@ static void on_readable(void *owner, int events)
     if (got < 0 && errno == EAGAIN)
         return;
     output->bytes += (uint64_t)GANG_MAX(got, 0);
+    if (output->echoes && got > 0)
+        echo(stream, stream->raw.data + stream->raw.size - got, (size_t)got);
     /* It helps to tell which of several failing tasks was the first. */
     if (stream->kind == GANG_STDERR && got > 0 &&
         memmem(stream->raw.data + stream->raw.size - got, (size_t)got, traceback,
@@ -109,13 +128,14 @@ void gang_output_finish(struct gang_output *output)
     }
 }
 
-struct gang_output *gang_output_create(struct gang_reliable_channel *connection,
+struct gang_output *gang_output_create(struct gang_reliable_channel *connection, bool echoes,
                                        int write_ends[GANG_STREAMS], void (*ended)(void *owner),
                                        void *owner, struct gang_error *error)
 {
     struct gang_output *output = gang_allocate(1, sizeof *output);
     *output = (struct gang_output){.connection = connection,
                                    .flusher = gang_timer_create(flush_unfinished, output),
+                                   .echoes = echoes,
                                    .ended = ended,
                                    .owner = owner};
     for (int kind = 0; kind < GANG_STREAMS; kind++) {

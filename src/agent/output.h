@@ -7,8 +7,8 @@
 #include "wire/reliable_channel.h"
 
 /* Fills `write_ends` for the task; the caller closes them. `ended` is called when both pipes have
- * been read to their end. */
-struct gang_output *gang_output_create(struct gang_reliable_channel *connection,
+ * been read to their end. With `echoes`, the agent's own two streams get a copy. */
+struct gang_output *gang_output_create(struct gang_reliable_channel *connection, bool echoes,
                                        int write_ends[GANG_STREAMS], void (*ended)(void *owner),
                                        void *owner, struct gang_error *error);
 void gang_output_destroy(struct gang_output *output);

@@ -321,8 +321,8 @@ static int launch(struct gang_process *process, const struct gang_message_start 
     process->task_server = gang_task_server_create(process->connection, &order->membership,
                                                    setup->secret, check_drained, process, error);
     if (process->task_server)
-        process->output =
-            gang_output_create(process->connection, outputs, check_drained, process, error);
+        process->output = gang_output_create(process->connection, process->in_pod, outputs,
+                                             check_drained, process, error);
     process->pid = process->output ? spawn_task(process, order, outputs, error) : -1;
     gang_close_at(&outputs[GANG_STDOUT]);
     gang_close_at(&outputs[GANG_STDERR]);

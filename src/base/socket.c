@@ -76,7 +76,7 @@ static int open_socket(const char *endpoint, struct address *address)
     return fd;
 }
 
-static int bind_to(const char *endpoint)
+static int bind_to(const char *endpoint, bool is_fixed)
 {
     struct address address;
     GANG_AUTO_CLOSE int fd = open_socket(endpoint, &address);
@@ -84,14 +84,18 @@ static int bind_to(const char *endpoint)
         return -1;
     if (address.any.sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    /* The connections of an earlier listener hold its port for a minute after they close. */
+    if (is_fixed)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     return bind(fd, &address.any, address.size) < 0 ? -1 : gang_take_fd(&fd);
 }
 
 int gang_socket_listen(const char *address, int *port, struct gang_error *error)
 {
-    GANG_AUTO_CLOSE int fd = bind_to(gang_endpoint(address ? address : "::", *port).text);
+    GANG_AUTO_CLOSE int fd =
+        bind_to(gang_endpoint(address ? address : "::", *port).text, *port != 0);
     if (fd < 0 && !address)
-        fd = bind_to(gang_endpoint("0.0.0.0", *port).text); /* a kernel without IPv6 */
+        fd = bind_to(gang_endpoint("0.0.0.0", *port).text, *port != 0); /* a kernel without IPv6 */
     struct address bound = {.size = sizeof bound.v6};
     if (fd < 0 || listen(fd, SOMAXCONN) < 0 || getsockname(fd, &bound.any, &bound.size) < 0)
         return gang_fail_errno(error, "cannot listen on %s", address ? address : "any address");
@@ -104,7 +108,7 @@ int gang_socket_listen_local(struct gang_label *endpoint, struct gang_error *err
     uint64_t name;
     randombytes_buf(&name, sizeof name);
     snprintf(endpoint->text, sizeof endpoint->text, "@gangline-%016" PRIx64, name);
-    GANG_AUTO_CLOSE int fd = bind_to(endpoint->text);
+    GANG_AUTO_CLOSE int fd = bind_to(endpoint->text, false);
     if (fd < 0 || listen(fd, SOMAXCONN) < 0)
         return gang_fail_errno(error, "cannot listen on a local socket");
     return gang_take_fd(&fd);
@@ -118,7 +122,7 @@ int gang_socket_claim(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(endpoint + used, sizeof endpoint - used, format, arguments);
     va_end(arguments);
-    return bind_to(endpoint);
+    return bind_to(endpoint, false);
 }
 
 int gang_socket_dial(const char *endpoint, struct gang_error *error)

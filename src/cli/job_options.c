@@ -32,6 +32,7 @@ const struct gang_option gang_job_options[] = {
     {"--files", NULL, "PATH", "a file or folder that the tasks need; may be repeated", "files"},
     {"--outputs", NULL, "PATTERN", "files to keep from a cluster, and no others; may be repeated",
      "outputs"},
+    {"--store", NULL, "PLACE", "where outputs and snapshots are kept: a path or a URL", "store"},
     {"--snapshots", NULL, "TIME", "how often `fit` is saved, or off; 10m by default", "snapshots"},
     {"--image", NULL, "IMAGE", "a container image, for cluster engines", "image"},
     {"--python", NULL, "ARCHIVE", "an environment from `gangline pack`, to run in", "python"},

@@ -9,6 +9,7 @@
 #include "cli/job_options.h"
 #include "cli/rerun.h"
 #include "cli/resume.h"
+#include "cli/stored.h"
 #include "coordinator/server/server.h"
 #include "engine/bridge.h"
 #include "host/other_launcher.h"
@@ -237,8 +238,8 @@ static int launch(struct gang_job *job, const struct gang_resume *resume,
     }
     if (setup.record && !internal && !job->sweep)
         gang_rerun_provide(job, setup.engine->type->traits.is_local, setup.record, arguments);
-    bool ready =
-        setup.record && (!resume || gang_resume_copy_values(job, resume, setup.record, error) == 0);
+    bool ready = setup.record && gang_cli_prepare_store(job, setup.record, error) == 0 &&
+                 (!resume || gang_resume_copy_values(job, resume, setup.record, error) == 0);
     pid_t coordinator = -1;
     if (ready)
         coordinator = setup.engine->type->remote

@@ -8,7 +8,8 @@
 #include "base/units.h"
 #include "cli/command.h"
 #include "cli/find.h"
-#include "engine/remote_run.h"
+#include "cli/stored.h"
+#include "engine/type.h"
 #include "journal/folder.h"
 #include "journal/snapshots.h"
 #include "outputs/draft.h"
@@ -134,10 +135,7 @@ static int fetch_from_cluster(const struct selection *selection, const struct ga
     for (size_t i = 0; i < selection->count; i++)
         if (selection->sources[i].run == run)
             gang_outputs_add_digests(selection->sources[i].manifest, digests);
-    json_auto_t *missing = gang_outputs_missing(run->folder, digests);
-    if (!run->is_replica || json_array_size(missing) == 0)
-        return 0;
-    if (gang_remote_fetch_outputs(run->folder, missing, error) == 0)
+    if (gang_cli_fetch_outputs(run, digests, error) == 0)
         return 0;
     return gang_fail(error, "cannot fetch the outputs of run %s: %s%s",
                      gang_json_text(run->status, "id"), error->text,

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/find.h"
 #include "cli/job_options.h"
-#include "engine/remote_run.h"
+#include "cli/stored.h"
 #include "engine/type.h"
 #include "journal/outputs.h"
 #include "journal/snapshots.h"
@@ -70,7 +70,7 @@ static bool list_rest(const struct gang_arguments *arguments, json_t *rest)
 void gang_rerun_provide(struct gang_job *job, bool is_local, const struct gang_record *record,
                         const struct gang_arguments *arguments)
 {
-    if (is_local)
+    if (is_local && !job->store)
         job->snapshot_folder = gang_format("%s/" GANG_LOCAL_SNAPSHOTS, record->folder);
     else
         job->snapshot_folder = gang_format(GANG_SNAPSHOTS "/%s", record->id);
@@ -200,10 +200,7 @@ static int find_stored(const struct gang_run *run, json_t *files, struct gang_er
         json_object_set_new(files, path, json_string_nocheck(content));
         json_object_set(digests, json_string_value(entry), json_true());
     }
-    json_auto_t *missing = gang_outputs_missing(run->folder, digests);
-    if (!run->is_replica || json_array_size(missing) == 0)
-        return 0;
-    return gang_remote_fetch_outputs(run->folder, missing, error);
+    return gang_cli_fetch_outputs(run, digests, error);
 }
 
 /* Local tasks need no shipping, but they look for the files in one folder. */

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/find.h"
 #include "cli/kill.h"
+#include "cli/stored.h"
 #include "engine/remote_run.h"
 #include "journal/folder.h"
 #include "journal/mirror.h"
@@ -30,6 +31,12 @@ static int remove_run(const char *name, bool force, struct gang_error *error)
         return -1; /* removing a replica's original ends its run too, or says that it could not */
     if (run && gang_mirror_await(run, error) < 0)
         gang_folder_remove(run->folder); /* the mirror has left it */
+    if (run && gang_cli_remove_from_store(run, error) < 0) {
+        if (!force)
+            return gang_fail(error, "cannot remove its outputs from %s; --force leaves them there",
+                             error->text);
+        gang_say("warning: its outputs are still in %s", error->text);
+    }
     if (gang_folder_is_replica(folder) && gang_remote_remove(folder, error) < 0) {
         if (!force)
             return gang_fail(

@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <string.h>
 
-pid_t gang_child_start(const json_t *arguments, const char *secret, const char *folder,
+pid_t gang_child_start(const json_t *arguments, const char *secret, const char *folder, int output,
                        struct gang_error *error)
 {
     int ends[2];
@@ -27,7 +27,7 @@ pid_t gang_child_start(const json_t *arguments, const char *secret, const char *
     return gang_spawn(&(struct gang_spawn){.program = "/proc/self/exe",
                                            .words = words,
                                            .envp = environ,
-                                           .fds = {-1, -1, STDERR_FILENO, readable},
+                                           .fds = {-1, output, STDERR_FILENO, readable},
                                            .death_signal = GANG_SIGNAL_FORCE,
                                            .folder = folder},
                       error);

@@ -9,8 +9,9 @@
 #include <sys/types.h>
 
 /* Returns the pid of its guard, which the caller reaps. `arguments` are as in struct gang_slot, and
- * `secret` is in hexadecimal. `folder` may be NULL, to stay in ours. */
-pid_t gang_child_start(const json_t *arguments, const char *secret, const char *folder,
+ * `secret` is in hexadecimal. `folder` may be NULL, to stay in ours. `output` becomes its
+ * standard output, or is -1. */
+pid_t gang_child_start(const json_t *arguments, const char *secret, const char *folder, int output,
                        struct gang_error *error);
 
 /* Why its slot has ended, from its guard's gang_exit_code; "" for 0. */

@@ -48,12 +48,17 @@ struct gang_engine {
 
     const struct gang_store_operations *store; /* or NULL */
     const char *why_terminated; /* what SIGTERM to the coordinator means, if not a kill */
+    /* With why_terminated, where a new coordinator then takes over: whether the cluster is ending
+     * slots too, whose tasks still have outputs to store. */
+    bool (*is_evicting)(const struct gang_engine *engine);
     bool only_planning; /* nothing follows `fit`, which must then start nothing on a cluster */
 
     /* The coordinator sets these before it calls `open`. */
     const char *run_folder;
     const struct gang_engine_listener *listener;
     void *owner;
+
+    bool keeps_slots; /* set before `destroy`, if they are to wait for the next coordinator */
 };
 
 /* The coordinator calls these on its event loop. They must not block, or call the listener from
@@ -69,7 +74,8 @@ struct gang_slot_operations {
 struct gang_follower;
 
 /* For an engine whose coordinator runs on the cluster, where the run's record then is. These are
- * called on the user's machine, and may block. A `run` is as gang_replica_load_run gives it. */
+ * called on the user's machine, and may block. A `run` is as gang_replica_load_run gives it;
+ * for the last two operations it also has the "store" that its job named. */
 struct gang_remote_operations {
     /* Follows `fit`, which has set job->engine_id and job->cluster. It ships what
      * gang_submission_prepare gives. `payload` is a file that tasks may fetch, or -1. */
@@ -92,7 +98,8 @@ struct gang_remote_operations {
     int (*fetch_outputs)(struct gang_engine *engine, const json_t *run, const char *folder,
                          const json_t *digests, struct gang_error *error);
 
-    bool holds_outputs_briefly; /* so whoever looks at an ended run fetches them all */
+    /* Whether whoever looks at the ended run must fetch all of its outputs. It may be NULL. */
+    bool (*holds_outputs_briefly)(const json_t *run);
 
     /* Removes the run from the cluster, with its record. */
     int (*remove)(struct gang_engine *engine, const json_t *run, struct gang_error *error);

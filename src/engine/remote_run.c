@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "journal/folder.h"
+#include "journal/replay.h"
+#include "store/client.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -73,7 +75,8 @@ static int rescue_outputs(const char *folder, struct gang_error *error)
     json_auto_t *place = gang_replica_load_run(folder);
     const struct gang_engine_type *type = gang_engine_find(gang_json_text(place, "engine"));
     GANG_AUTO_FREE char *mark = gang_format("%s/" GANG_OUTPUTS_GONE_FILE, folder);
-    if (!type || !type->remote || !type->remote->holds_outputs_briefly || access(mark, F_OK) == 0)
+    if (!type || !type->remote || !type->remote->holds_outputs_briefly ||
+        !type->remote->holds_outputs_briefly(place) || access(mark, F_OK) == 0)
         return 0;
     json_auto_t *missing = gang_replica_missing_outputs(folder, error);
     if (!missing)
@@ -141,9 +144,22 @@ char *gang_remote_adopt(const struct gang_engine_type *type, const char *id,
     return gang_format("%s", gang_json_text_at(runs, json_array_size(runs) - 1));
 }
 
+static json_t *load_run_with_store(const char *folder)
+{
+    json_t *run = gang_replica_load_run(folder);
+    GANG_AUTO_FREE char *store = gang_store_of_run(folder);
+    struct gang_error ignored;
+    GANG_AUTO_RUN struct gang_run *record = store ? gang_run_open(folder, &ignored) : NULL;
+    /* One engine may keep the record of another's run, whose store it knows nothing of. */
+    if (record &&
+        json_equal(json_object_get(record->job, "engine"), json_object_get(run, "engine")))
+        json_object_set_new(run, "store", gang_json_string(store));
+    return run;
+}
+
 int gang_remote_fetch_outputs(const char *folder, const json_t *digests, struct gang_error *error)
 {
-    json_auto_t *run = gang_replica_load_run(folder);
+    json_auto_t *run = load_run_with_store(folder);
     GANG_AUTO_ENGINE struct gang_engine *engine = create_engine_for(run, error);
     if (!engine)
         return -1;
@@ -152,7 +168,7 @@ int gang_remote_fetch_outputs(const char *folder, const json_t *digests, struct 
 
 int gang_remote_remove(const char *folder, struct gang_error *error)
 {
-    json_auto_t *run = gang_replica_load_run(folder);
+    json_auto_t *run = load_run_with_store(folder);
     GANG_AUTO_ENGINE struct gang_engine *engine = create_engine_for(run, error);
     if (!engine)
         return -1;

@@ -7,6 +7,7 @@
  *                            outputs/DIGEST              see journal/outputs.h
  *                            snapshots/RANK/             see journal/snapshots.h
  *                            invocation.json, resume/    see cli/rerun.h
+ *                            store                       the URL, if it has credentials
  *                            control                     while the coordinator runs
  *                            coordinator.log             its own errors, in a detached run
  *                            work/                       for local tasks with shipped files
@@ -22,6 +23,7 @@
 #define GANG_JOURNAL_FILE "journal.jsonl"
 #define GANG_CONTROL_FILE "control"
 #define GANG_REMOTE_FILE "remote"
+#define GANG_STORE_URL_FILE "store"
 #define GANG_WORK_FOLDER "work"
 #define GANG_LOGS_FOLDER "logs"
 #define GANG_RESULTS_FOLDER "results"

@@ -20,6 +20,7 @@
 enum {
     LOOK_MS = 100,
     LEAST_PAUSE_MS = 20,
+    FULL_DISK_MS = 10 * 1000,
 };
 
 struct recorder {
@@ -30,10 +31,20 @@ struct recorder {
     struct gang_error *error;
 };
 
-static int write_replication_log(const struct recorder *recorder, const void *bytes, size_t size)
+/* An output that fills the disk is soon refused and removed, and the log must then say so. */
+static int write_replication_log(const struct recorder *recorder, const char *bytes, size_t size)
 {
-    if (gang_file_write_all(recorder->replication_log, bytes, size) < 0)
-        return gang_fail_errno(recorder->error, "cannot write the run's replication log");
+    for (int tries = 0; size > 0;) {
+        ssize_t wrote = write(recorder->replication_log, bytes, size);
+        if (wrote >= 0) {
+            bytes += wrote;
+            size -= (size_t)wrote;
+        } else if ((errno == ENOSPC || errno == EDQUOT) && ++tries < FULL_DISK_MS / LOOK_MS) {
+            poll(NULL, 0, LOOK_MS);
+        } else if (errno != EINTR) {
+            return gang_fail_errno(recorder->error, "cannot write the run's replication log");
+        }
+    }
     return 0;
 }
 
@@ -210,7 +221,8 @@ int gang_replication_log_play(struct gang_buffer *unplayed, const char *folder,
     return result;
 }
 
-int gang_replication_log_play_file(const char *path, const char *folder, struct gang_error *error)
+/* Returns the size of the file's whole records, or -1. */
+static off_t play_file(const char *path, const char *folder, struct gang_error *error)
 {
     GANG_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     GANG_AUTO_BUFFER struct gang_buffer unplayed = {0};
@@ -219,5 +231,20 @@ int gang_replication_log_play_file(const char *path, const char *folder, struct 
            (got = gang_buffer_read(&unplayed, fd, GANG_REPLICATION_LOG_LARGEST_RECORD)) > 0)
         if (gang_replication_log_play(&unplayed, folder, error) < 0)
             return -1;
-    return got < 0 ? gang_fail_errno(error, "cannot read %s", path) : 0;
+    if (got < 0)
+        return gang_fail_errno(error, "cannot read %s", path);
+    return lseek(fd, 0, SEEK_CUR) - (off_t)unplayed.size;
+}
+
+int gang_replication_log_play_file(const char *path, const char *folder, struct gang_error *error)
+{
+    return play_file(path, folder, error) < 0 ? -1 : 0;
+}
+
+int gang_replication_log_recover(const char *path, const char *folder, struct gang_error *error)
+{
+    off_t whole = play_file(path, folder, error);
+    if (whole < 0)
+        return -1;
+    return truncate(path, whole) < 0 ? gang_fail_errno(error, "cannot write %s", path) : 0;
 }

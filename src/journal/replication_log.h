@@ -46,3 +46,7 @@ int gang_replication_log_put(const struct gang_replication_log_piece *piece, con
 int gang_replication_log_play(struct gang_buffer *unplayed, const char *folder,
                               struct gang_error *error);
 int gang_replication_log_play_file(const char *path, const char *folder, struct gang_error *error);
+
+/* Plays the file, and cuts off a record that its writer did not finish, so that another writer can
+ * append a part to the same file. */
+int gang_replication_log_recover(const char *path, const char *folder, struct gang_error *error);

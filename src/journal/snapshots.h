@@ -2,9 +2,9 @@
  * python/gangline/_core/snapshots.py.
  *
  * Each rank has a folder of its own. On the local engine that is snapshots/RANK in the run's
- * folder. Elsewhere it lies below GANG_SNAPSHOTS in the task's working folder, and its files are
- * stored and put back as outputs are, whatever the job's `outputs` say. They are not shown as
- * outputs, and are dropped when the run succeeds. */
+ * folder, unless the job names a store. Otherwise it lies below GANG_SNAPSHOTS in the task's
+ * working folder, and its files are stored and put back as outputs are, whatever the job's
+ * `outputs` say. They are not shown as outputs, and are dropped when the run succeeds. */
 #pragma once
 
 #include <jansson.h>

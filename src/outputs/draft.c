@@ -7,10 +7,17 @@
 #include "journal/folder.h"
 #include "journal/outputs.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+#define DRAFT_PREFIX ".gangline-"
+
+enum {
+    SYNC_BYTES = 16 << 20 /* so that no one sync holds up the caller's event loop for long */
+};
 
 struct gang_draft {
     char *target;
@@ -19,6 +26,8 @@ struct gang_draft {
     crypto_generichash_state *hash;
     struct gang_digest expected;
     double modified; /* or 0 for now */
+    bool is_durable; /* it must survive a crash of the machine, once it is published */
+    size_t unsynced;
 };
 
 crypto_generichash_state *gang_digest_begin(void)
@@ -42,7 +51,7 @@ static struct gang_draft *begin(const char *target, const char *digest, mode_t m
                                 struct gang_error *error)
 {
     int folder_length = (int)(strrchr(target, '/') - target);
-    GANG_AUTO_FREE char *path = gang_format("%.*s/.gangline-%08x%08x", folder_length, target,
+    GANG_AUTO_FREE char *path = gang_format("%.*s/" DRAFT_PREFIX "%08x%08x", folder_length, target,
                                             randombytes_random(), randombytes_random());
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     if (fd < 0) {
@@ -61,13 +70,28 @@ struct gang_draft *gang_draft_of_content(const char *run_folder, const char *dig
 {
     GANG_AUTO_FREE char *folder = gang_format("%s/" GANG_OUTPUTS_FOLDER, run_folder);
     GANG_AUTO_FREE char *target = gang_output_path(run_folder, digest);
+    struct gang_draft *draft = NULL;
     if (!gang_output_is_digest(digest))
         gang_fail(error, "\"%.80s\" is not a digest", digest);
     else if (gang_folder_make(folder) < 0)
         gang_fail_errno(error, "cannot make %s", folder);
-    else
-        return begin(target, digest, 0666, error);
-    return NULL;
+    else if ((draft = begin(target, digest, 0666, error)))
+        draft->is_durable = true;
+    return draft;
+}
+
+void gang_draft_remove_abandoned(const char *run_folder)
+{
+    GANG_AUTO_FREE char *path = gang_format("%s/" GANG_OUTPUTS_FOLDER, run_folder);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        GANG_AUTO_FREE char *file = gang_format("%s/%s", path, entry->d_name);
+        if (gang_text_starts(entry->d_name, DRAFT_PREFIX))
+            unlink(file);
+    }
+    closedir(folder);
 }
 
 /* Makes the folders that lead to `path`, and gives its whole name; or NULL. */
@@ -112,13 +136,23 @@ struct gang_draft *gang_draft_of_file(const char *folder, const char *path, cons
     return draft;
 }
 
+/* Some mounted file systems cannot sync at all, which is no fault of the file's. */
+static int sync_draft(struct gang_draft *draft, struct gang_error *error)
+{
+    draft->unsynced = 0;
+    if (draft->is_durable && fdatasync(draft->fd) < 0 && errno != EINVAL && errno != ENOTSUP)
+        return gang_fail_errno(error, "cannot write %s", draft->target);
+    return 0;
+}
+
 int gang_draft_write(struct gang_draft *draft, const void *bytes, size_t size,
                      struct gang_error *error)
 {
     crypto_generichash_update(draft->hash, bytes, size);
     if (gang_file_write_all(draft->fd, bytes, size) < 0)
         return gang_fail_errno(error, "cannot write %s", draft->target);
-    return 0;
+    draft->unsynced += size;
+    return draft->unsynced < SYNC_BYTES ? 0 : sync_draft(draft, error);
 }
 
 /* Scripts often take the newest checkpoint by its time. */
@@ -137,6 +171,8 @@ int gang_draft_publish(struct gang_draft *draft, struct gang_error *error)
                             draft->target);
     if (draft->modified > 0 && draft->modified < (double)UINT32_MAX)
         set_time(draft);
+    if (sync_draft(draft, error) < 0)
+        return -1;
     if (close(gang_take_fd(&draft->fd)) < 0 || rename(draft->path, draft->target) < 0)
         return gang_fail_errno(error, "cannot write %s", draft->target);
     free(draft->path);

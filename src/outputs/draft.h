@@ -22,6 +22,9 @@ struct gang_draft;
 struct gang_draft *gang_draft_of_content(const char *run_folder, const char *digest,
                                          struct gang_error *error);
 
+/* Removes the drafts of content that a coordinator was writing when it was lost. */
+void gang_draft_remove_abandoned(const char *run_folder);
+
 /* Begins the file that a manifest's `entry` describes, at `path` below `folder`. It makes the
  * folders between, and refuses a path that leaves `folder`, by ".." or through a link. */
 struct gang_draft *gang_draft_of_file(const char *folder, const char *path, const json_t *entry,

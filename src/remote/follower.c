@@ -28,6 +28,12 @@ int gang_follower_play(struct gang_follower *follower, int part, const void *byt
     return 0;
 }
 
+void gang_follower_drop_unplayed(struct gang_follower *follower)
+{
+    follower->position.offset -= (int64_t)follower->unplayed.size;
+    gang_buffer_clear(&follower->unplayed);
+}
+
 int gang_follower_conclude(struct gang_follower *follower, enum gang_remote_end end,
                            const char *reason, struct gang_error *error)
 {
@@ -35,6 +41,7 @@ int gang_follower_conclude(struct gang_follower *follower, enum gang_remote_end 
         const char *state;
         int exit_status;
     } ends[] = {
+        [GANG_REMOTE_SUCCEEDED] = {"succeeded", 0},
         [GANG_REMOTE_FAILED] = {"failed", GANG_EXIT_ERROR},
         [GANG_REMOTE_KILLED] = {"killed", GANG_EXIT_SIGNAL + SIGTERM},
         [GANG_REMOTE_LOST] = {"lost", GANG_EXIT_ERROR},

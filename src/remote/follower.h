@@ -30,8 +30,12 @@ struct gang_follower {
 int gang_follower_play(struct gang_follower *follower, int part, const void *bytes, size_t size,
                        struct gang_error *error);
 
+/* Goes back to the end of the last whole record. A new coordinator may have cut off the rest. */
+void gang_follower_drop_unplayed(struct gang_follower *follower);
+
 /* How the cluster says that a run has ended. */
 enum gang_remote_end {
+    GANG_REMOTE_SUCCEEDED,
     GANG_REMOTE_FAILED,
     GANG_REMOTE_KILLED,
     GANG_REMOTE_LOST,

@@ -17,16 +17,16 @@ enum {
 int gang_json_stream_fill(struct gang_json_stream *stream, int other, struct gang_error *error)
 {
     int timeout_ms = stream->timeout_ms ? stream->timeout_ms : SILENCE_MS;
+    const char *peer = stream->peer ?: "the cluster's client";
     struct pollfd fds[] = {{stream->fd, POLLIN}, {other, POLLIN}};
     int ready = poll(fds, GANG_COUNT(fds), timeout_ms);
     if (ready == 0)
-        return gang_fail(error, "waited %s for the cluster's client",
-                         gang_duration_label(timeout_ms).text);
+        return gang_fail(error, "waited %s for %s", gang_duration_label(timeout_ms).text, peer);
     if (ready < 0 || fds[1].revents)
         return ready > 0;
     if (gang_buffer_read(&stream->in, stream->fd, READ_SIZE) > 0)
         return 0;
-    return gang_fail(error, "the cluster's client has ended");
+    return gang_fail(error, "%s has ended", peer);
 }
 
 void gang_json_stream_close(struct gang_json_stream *stream)

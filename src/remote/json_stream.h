@@ -10,7 +10,8 @@
 struct gang_json_stream {
     int fd; /* -1 when closed */
     struct gang_buffer in;
-    int timeout_ms; /* for any sign of life; 0 for ten minutes */
+    int timeout_ms;   /* for any sign of life; 0 for ten minutes */
+    const char *peer; /* for messages; NULL for "the cluster's client" */
 };
 
 void gang_json_stream_close(struct gang_json_stream *stream);

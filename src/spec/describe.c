@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "spec/json_tables.h"
+#include "spec/store_url.h"
 #include "spec/sweep.h"
 
 #include <string.h>
@@ -44,6 +45,14 @@ static json_t *describe_positive(json_t *value)
     return json_incref(value);
 }
 
+static json_t *describe_url(const json_t *value)
+{
+    if (!json_is_string(value))
+        return NULL;
+    GANG_AUTO_FREE char *shown = gang_store_redact(json_string_value(value));
+    return gang_json_string(shown);
+}
+
 /* A new reference, or NULL to leave the member out. */
 static json_t *apply_view(const struct gang_member *member, json_t *value)
 {
@@ -63,6 +72,8 @@ static json_t *apply_view(const struct gang_member *member, json_t *value)
         return json_string(member->choices[number]);
     case GANG_VIEW_NAMES_ONLY:
         return list_keys(value);
+    case GANG_VIEW_REDACTED:
+        return describe_url(value);
     case GANG_VIEW_TRIALS:
         return describe_trials(value);
     default:

@@ -87,6 +87,7 @@ void gang_job_destroy(struct gang_job *job)
     program_destroy(&job->program);
     free(job->name);
     free(job->engine);
+    free(job->store);
     free(job->python);
     free(job->engine_id);
     json_decref(job->cluster);

@@ -89,6 +89,7 @@ struct gang_timeouts {
     int64_t lost;
     int64_t grace; /* from SIGTERM to SIGKILL */
     int64_t pause; /* the longest that an engine holds back a slot's replacement, beyond `start` */
+    int64_t failover; /* how long slots wait for a new coordinator; 0 if none would come */
 };
 
 /* How long a run may go without progress before it is taken to hang, given timeouts.stall. */
@@ -127,6 +128,7 @@ struct gang_job {
     json_t *files;
     json_t *outputs;   /* patterns for the files to keep, or NULL for all */
     int64_t snapshots; /* milliseconds between those of a distributed `fit`, or 0 for none */
+    char *store; /* see spec/store_url.h; it may hold credentials. NULL for the engine's default */
     char *python;
     json_t *extra_files; /* more to ship than `files`: {path, name or is_flat, is_archive, place} */
     bool is_literal;     /* its commands were written for another tool, and have no placeholders */

@@ -9,6 +9,7 @@
 #include "engine/type.h"
 #include "spec/output_patterns.h"
 #include "spec/settings.h"
+#include "spec/store_url.h"
 
 #include <ctype.h>
 #include <stddef.h>
@@ -51,6 +52,7 @@ const struct gang_field gang_job_fields[] = {
     {"success", gang_read_choice, JOB(success), .choices = gang_success_names},
     {"files", gang_read_list, JOB(files)},
     {"outputs", gang_read_output_patterns, JOB(outputs)},
+    {"store", gang_read_store, JOB(store)},
     {"snapshots", read_snapshots, JOB(snapshots)},
     {"python", gang_read_text, JOB(python)},
     {"image", gang_read_text, JOB(program.image)},

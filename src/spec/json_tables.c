@@ -36,6 +36,7 @@ const struct gang_member gang_job_members[] = {
     {JOB(files), "files"},
     {JOB(outputs), "outputs", GANG_VIEW_IF_SET},
     {JOB(snapshots), "snapshots", GANG_VIEW_SECONDS},
+    {JOB(store), "store", GANG_VIEW_REDACTED},
     {JOB(python), "python"},
     {JOB(warnings), "warnings"},
     {JOB(sweep), "sweep", GANG_VIEW_IF_SET},
@@ -48,6 +49,7 @@ const struct gang_member gang_job_members[] = {
     {JOB(program.image)},
     /* These are internal. */
     {JOB(timeouts.pause)},
+    {JOB(timeouts.failover)},
     {JOB(extra_files)},
     {JOB(snapshot_folder)},
     {JOB(resumed_folder)},

@@ -28,6 +28,7 @@ enum gang_member_view {
     GANG_VIEW_SECONDS,    /* milliseconds, as seconds; null for 0 */
     GANG_VIEW_CHOICE,     /* an enum or a bool, by its name in `choices` */
     GANG_VIEW_NAMES_ONLY, /* an object, as the list of its keys, since its values may be secret */
+    GANG_VIEW_REDACTED,   /* a URL, without its credentials; left out when NULL */
     GANG_VIEW_TRIALS,     /* a sweep's trials, without what only the coordinator needs */
 };
 

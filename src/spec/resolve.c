@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "spec/command.h"
+#include "spec/store_url.h"
 #include "spec/sweep_resolve.h"
 
 #include <ctype.h>
@@ -160,6 +161,8 @@ int gang_job_resolve(struct gang_job *job, struct gang_error *error)
             gang_job_warn(job, "%s: ignored: the job runs on the %s engine",
                           gang_job_place(job, NULL, engine), job->engine);
 
+    if (gang_store_check(job, error) < 0)
+        return -1;
     if (!job->name)
         name_after_command(job, gang_job_leader(job)->program.command);
     return job->sweep ? gang_sweep_resolve(job, error) : 0;

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Real Kubernetes, from conda-forge's builds. "client" has the control plane, and no route to any
 # pod. "node1" and "node2" each have a kubelet and a containerd, and the labels pool=ps and
-# pool=worker. There is no registry, no DNS and no proxy for Services. See hosts.sh for the hosts,
+# pool=worker. There is no registry and no DNS. The default StorageClass has volumes that both nodes
+# can mount. See hosts.sh for the hosts,
 # and kubernetes/images.sh for the images.
 #
 #   kubernetes.sh up | down
@@ -76,6 +77,29 @@ start_control_plane() {
         --service-account-private-key-file="$run/tls.key" --flex-volume-plugin-dir="$run/plugins"
     daemon client kube-scheduler "${own[@]}"
     admin create --filename "$root/tests/clusters/kubernetes/namespaces.yaml" >/dev/null
+    make_volumes | admin create --validate=false --filename - >/dev/null
+}
+
+# In place of a provisioner. Each is used once, and belongs to root, as a new disk would.
+make_volumes() {
+    local name
+    echo '{apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: kubernetes.io/no-provisioner,
+        metadata: {name: standard, annotations: {storageclass.kubernetes.io/is-default-class: "true"}}}' | sed '1i---'
+    mkdir -p "$run"/volumes/volume{1..150}
+    for name in volume{1..150}; do
+        cat <<-END
+			---
+			apiVersion: v1
+			kind: PersistentVolume
+			metadata: {name: $name}
+			spec:
+			  storageClassName: standard
+			  accessModes: [ReadWriteOnce]
+			  capacity: {storage: 20Gi}
+			  local: {path: "$run/volumes/$name"}
+			  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: pool, operator: Exists}]}]}}
+		END
+    done
 }
 
 start_node() {

@@ -1,5 +1,6 @@
 """Asking the test cluster, and writing jobs for it."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from support import wait_for
 ON = ("run", "--on", "kubernetes")
 BUSYBOX = (*ON, "--image", "test/busybox:1")
 OPEN = ("--context", "open")
+NO_VOLUME = 'kubernetes: {store_class: ""}'
 
 
 def kubectl(*arguments, admin=False, feed=None):
@@ -26,7 +28,7 @@ def create(kind, name, *flags, admin=False, **body):
     kubectl("apply", "--filename=-", *flags, admin=admin, feed=feed)
 
 
-def objects(selector="gangline/id", kinds="pods,jobs,configmaps,secrets,services"):
+def objects(selector="gangline/id", kinds="pods,jobs,configmaps,secrets,services,pvc"):
     found = kubectl(
         "get", kinds, "--all-namespaces", f"--selector={selector}", "--output=json", admin=True
     )
@@ -45,15 +47,37 @@ def pod_of(status, role, index=0):
     return pod
 
 
-def await_tidiness(status):
-    """Only the run's anchor and its coordinator's ended pod stay."""
+def coordinators(status):
+    return objects(f"{of_run(status)},!gangline/role,!gangline/witness", "pods")
+
+
+def start_detached(gl, *arguments):
+    """Gives the run's id, and a status that was made without looking at the run."""
+    run = gl(arguments[0], "--detach", *arguments[1:]).stdout.strip()
+    [anchor] = objects(f"gangline/run={run}", "configmaps")
+    return run, {"engine_id": "{namespace}/{name}".format(**anchor["metadata"])}
+
+
+@contextlib.contextmanager
+def drain(node, selector):
+    flags = ("--delete-emptydir-data", "--force", f"--pod-selector={selector}")
+    try:
+        kubectl("drain", node, *flags, admin=True)
+        yield
+    finally:
+        kubectl("uncordon", node, admin=True)
+
+
+def await_tidiness(status, pods=1, claims=1):
+    """Only the anchor, the claim or the witness, and its first coordinator's ended pod stay."""
+    expected = [("ConfigMap", None)]
+    expected += [("PersistentVolumeClaim", "Bound")] * claims + [("Pod", "Succeeded")] * pods
 
     def left():
-        return sorted(
-            (one["kind"], one.get("status", {}).get("phase")) for one in objects(of_run(status))
-        )
+        found = objects(f"{of_run(status)},!gangline/witness")
+        return sorted((one["kind"], one.get("status", {}).get("phase")) for one in found)
 
-    wait_for(lambda: left() == [("ConfigMap", None), ("Pod", "Succeeded")], "the clean-up", 90)
+    wait_for(lambda: left() == expected, "the clean-up", 90)
 
 
 def tfjob(container, pod=None, name="tf", replicas=1, **spec):

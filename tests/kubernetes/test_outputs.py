@@ -1,6 +1,17 @@
 """Outputs and the grace period, where they are particular to pods."""
 
-from kube import BUSYBOX, ON, OPEN, await_tidiness, kubectl, objects, of_run, pod_of, tfjob
+from kube import (
+    BUSYBOX,
+    NO_VOLUME,
+    ON,
+    OPEN,
+    await_tidiness,
+    coordinators,
+    kubectl,
+    pod_of,
+    start_detached,
+    tfjob,
+)
 from support import lines_by_task, wait_for
 
 # Saving takes longer than the Job takes to replace the pod.
@@ -19,22 +30,19 @@ def test_an_evicted_task_saves_in_its_pods_grace_and_its_replacement_finds_that(
     await_tidiness(gl.status())
 
 
-def test_the_coordinators_pod_holds_the_outputs_until_a_client_has_them(gl):
+def test_with_no_volume_the_coordinators_pod_holds_the_outputs_until_a_client_has_them(gl):
     """The image's working folder is /, whose system folders hold no outputs."""
     script = "seq 300000 >model; mkdir -p /tmp /root; echo secret | tee /tmp/x >/root/key"
-    run = gl(*BUSYBOX, *OPEN, "--detach", "--", "sh", "-c", script).stdout.strip()
-    [anchor] = objects(f"gangline/run={run}", "configmaps")
-    status = {"engine_id": "{namespace}/{name}".format(**anchor["metadata"])}
-    coordinator = f"{of_run(status)},!gangline/role"
+    run, status = start_detached(gl, *BUSYBOX, *OPEN, gl.job(NO_VOLUME), "--", "sh", "-c", script)
 
     def has_summary():
-        [pod] = objects(coordinator, "pods")
+        [pod] = coordinators(status)
         return "gangline summary ends" in kubectl(*OPEN, "logs", pod["metadata"]["name"])
 
     wait_for(has_summary, "the run to end", 90)
-    assert [pod["status"]["phase"] for pod in objects(coordinator, "pods")] == ["Running"]
+    assert [pod["status"]["phase"] for pod in coordinators(status)] == ["Running"]
     assert gl.status()["state"] == "succeeded"
-    await_tidiness(status)
+    await_tidiness(status, claims=0)
     gl("outputs", run, "-o", "got")
     assert [file.name for file in (gl.folder / "got").iterdir()] == ["model"]
     assert (gl.folder / "got/model").read_text().split()[-1] == "300000"

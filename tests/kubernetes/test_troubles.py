@@ -5,7 +5,18 @@ import os
 import signal
 import socket
 
-from kube import BUSYBOX, ON, OPEN, await_tidiness, kubectl, objects, of_run, pod_of, tfjob
+from kube import (
+    BUSYBOX,
+    NO_VOLUME,
+    ON,
+    OPEN,
+    await_tidiness,
+    coordinators,
+    kubectl,
+    objects,
+    pod_of,
+    tfjob,
+)
 from support import processes_of, wait_for
 
 HOLD = (
@@ -247,15 +258,11 @@ def test_a_container_that_is_killed_whole_is_explained(gl):
     )
 
 
-def test_a_run_whose_coordinator_is_deleted_is_lost_and_leaves_nothing(gl):
-    client = gl.start(*BUSYBOX, *HOLD)
+def test_with_no_volume_a_run_whose_coordinator_is_deleted_is_lost(gl):
+    client = gl.start(*BUSYBOX, gl.job(NO_VOLUME), *HOLD)
     gl.await_output("up 0")
     status = gl.status()
-    kubectl("delete", "pods", f"--selector={of_run(status)},!gangline/role", "--wait=false")
+    kubectl("delete", "pod", coordinators(status)[0]["metadata"]["name"], "--wait=false")
     assert "its coordinator's pod was deleted or evicted" in gl.finish(client, 125).stderr
     assert gl.status()["state"] == "lost"
-    wait_for(
-        lambda: [one["kind"] for one in objects(of_run(status))] == ["ConfigMap"],
-        "the clean-up",
-        60,
-    )
+    await_tidiness(status, pods=0, claims=0)

@@ -30,3 +30,13 @@ def test_each_trial_has_its_own_files_and_a_retried_one_finds_them(spark, tmp_pa
         assert file["path"] == f"log{trial.params}"
     logs = [(tmp_path / f"got/log{n}").read_text() for n in range(6)]
     assert logs == ["0", "0", "01", "0", "0", "0"]
+
+
+def test_a_store_that_is_an_fsspec_url_gets_them(spark, tmp_path):
+    def save():
+        Path("model").write_text("weights")
+
+    gangline.run(save, workers=2, on=spark, store=f"local://{tmp_path}/store", home=tmp_path)
+    assert [file.read_text() for file in tmp_path.glob("store/*/outputs/*")] == ["weights"]
+    gangline.outputs(to=tmp_path / "got", home=tmp_path)
+    assert (tmp_path / "got/model").read_text() == "weights"

@@ -1,6 +1,7 @@
 /* The executable behind `gangline count` and `gangline fs`; see cli/exec_data_tool.c. */
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/data/store_helper.h"
 
 #include <signal.h>
 
@@ -13,5 +14,7 @@ int main(int argc, char **argv)
         status = gang_subcommand_run(&gang_cli_count, argc - 2, argv + 2, &error);
     else if (argc > 1 && gang_text_is(argv[1], "fs"))
         status = gang_cli_fs_run(argc - 2, argv + 2, &error);
+    else if (argc > 1 && gang_text_is(argv[1], "store"))
+        status = gang_store_helper_serve(&error);
     return gang_cli_exit_status(status, &error);
 }

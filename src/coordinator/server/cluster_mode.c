@@ -13,11 +13,13 @@
 
 /* Forks the process that writes the replication log. The server takes that process for its client,
  * so the run ends if it cannot be recorded. */
-static pid_t start_recorder(struct gang_server_setup *setup, const char *path, off_t offset,
-                            struct gang_error *error)
+static pid_t start_recorder(struct gang_server_setup *setup, const struct gang_cluster_mode *mode,
+                            off_t offset, struct gang_error *error)
 {
     int ends[2];
-    GANG_AUTO_CLOSE int replication_log = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    const char *path = mode->replication_log;
+    int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | (mode->syncs_log ? O_DSYNC : 0);
+    GANG_AUTO_CLOSE int replication_log = open(path, flags, 0600);
     pid_t pid = -1;
     if (replication_log >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0)
         pid = fork();
@@ -57,7 +59,7 @@ static int coordinate(const struct gang_cluster_mode *mode, struct gang_engine *
     GANG_AUTO_RUN struct gang_run *run = gang_run_open(mode->folder, error);
     if (!run)
         return -1;
-    off_t offset = mode->replicates_all ? 0 : record->size;
+    off_t offset = record->size;
     struct gang_past past;
     if (take_over(mode, run, record, &past, error) < 0)
         return -1;
@@ -65,8 +67,14 @@ static int coordinate(const struct gang_cluster_mode *mode, struct gang_engine *
         return 0;
 
     GANG_AUTO_CLOSE int payload = mode->payload ? open(mode->payload, O_RDONLY | O_CLOEXEC) : -1;
-    struct gang_server_setup setup = {mode->job, *engine, record, payload, .past = &past};
-    pid_t recorder = start_recorder(&setup, mode->replication_log, offset, error);
+    struct gang_server_setup setup = {
+        mode->job,
+        *engine,
+        record,
+        payload,
+        .past = &past,
+        .why_client_goes = "its record could not be written, as when the disk is full"};
+    pid_t recorder = start_recorder(&setup, mode, offset, error);
     if (recorder < 0)
         return -1;
     if (mode->job->sweep)

@@ -9,9 +9,10 @@ struct gang_cluster_mode {
     const char *folder; /* the run so far: begun by its client, and maybe by another coordinator */
     const char *replication_log;
     const char *payload; /* may be NULL */
-    bool replicates_all; /* and not only what it adds to the folder */
+    bool syncs_log;      /* it is the copy that lasts, so each write must reach the disk */
     const char *host;    /* for the record; may be NULL */
 };
 
-/* Returns when the run has ended, and the replication log is whole. */
+/* Returns as gang_server_run does, once the replication log has all that was recorded. What this
+ * coordinator adds to the folder is appended to that log. */
 int gang_cluster_mode_run(const struct gang_cluster_mode *mode, struct gang_error *error);

@@ -14,6 +14,9 @@
 #include <sys/resource.h>
 
 enum {
+    HANDOVER_PAUSE_MS = 2000,
+    HANDOVER_LOOK_MS = 100,
+    SAVING_MS = 25 * 1000, /* of the 30 seconds that an evicted pod has beyond the grace */
     OWN_FILES = 20,
     FILES_PER_TASK = 2 /* its connection and its log; a trial may have a value too */
 };
@@ -27,7 +30,9 @@ struct server {
     char *endpoints; /* the port's, with commas between */
     struct gang_slots *slots;
     struct gang_store *store;
-    struct gang_timer *deadline;
+    struct gang_store_writer *writer; /* or NULL */
+    struct gang_timer *deadline, *handover;
+    int64_t handover_deadline; /* or 0 */
     struct gang_watch *client;
     struct gang_trap *traps[2];
     int interruptions;
@@ -74,9 +79,11 @@ static void start_slot(struct server *server, const struct gang_action *action)
 static void record(struct server *server, json_t *event)
 {
     struct gang_error error;
-    if (gang_text_is(gang_json_text(event, "event"), "end") &&
-        gang_text_is(gang_json_text(event, "state"), "succeeded"))
-        gang_store_drop_snapshots(server->store);
+    if (gang_text_is(gang_json_text(event, "event"), "end")) {
+        if (gang_text_is(gang_json_text(event, "state"), "succeeded"))
+            gang_store_drop_snapshots(server->store);
+        gang_store_drop_copies(server->store);
+    }
     if (gang_record_event(server->setup->record, event, &error) < 0 && !server->journal_failed) {
         server->journal_failed = true;
         gang_say("%s", error.text); /* the journal may never get to say it */
@@ -178,11 +185,37 @@ static void on_note(void *owner, const char *text)
     dispatch(owner, (struct gang_event){GANG_EVENT_NOTE, .reason = text});
 }
 
+static void try_handover(void *owner)
+{
+    struct server *server = owner;
+    if (gang_now_ms() < server->handover_deadline && server->engine->is_evicting(server->engine)) {
+        gang_timer_start(server->handover, HANDOVER_LOOK_MS);
+        return;
+    }
+    server->engine->keeps_slots = true;
+    gang_loop_stop();
+}
+
+/* A drain evicts tasks together with their coordinator. Those need it for the last of their
+ * outputs, so it stays for their grace. */
+static void begin_handover(struct server *server)
+{
+    if (server->handover_deadline)
+        return;
+    server->handover_deadline = gang_now_ms() + server->setup->job->timeouts.grace + SAVING_MS;
+    gang_timer_start(server->handover, HANDOVER_PAUSE_MS);
+    on_note(server, server->engine->why_terminated);
+}
+
 /* Only a second Ctrl-C takes the tasks' grace away. Other signals often come twice for one cause:
  * from `timeout`, from a terminal that closes, or to every process of a service. */
 static void on_signal(void *owner, int signal)
 {
     struct server *server = owner;
+    if (server->engine->why_terminated && server->setup->job->timeouts.failover) {
+        begin_handover(server);
+        return;
+    }
     if (server->engine->why_terminated) {
         dispatch(server,
                  (struct gang_event){GANG_EVENT_EVICTED, .reason = server->engine->why_terminated});
@@ -205,7 +238,9 @@ static void on_client(void *owner, int events)
     gang_watch_destroy(server->client);
     server->client = NULL;
     if (!server->setup->detached)
-        kill_run(server, SIGKILL, true, "the `gangline run` that it belonged to was killed");
+        kill_run(server, SIGKILL, true,
+                 server->setup->why_client_goes
+                     ?: "the `gangline run` that it belonged to was killed");
 }
 
 /* The port drops a caller whose channel nobody claims. */
@@ -270,13 +305,18 @@ static void serve(struct server *server)
     server->core = gang_core_create(setup->job, setup->record->id);
     if (setup->past)
         gang_core_take_over(server->core, setup->past);
+    static const struct gang_store_writer_listener writes = {on_stored, on_note};
+    if (setup->job->store && !gang_job_engine(setup->job)->remote)
+        server->writer =
+            gang_store_writer_create(setup->job->store, setup->record->id, &writes, server);
     server->store =
-        gang_store_create(server->engine, setup->record, setup->past ? setup->past->outputs : NULL,
-                          on_output_lost, server);
+        gang_store_create(server->engine, server->writer, setup->record,
+                          setup->past ? setup->past->outputs : NULL, on_output_lost, server);
     server->slots = gang_slots_create(&(struct gang_slots_setup){
         setup->record->folder, setup->payload, server->store, setup->job->timeouts.lost,
         !server->engine->type->traits.is_local, &agents, server});
     server->deadline = gang_timer_create(on_deadline, server);
+    server->handover = gang_timer_create(try_handover, server);
     server->traps[0] = gang_trap_create(SIGTERM, on_signal, server);
     server->traps[1] = gang_trap_create(SIGINT, on_signal, server);
     server->client = gang_watch_create(setup->client, on_client, server);
@@ -315,14 +355,18 @@ int gang_server_run(const struct gang_server_setup *setup, struct gang_error *er
         result = leave_terminal(setup->record->folder, error);
     if (result == 0)
         serve(&server);
+    if (server.engine->keeps_slots)
+        result = GANG_SERVER_HANDED_OVER;
 
     gang_control_withdraw(setup->record->folder);
     gang_port_close(server.port);
     gang_slots_destroy(server.slots);
     gang_store_destroy(server.store);
+    gang_store_writer_destroy(server.writer);
     gang_engine_destroy(server.engine);
     gang_core_destroy(server.core);
     gang_timer_destroy(server.deadline);
+    gang_timer_destroy(server.handover);
     gang_watch_destroy(server.client);
     for (size_t i = 0; i < GANG_COUNT(server.traps); i++)
         gang_trap_destroy(server.traps[i]);

@@ -17,8 +17,14 @@ struct gang_server_setup {
      * it got. Unless `detached`, the run ends if the socket closes. */
     int client;
     bool detached;
+    const char *why_client_goes;  /* if the client is not `gangline run`; or NULL */
     const struct gang_past *past; /* may be NULL */
 };
 
-/* Returns when the run has ended. It fails only if it could not begin. */
+enum {
+    GANG_SERVER_HANDED_OVER = 1
+};
+
+/* Returns 0 when the run has ended, or GANG_SERVER_HANDED_OVER if it has left the run to the next
+ * coordinator. It fails only if it could not begin. */
 int gang_server_run(const struct gang_server_setup *setup, struct gang_error *error);

@@ -22,7 +22,7 @@ enum {
 
 enum content_state {
     ABSENT,
-    WITH_ENGINE, /* which has yet to answer */
+    ON_ITS_WAY, /* to the outer store */
     STORED,
     UNUSED, /* stored, and in no manifest at the last look */
 };
@@ -38,11 +38,12 @@ struct gang_store_session {
     /* The file that it offered last. */
     char *path, *digest;
     struct gang_draft *draft;
-    bool awaits_engine;
+    bool awaits_outer;
 };
 
 struct gang_store {
     struct gang_engine *engine;
+    struct gang_store_writer *writer;
     const struct gang_record *record;
     json_t *manifests;
     json_t *content; /* an enum content_state for each digest */
@@ -74,7 +75,9 @@ static void drop(struct gang_store *store, const char *digest)
 {
     GANG_AUTO_FREE char *path = gang_output_path(store->record->folder, digest);
     unlink(path);
-    if (store->engine->store)
+    if (store->writer)
+        gang_store_writer_remove(store->writer, digest);
+    else if (store->engine->store)
         store->engine->store->remove(store->engine, store->record->id, digest);
     json_object_del(store->content, digest);
 }
@@ -113,7 +116,7 @@ static void answer(struct gang_store_session *session, json_t *message)
 {
     gang_draft_destroy(session->draft);
     session->draft = NULL;
-    session->awaits_engine = false;
+    session->awaits_outer = false;
     gang_reliable_channel_send(session->connection, message, NULL, 0);
 }
 
@@ -130,11 +133,11 @@ static void refuse(struct gang_store_session *session, const char *why)
     pass_on_complaint(session, text);
 }
 
-/* Answers for content that is in the run's folder, or leaves that until the engine has. */
+/* Answers for content that is in the run's folder, or leaves that until the outer store has. */
 static void acknowledge(struct gang_store_session *session)
 {
-    if (state_of(session->store, session->digest) == WITH_ENGINE) {
-        session->awaits_engine = true;
+    if (state_of(session->store, session->digest) == ON_ITS_WAY) {
+        session->awaits_outer = true;
         return;
     }
     set_state(session->store, session->digest, STORED);
@@ -172,15 +175,18 @@ static void take_end(struct gang_store_session *session)
         return;
     }
     /* Another task may have sent the same content meanwhile. */
-    if (store->engine->store && state_of(store, session->digest) == ABSENT) {
+    if ((store->writer || store->engine->store) && state_of(store, session->digest) == ABSENT) {
         if (store->has_lost_engine) {
             drop(store, session->digest);
             refuse(session, LOST_ENGINE);
             return;
         }
         GANG_AUTO_FREE char *path = gang_output_path(store->record->folder, session->digest);
-        set_state(store, session->digest, WITH_ENGINE);
-        store->engine->store->put(store->engine, store->record->id, session->digest, path);
+        set_state(store, session->digest, ON_ITS_WAY);
+        if (store->writer)
+            gang_store_writer_put(store->writer, session->digest, path);
+        else
+            store->engine->store->put(store->engine, store->record->id, session->digest, path);
     }
     acknowledge(session);
 }
@@ -189,7 +195,7 @@ static void take_end(struct gang_store_session *session)
 static void take_chunk(struct gang_store_session *session, const struct gang_frame *frame)
 {
     struct gang_error error;
-    if (!session->draft || session->awaits_engine)
+    if (!session->draft || session->awaits_outer)
         return;
     if (frame->size == 0)
         take_end(session);
@@ -264,14 +270,14 @@ static struct gang_store_session *find_waiter(const struct gang_store *store, co
 {
     struct gang_store_session *session;
     LIST_FOREACH(session, &store->sessions, link)
-        if (session->awaits_engine && gang_text_is(session->digest, digest))
+        if (session->awaits_outer && gang_text_is(session->digest, digest))
             return session;
     return NULL;
 }
 
 void gang_store_settle(struct gang_store *store, const char *digest, const char *refusal)
 {
-    if (state_of(store, digest) != WITH_ENGINE)
+    if (state_of(store, digest) != ON_ITS_WAY)
         return;
     if (refusal)
         drop(store, digest);
@@ -286,8 +292,22 @@ void gang_store_settle(struct gang_store *store, const char *digest, const char 
     }
 }
 
+void gang_store_drop_copies(struct gang_store *store)
+{
+    if (!store->writer)
+        return;
+    const char *digest;
+    const json_t *unused;
+    json_object_foreach(store->content, digest, unused) {
+        GANG_AUTO_FREE char *path = gang_output_path(store->record->folder, digest);
+        unlink(path);
+    }
+}
+
 void gang_store_lose_engine(struct gang_store *store)
 {
+    if (store->writer)
+        return;
     store->has_lost_engine = true;
     json_auto_t *content = json_copy(store->content);
     const char *digest;
@@ -325,13 +345,14 @@ void gang_store_close(struct gang_store_session *session)
     free(session);
 }
 
-struct gang_store *gang_store_create(struct gang_engine *engine, const struct gang_record *record,
-                                     const json_t *manifests,
+struct gang_store *gang_store_create(struct gang_engine *engine, struct gang_store_writer *writer,
+                                     const struct gang_record *record, const json_t *manifests,
                                      void (*fault)(void *owner, int slot, const char *reason),
                                      void *owner)
 {
     struct gang_store *store = gang_allocate(1, sizeof *store);
     *store = (struct gang_store){.engine = engine,
+                                 .writer = writer,
                                  .record = record,
                                  .manifests = json_deep_copy(manifests) ?: json_object(),
                                  .content = json_object(),

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "outputs/draft.h"
 
 static int record_losses(const struct gang_run *run, struct gang_record *record,
                          struct gang_error *error)
@@ -38,6 +39,7 @@ int gang_takeover(struct gang_job *job, struct gang_run *run, struct gang_record
     past->outputs = run->outputs;
     if (run->over || past->attempts == 0)
         return 0;
+    gang_draft_remove_abandoned(record->folder);
     past->tasks = json_object_get(run->status, "tasks");
     if (job->timeouts.run && began > 0)
         job->timeouts.run =

@@ -9,6 +9,7 @@
 #include "engine/kubernetes/client/runs.h"
 #include "engine/kubernetes/client/settings.h"
 #include "engine/kubernetes/client/submit.h"
+#include "engine/kubernetes/client/volume.h"
 #include "engine/kubernetes/pod/programs.h"
 #include "spec/sweep.h"
 
@@ -42,6 +43,8 @@ static bool concede(struct gang_manifest *manifest, enum gang_refusal refusal)
         manifest->shuns_seccomp = true;
     else if (refusal == GANG_REFUSED_BY_POLICY && !manifest->is_strict)
         manifest->is_strict = true;
+    else if (refusal == GANG_REFUSED_BY_POLICY && manifest->owns_claim && !manifest->shuns_fs_group)
+        manifest->shuns_fs_group = true;
     else if (refusal == GANG_REFUSED_BY_POLICY && !manifest->needs_all_labels)
         manifest->needs_all_labels = true;
     else
@@ -72,12 +75,12 @@ static int fit(struct gang_engine *engine, struct gang_job *job, struct gang_err
     json_auto_t *asked =
         json_pack("{ss? ss?}", "context", manifest->context, "namespace", manifest->namespace);
     json_auto_t *cluster = gang_kubectl_resolve(asked, error);
-    if (!cluster)
+    if (!cluster || gang_kubernetes_choose_volume(manifest, job, cluster, error) < 0)
         return -1;
     if (find_admissible_pods(manifest, cluster, error) < 0)
         return gang_fail_in(error, "Kubernetes would not take the job");
-    json_object_update_new(cluster,
-                           json_pack("{ss sb}", "id", manifest->id, "waits", manifest->waits));
+    json_object_update_new(cluster, json_pack("{ss sb ss*}", "id", manifest->id, "waits",
+                                              manifest->waits, "claim", manifest->claim));
     job->cluster = json_incref(cluster);
     if (!engine->only_planning)
         job->engine_id = gang_format("%s/%s", gang_json_text(cluster, "namespace"), manifest->id);
@@ -105,6 +108,11 @@ static int fetch_outputs(struct gang_engine *engine, const json_t *run, const ch
                          const json_t *digests, struct gang_error *error)
 {
     return gang_kubernetes_fetch_outputs(json_object_get(run, "place"), folder, digests, error);
+}
+
+static bool holds_outputs_briefly(const json_t *run)
+{
+    return !gang_kubernetes_has_volume(json_object_get(run, "place"));
 }
 
 static int remove_run(struct gang_engine *engine, const json_t *run, struct gang_error *error)
@@ -144,7 +152,7 @@ static const struct gang_remote_operations remote = {
     .find = find,
     .follow = follow,
     .fetch_outputs = fetch_outputs,
-    .holds_outputs_briefly = true,
+    .holds_outputs_briefly = holds_outputs_briefly,
     .remove = remove_run,
 };
 

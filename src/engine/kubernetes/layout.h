@@ -14,18 +14,32 @@
 #define GANG_POD_HOME GANG_POD_SCRATCH "/home"
 #define GANG_POD_WORK GANG_POD_SCRATCH "/work"
 
-/* In that of the coordinator's pod. The client uploads the first three, the plan last. */
+/* In that of the coordinator's pod, or of a reader. */
+#define GANG_POD_RUN_FOLDER GANG_POD_SCRATCH "/run"
+#define GANG_POD_USERS GANG_POD_SCRATCH "/users" /* each relay holds a shared lock on it */
+#define GANG_POD_OVER GANG_POD_SCRATCH "/over"   /* the replication log is whole */
+#define GANG_POD_PLAYED                                                                            \
+    GANG_POD_SCRATCH "/played" /* and a client has all of it, and the outputs                      \
+                                */
+
+/* Where those pods mount the run's volume, and the variable that names the run's folder on it. */
+#define GANG_POD_VOLUME "/gangline/store"
+#define GANG_POD_STORE_VARIABLE "GANGLINE_STORE"
+
+/* In the store, which is that folder, or else the scratch folder. The client uploads the first
+ * four, the plan last, and they go when the run ends. The outputs' content is here too, as in a
+ * run's folder. The anchor's "format" is the version of this layout. */
+#define GANG_POD_ARTIFACT "artifact" /* and a number from 0 */
 #define GANG_POD_FIRST_REPLICATION_LOG "first.tape"
 #define GANG_POD_PAYLOAD "payload"
-#define GANG_POD_PLAN "plan"            /* {job, artifacts: [{file, name}]} */
-#define GANG_POD_REPLICATION_LOG "tape" /* each relay holds a shared lock on it */
-#define GANG_POD_OVER "over"            /* the replication log is whole */
-#define GANG_POD_PLAYED "played"        /* and a client has all of it, and the outputs */
-#define GANG_POD_RUN_FOLDER "run"
+#define GANG_POD_PLAN "plan"            /* {job, artifacts: [{file, name}], has_service} */
+#define GANG_POD_REPLICATION_LOG "tape" /* the client's part, and then each coordinator's */
+#define GANG_POD_LOCK "lock"            /* which the coordinator holds */
 
 #define GANG_POD_NAME_VARIABLE "GANGLINE_POD"
 #define GANG_POD_NODE_VARIABLE "GANGLINE_NODE"
 
 enum {
-    GANG_PROVIDER_PORT = 7447
+    GANG_PROVIDER_PORT = 7447,
+    GANG_WITNESS_OF_FAILURE = 3, /* its exit code for a run that did not succeed */
 };

@@ -109,8 +109,8 @@ static int local_start(struct gang_engine *engine, const struct gang_slot *slot,
     /* The agents inherit one view, so each task sees what the others write. */
     if (local->discards_writes && gang_overlay_enter(engine->run_folder, error) < 0)
         return -1;
-    pid_t pid =
-        gang_child_start(slot->arguments, gang_key_format(slot->secret).hex, local->folder, error);
+    pid_t pid = gang_child_start(slot->arguments, gang_key_format(slot->secret).hex, local->folder,
+                                 -1, error);
     if (pid < 0)
         return -1;
     local->children = gang_grow(local->children, local->count, sizeof *local->children);

@@ -74,6 +74,11 @@ static void warn_of_no_effect(struct gang_job *job)
     }
     if (job->placement == GANG_PLACE_SPREAD)
         gang_job_warn(job, format, gang_job_place(job, NULL, "placement"), "there is one host");
+    if (job->store)
+        gang_job_warn(job,
+                      "%s: it gets only snapshots on the local engine, where tasks' files stay "
+                      "where they are written",
+                      gang_job_place(job, NULL, "store"));
 }
 
 static void warn_of_shortage(struct gang_job *job, const struct demand *demand)

@@ -11,6 +11,7 @@
 #include "remote/submission.h"
 #include "spec/serialize.h"
 #include "spec/settings.h"
+#include "spec/store_url.h"
 
 #include <string.h>
 
@@ -36,6 +37,18 @@ static json_t *ask(const struct gang_engine *engine, const char *type, json_t *r
 static json_t *path_of(int fd)
 {
     return json_sprintf("/proc/%d/fd/%d", (int)getpid(), fd);
+}
+
+/* The application master writes the store with Hadoop's own drivers. */
+static int fit(struct gang_engine *engine, struct gang_job *job, struct gang_error *error)
+{
+    GANG_AUTO_FREE char *shown = job->store ? gang_store_redact(job->store) : NULL;
+    if (shown && !gang_text_is(shown, job->store))
+        return gang_store_refuse(job,
+                                 "write the URL without credentials, which Hadoop takes from its "
+                                 "own configuration",
+                                 error);
+    return gang_bridge_fit(engine, job, error);
 }
 
 static int submit(struct gang_engine *engine, const struct gang_job *job,
@@ -178,7 +191,7 @@ const struct gang_engine_type gang_yarn_engine = {
     .traits = {.fetches_urls = true, .enforces_memory = true, .has_own_labels = true},
     .settings = settings,
     .create = create,
-    .fit = gang_bridge_fit,
+    .fit = fit,
     .slots = &gang_bridge_slots,
     .remote = &remote,
 };

@@ -81,4 +81,6 @@ for _ in {1..1800}; do
 done
 ctr --namespace k8s.io images import "$run/images.tar"
 kubelet --config "$own/kubelet.yaml" --kubeconfig "$run/admin" --node-ip "$address" --node-labels "pool=$pool" &
+# With a limit of 0 it leaves the machine's table of connections alone.
+kube-proxy --kubeconfig "$run/admin" --bind-address "$address" --conntrack-max-per-core 0 --oom-score-adj 0 &
 wait

@@ -39,7 +39,7 @@ static const struct rule {
     {"Unschedulable", "Too many pods", NEVER, true, "is unschedulable",
      "it waits until timeouts.start"},
     {"Unschedulable", "unbound", NEVER, true, "is unschedulable",
-     "it waits for its volume until timeouts.start"},
+     "it waits for its volume until timeouts.start; see `kubectl describe pvc`"},
     {"Unschedulable", "not found", SOON_MS, false, "is unschedulable", "create that first"},
     {"Unschedulable", "", SCALER_MS, true, "is unschedulable",
      "check its labels or nodeSelector, and its tolerations, against the nodes'; " WAIT_FIX},
@@ -87,8 +87,9 @@ struct inquiry {
     const json_t *cluster;
     json_t *seen, *troubles;
     const json_t *events;
-    bool has_room;   /* some task's pod is on a node */
-    bool is_scaling; /* an autoscaler is adding a node for us */
+    bool has_room;        /* some task's pod is on a node */
+    bool has_coordinator; /* whose pod is not gone */
+    bool is_scaling;      /* an autoscaler is adding a node for us */
 };
 
 struct symptom {
@@ -219,10 +220,25 @@ static void examine_container(struct inquiry *inquiry, const json_t *pod, const 
                                            gang_json_text(waiting, "message")});
 }
 
+static bool is_gone(const json_t *pod)
+{
+    return gang_json_at(pod, "metadata.deletionTimestamp") ||
+           gang_text_is(gang_json_text_of(pod, "status.phase"), "Failed");
+}
+
+static bool is_live_coordinator(const json_t *object)
+{
+    return gang_text_is(gang_json_text(object, "kind"), "Pod") && !is_a_tasks(object) &&
+           !is_gone(object);
+}
+
 static void examine_pod(struct inquiry *inquiry, const json_t *pod)
 {
     size_t i;
     const json_t *item;
+    /* A coordinator's pod that was lost says nothing about the one that has replaced it. */
+    if (!is_a_tasks(pod) && inquiry->has_coordinator && is_gone(pod))
+        return;
     if (!is_a_tasks(pod) && (gang_json_at(pod, "metadata.deletionTimestamp") ||
                              *gang_json_text_of(pod, "status.reason")))
         diagnose(inquiry, (struct symptom){pod, "Coordinator",
@@ -273,9 +289,11 @@ static void examine_job(struct inquiry *inquiry, const json_t *job)
 
 json_t *gang_kubernetes_diagnose(const json_t *cluster, json_t *seen, struct gang_error *error)
 {
-    json_auto_t *objects = gang_kubectl_get(
-        cluster, json_pack("[sso]", "get", "jobs.batch,pods", gang_kubectl_selector(cluster, "")),
-        error);
+    json_auto_t *objects =
+        gang_kubectl_get(cluster,
+                         json_pack("[sso]", "get", "jobs.batch,pods",
+                                   gang_kubectl_selector(cluster, "!" GANG_LABEL_WITNESS)),
+                         error);
     if (!objects)
         return NULL;
     struct gang_error ignored; /* they only add to what the pods say */
@@ -288,9 +306,11 @@ json_t *gang_kubernetes_diagnose(const json_t *cluster, json_t *seen, struct gan
     struct inquiry inquiry = {cluster, seen, json_array(), json_object_get(events, "items")};
     size_t i;
     const json_t *object;
-    json_array_foreach(json_object_get(objects, "items"), i, object)
+    json_array_foreach(json_object_get(objects, "items"), i, object) {
         inquiry.has_room =
             inquiry.has_room || (is_a_tasks(object) && gang_json_at(object, "spec.nodeName"));
+        inquiry.has_coordinator = inquiry.has_coordinator || is_live_coordinator(object);
+    }
     json_array_foreach(json_object_get(objects, "items"), i, object)
         (gang_text_is(gang_json_text(object, "kind"), "Job") ? examine_job : examine_pod)(&inquiry,
                                                                                           object);

@@ -5,10 +5,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "engine/kubernetes/client/coordinator_state.h"
 #include "engine/kubernetes/client/diagnose.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
 #include "engine/kubernetes/client/outputs.h"
+#include "engine/kubernetes/client/reader.h"
+#include "engine/kubernetes/client/volume.h"
 #include "engine/kubernetes/messages.h"
 #include "journal/summary.h"
 
@@ -19,6 +22,8 @@ enum {
     QUICK_TRIES = 3,            /* for a look that does not wait; a pod may be just ending */
     OUTAGE_MS = 15 * 60 * 1000, /* for a client that does */
     FIRST_CONTACT_MS = 20 * 1000,
+    REPLACEMENT_MS = 30 * 1000, /* that a look which does not wait gives a new coordinator */
+    LONGEST_REPLACEMENT_MS = 30 * 60 * 1000,
     KILL_MS = 45 * 1000,
     LONGEST_LOOK_PAUSE_MS = 10 * 1000,
     FIRST_LOOKS = 60,
@@ -32,9 +37,11 @@ struct session {
     int looks, failed_fetches;
     int64_t next_look, last_contact;
     int64_t began;
-    bool is_reachable; /* the API server has answered */
-    bool is_done;      /* it has caught up or concluded, or the caller has gone */
-    bool is_broken;    /* the replica cannot be written, so trying again is no use */
+    bool has_volume;
+    bool awaits_replacement; /* of a lost coordinator, at the last look */
+    bool is_reachable;       /* the API server has answered */
+    bool is_done;            /* it has caught up or concluded, or the caller has gone */
+    bool is_broken;          /* the replica cannot be written, so trying again is no use */
 };
 
 static void hear_caller(struct session *session)
@@ -118,7 +125,7 @@ static void look(struct session *session, const struct gang_exec *exec, bool is_
 static int finish_relay(struct session *session, struct gang_exec *exec, bool is_over,
                         struct gang_error *error)
 {
-    if (is_over &&
+    if (is_over && !session->has_volume &&
         gang_kubernetes_receive_all_outputs(exec, session->follower->folder, error) < 0) {
         session->is_broken = ++session->failed_fetches == QUICK_TRIES; /* the pod waits on */
         return gang_fail_in(error, "its outputs are still only in its coordinator's pod");
@@ -168,12 +175,18 @@ static int take_message(struct session *session, struct gang_exec *exec, struct 
     }
 }
 
+static json_t *relay_words(struct gang_follower *follower)
+{
+    gang_follower_drop_unplayed(follower);
+    return json_pack("[so]", "relay",
+                     json_sprintf("--offset=%lld", (long long)follower->position.offset));
+}
+
 /* Follows the run through `gangline kubernetes relay` in the coordinator's pod. */
 static int relay(struct session *session, const char *pod, struct gang_error *error)
 {
-    const struct gang_follower *follower = session->follower;
-    json_t *words = json_pack("[so]", "relay",
-                              json_sprintf("--offset=%lld", (long long)follower->position.offset));
+    struct gang_follower *follower = session->follower;
+    json_t *words = relay_words(follower);
     if (follower->wish.waits)
         json_array_append_new(words, json_string("--wait"));
     GANG_AUTO_EXEC struct gang_exec exec = GANG_NO_EXEC;
@@ -193,27 +206,101 @@ static int relay(struct session *session, const char *pod, struct gang_error *er
     return 0;
 }
 
+/* A context's name may have come to mean another cluster, which knows nothing of the run. */
+static int check_server(const struct session *session, struct gang_error *error)
+{
+    json_auto_t *now = gang_kubectl_resolve(session->cluster, error);
+    if (!now)
+        return -1;
+    if (json_equal(json_object_get(now, "server"), json_object_get(session->cluster, "server")))
+        return 0;
+    return gang_fail(error, "it is on %s, and kubectl now leads to %s",
+                     gang_json_text(session->cluster, "server"), gang_json_text(now, "server"));
+}
+
+/* For a run that will have no more coordinators. Its volume has the rest of the record. */
+static int read_volume(struct session *session, struct gang_error *error)
+{
+    GANG_AUTO_READER struct gang_reader reader = GANG_NO_READER;
+    json_t *words = relay_words(session->follower);
+    json_array_append_new(words, json_string("--in-reader"));
+    json_auto_t *hello = gang_reader_open(&reader, session->cluster, words, error);
+    if (!hello && error->code == GANG_ERROR_NOT_FOUND) {
+        GANG_AUTO_FREE char *reason = gang_format("%s, and with it the record", error->text);
+        if (check_server(session, error) < 0)
+            return -1;
+        return end_by_force(session, GANG_REMOTE_LOST, reason, error);
+    }
+    if (!hello)
+        return gang_fail_in(error, "cannot read its volume");
+    while (!session->is_done)
+        if (take_message(session, &reader.exec, error) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_pod_log(const struct session *session, const json_t *pod, struct gang_buffer *log,
+                        struct gang_error *error)
+{
+    json_t *words = json_pack("[sss]", "logs", "--container=coordinator",
+                              gang_json_text_of(pod, "metadata.name"));
+    return gang_kubectl_run(session->cluster, words, NULL, log, error);
+}
+
+/* The summary in the log of a pod that has succeeded, if there is one, is quicker than a reader. */
+static int read_summary_or_volume(struct session *session, const json_t *pod,
+                                  struct gang_error *error)
+{
+    GANG_AUTO_BUFFER struct gang_buffer log = {0};
+    const char *folder = session->follower->folder;
+    if (read_pod_log(session, pod, &log, error) == 0 &&
+        check_write(session, gang_summary_play(gang_buffer_text(&log), log.size, folder, error)) <
+            0)
+        return -1;
+    session->is_done = gang_replica_is_over(folder);
+    return session->is_done ? 0 : read_volume(session, error);
+}
+
+/* For a run with no volume, whose record is gone; see pod/witness.c. */
+static int ask_witness(struct session *session, struct gang_error *error)
+{
+    json_t *words = json_pack("[sso]", "get", "jobs.batch",
+                              gang_kubectl_selector(session->cluster, GANG_LABEL_WITNESS));
+    json_auto_t *found = gang_kubectl_get(session->cluster, words, error);
+    if (!found || check_server(session, error) < 0)
+        return -1;
+    const json_t *job = json_array_get(json_object_get(found, "items"), 0), *condition;
+    if (gang_json_at(job, "status.succeeded"))
+        return conclude(session, GANG_REMOTE_SUCCEEDED,
+                        "its logs and outputs were lost with its coordinator's pod", error);
+    size_t i;
+    json_array_foreach(gang_json_at(job, "status.conditions"), i, condition)
+        if (gang_text_is(gang_json_text(condition, "reason"), "PodFailurePolicy"))
+            return conclude(session, GANG_REMOTE_FAILED,
+                            "it did not succeed, and the record of why was lost with its "
+                            "coordinator's pod",
+                            error);
+    return end_by_force(session, GANG_REMOTE_LOST,
+                        "its coordinator's pod is gone, and with it the record of whether the run "
+                        "had ended, and how",
+                        error);
+}
+
 static int fetch_summary(struct session *session, const json_t *pod, struct gang_error *error)
 {
     GANG_AUTO_BUFFER struct gang_buffer log = {0};
     const json_t *ended = gang_json_at(
         json_array_get(gang_json_at(pod, "status.containerStatuses"), 0), "state.terminated");
     bool has_succeeded = gang_text_is(gang_json_text_of(pod, "status.phase"), "Succeeded");
-    if (gang_kubectl_run(session->cluster,
-                         json_pack("[sss]", "logs", "--container=coordinator",
-                                   gang_json_text_of(pod, "metadata.name")),
-                         NULL, &log, error) < 0 &&
-        has_succeeded)
+    if (read_pod_log(session, pod, &log, error) < 0 && has_succeeded)
         return -1;
 
     const char *folder = session->follower->folder;
     if (check_write(session, gang_summary_play(gang_buffer_text(&log), log.size, folder, error)) <
         0)
         return -1;
-    if (has_succeeded)
-        return conclude(
-            session, GANG_REMOTE_LOST,
-            "it has ended, but how is not known: its coordinator's log is no longer whole", error);
+    if (has_succeeded && !gang_replica_is_over(folder))
+        return ask_witness(session, error);
     bool is_oom = gang_text_is(gang_json_text(ended, "reason"), "OOMKilled");
     GANG_AUTO_FREE char *reason = gang_format(
         "its coordinator's pod has ended (%s: %.400s)%s",
@@ -223,22 +310,6 @@ static int fetch_summary(struct session *session, const json_t *pod, struct gang
     return conclude(session, GANG_REMOTE_LOST, reason, error);
 }
 
-/* A context's name may have come to mean another cluster, which knows nothing of the run. */
-static int conclude_gone(struct session *session, struct gang_error *error)
-{
-    json_auto_t *now = gang_kubectl_resolve(session->cluster, error);
-    if (now &&
-        !json_equal(json_object_get(now, "server"), json_object_get(session->cluster, "server")))
-        return gang_fail(error, "it is on %s, and kubectl now leads to %s",
-                         gang_json_text(session->cluster, "server"), gang_json_text(now, "server"));
-    if (now)
-        return end_by_force(session, GANG_REMOTE_LOST,
-                            "its coordinator's pod is gone, and with it the record of whether "
-                            "the run had ended, and how",
-                            error);
-    return -1;
-}
-
 static bool is_late(const struct session *session)
 {
     int64_t made = gang_json_integer(session->follower->run, "made_ms");
@@ -246,35 +317,18 @@ static bool is_late(const struct session *session)
                        (double)(made + gang_json_integer(session->follower->run, "start_ms"));
 }
 
-static int visit(struct session *session, struct gang_error *error)
+static int delete_pods_to_kill(struct session *session, struct gang_error *error)
 {
-    json_auto_t *found =
-        gang_kubectl_get(session->cluster,
-                         json_pack("[sso]", "get", "pods,jobs.batch",
-                                   gang_kubectl_selector(session->cluster, "!" GANG_LABEL_ROLE)),
-                         error);
-    const json_t *first = json_array_get(json_object_get(found, "items"), 0);
-    const char *phase = gang_json_text_of(first, "status.phase"); /* which only a pod has */
-    if (!first)
-        return found ? conclude_gone(session, error) : -1;
-    session->is_reachable = true;
-    bool has_ended = gang_text_is(phase, "Succeeded") || gang_text_is(phase, "Failed");
-    if (is_kill_overdue(session))
-        return has_ended && fetch_summary(session, first, error) == 0
-                   ? 0
-                   : end_by_force(session, GANG_REMOTE_KILLED,
-                                  "by `gangline kill`, which had to delete its pods", error);
-    if (has_ended)
-        return fetch_summary(session, first, error);
-    if (!*phase)
-        gang_fail(error, "its coordinator has no pod yet");
-    else if (relay(session, gang_json_text_of(first, "metadata.name"), error) == 0)
-        return 0;
-    if (gang_json_at(first, "metadata.deletionTimestamp"))
-        return end_by_force(session, GANG_REMOTE_LOST,
-                            "its coordinator's pod was deleted, or its node was lost", error);
-    /* Its client was killed while it waited for the pod. */
-    if (gang_text_is(phase, "Running") || session->follower->position.offset > 0)
+    return end_by_force(session, GANG_REMOTE_KILLED,
+                        "by `gangline kill`, which had to delete its pods", error);
+}
+
+/* After a relay has failed, for a run whose client may have been killed as it waited for the pod.
+ */
+static int check_start(struct session *session, const struct gang_coordinator_state *state,
+                       struct gang_error *error)
+{
+    if (gang_text_is(state->phase, "Running") || session->follower->position.offset > 0)
         return -1;
     if (session->follower->wish.kills)
         return end_by_force(session, GANG_REMOTE_KILLED, "by `gangline kill`", error);
@@ -284,6 +338,73 @@ static int visit(struct session *session, struct gang_error *error)
     return -1;
 }
 
+static int try_relay(struct session *session, const struct gang_coordinator_state *state,
+                     struct gang_error *error)
+{
+    if (!state->pod)
+        return gang_fail(error, "its coordinator has no pod yet");
+    return relay(session, state->name, error);
+}
+
+static int visit_without_volume(struct session *session, const struct gang_coordinator_state *state,
+                                struct gang_error *error)
+{
+    if (!state->pod && !state->has_job)
+        return ask_witness(session, error);
+    bool has_ended = gang_text_is_among(state->phase, "Succeeded Failed");
+    if (has_ended && fetch_summary(session, state->pod, error) == 0)
+        return 0;
+    if (is_kill_overdue(session))
+        return delete_pods_to_kill(session, error);
+    if (has_ended)
+        return -1;
+    if (try_relay(session, state, error) == 0)
+        return 0;
+    if (gang_json_at(state->pod, "metadata.deletionTimestamp"))
+        return end_by_force(session, GANG_REMOTE_LOST,
+                            "its coordinator's pod was deleted, or its node was lost", error);
+    return check_start(session, state, error);
+}
+
+static int explain_replacement(struct session *session, const struct gang_coordinator_state *state,
+                               struct gang_error *error)
+{
+    const json_t *condition = json_array_get(gang_json_at(state->pod, "status.conditions"), 0);
+    const char *why = state->is_alive ? gang_json_text(condition, "message") : "";
+    session->awaits_replacement = true;
+    return gang_fail(error,
+                     "its coordinator's pod was lost, and the new one has not started%s%.500s",
+                     *why ? ": " : "", why);
+}
+
+static int visit_with_volume(struct session *session, const struct gang_coordinator_state *state,
+                             struct gang_error *error)
+{
+    if (gang_text_is(state->phase, "Succeeded"))
+        return read_summary_or_volume(session, state->pod, error);
+    if (!state->has_job && !state->is_alive)
+        return read_volume(session, error);
+    if (is_kill_overdue(session))
+        return delete_pods_to_kill(session, error);
+    if (state->was_lost && !(state->is_alive && gang_text_is(state->phase, "Running")))
+        return explain_replacement(session, state, error);
+    if (try_relay(session, state, error) == 0)
+        return 0;
+    return check_start(session, state, error);
+}
+
+static int visit(struct session *session, struct gang_error *error)
+{
+    GANG_AUTO_COORDINATOR_STATE struct gang_coordinator_state state;
+    session->awaits_replacement = false;
+    if (gang_coordinator_state_read(&state, session->cluster, error) < 0)
+        return -1;
+    session->is_reachable = session->is_reachable || state.pod || state.has_job;
+    if (session->has_volume)
+        return visit_with_volume(session, &state, error);
+    return visit_without_volume(session, &state, error);
+}
+
 static bool is_worth_retrying(const struct session *session, int failures,
                               const struct gang_error *error)
 {
@@ -291,6 +412,9 @@ static bool is_worth_retrying(const struct session *session, int failures,
         return false;
     if (session->follower->wish.kills && session->is_reachable)
         return gang_now_ms() < session->kill_deadline + KILL_MS;
+    if (session->awaits_replacement)
+        return gang_now_ms() - GANG_MAX(session->last_contact, session->began) <
+               (session->follower->wish.waits ? LONGEST_REPLACEMENT_MS : REPLACEMENT_MS);
     if (error->code == GANG_ERROR_DENIED && !session->last_contact)
         return false;
     if (session->follower->wish.waits && (session->is_reachable || !session->follower->wish.kills))
@@ -308,9 +432,10 @@ static int follow(struct session *session, struct gang_error *error)
         failures = contact == session->last_contact ? failures + 1 : 1;
         if (!is_worth_retrying(session, failures, error))
             return -1;
-        if (failures == 2 * QUICK_TRIES)
+        int64_t limit = session->awaits_replacement ? LONGEST_REPLACEMENT_MS : OUTAGE_MS;
+        if (failures == 2 * QUICK_TRIES && session->follower->wish.waits)
             gang_say("trying for up to %s to reach the run again: %s",
-                     gang_duration_label(OUTAGE_MS).text, error->text);
+                     gang_duration_label(limit).text, error->text);
         if (poll(&(struct pollfd){session->follower->wish.caller, POLLIN}, 1, RETRY_MS) > 0)
             hear_caller(session);
     }
@@ -325,6 +450,7 @@ int gang_kubernetes_follow(struct gang_follower *follower, struct gang_error *er
         .cluster = json_object_get(follower->run, "place"),
         .kill_deadline = follower->wish.kills ? gang_now_ms() + KILL_MS : 0,
         .seen = seen,
+        .has_volume = gang_kubernetes_has_volume(json_object_get(follower->run, "place")),
         .began = gang_now_ms(),
     };
     return follow(&session, error);

@@ -3,8 +3,10 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "engine/kubernetes/layout.h"
 #include "spec/pod_resources.h"
 #include "spec/settings.h"
+#include "spec/store_url.h"
 #include "staging/manifest.h"
 
 #include <ctype.h>
@@ -36,6 +38,8 @@ static void take_settings(struct gang_manifest *manifest, const json_t *settings
     manifest->namespace = json_string_value(json_object_get(settings, "namespace"));
     manifest->user = gang_json_integer(settings, "user");
     manifest->waits = gang_json_flag(settings, "wait");
+    manifest->store_class = json_string_value(json_object_get(settings, "store_class"));
+    manifest->store_bytes = gang_json_integer(settings, "store_size");
     manifest->template = json_object_get(settings, "template");
     manifest->coordinator_image = json_string_value(json_object_get(settings, "coordinator_image"));
     manifest->coordinator_labels = json_object_get(settings, "coordinator_labels");
@@ -71,18 +75,54 @@ static int check_role(const struct gang_manifest *manifest, struct gang_job *job
     return 0;
 }
 
-int gang_manifest_read(struct gang_manifest *manifest, struct gang_job *job,
-                       struct gang_error *error)
+char *gang_manifest_new_id(const char *stem)
 {
     static const char letters[] = "bcdfghjklmnpqrstvwxz2456789"; /* which spell no word */
     char suffix[ID_LETTERS + 1] = "";
     for (size_t i = 0; i < ID_LETTERS; i++)
         suffix[i] = letters[randombytes_uniform(sizeof letters - 1)];
+    return gang_format("%s-%s", stem, suffix);
+}
+
+/* client/volume.c may yet find that a new claim is not to be had. */
+static int read_store(struct gang_manifest *manifest, struct gang_job *job,
+                      struct gang_error *error)
+{
+    const char *folder = "";
+    enum gang_store_kind kind = gang_store_kind_of(job->store);
+    if (kind == GANG_STORE_CLAIM) {
+        const char *name = job->store + strlen(GANG_CLAIM_PREFIX);
+        folder = name + strcspn(name, "/");
+        manifest->claim = gang_format("%.*s", (int)(folder - name), name);
+        if (manifest->store_class || manifest->store_bytes)
+            gang_job_warn(job, "%s: it names a claim, so store_class and store_size have no effect",
+                          gang_job_place(job, NULL, "store"));
+    } else if (kind != GANG_STORE_DEFAULT) {
+        return gang_store_refuse(job,
+                                 "write pvc://NAME, for a PersistentVolumeClaim that leads there, "
+                                 "or leave it out to get a new volume",
+                                 error);
+    } else if (!manifest->store_class || *manifest->store_class) {
+        manifest->claim = gang_format("%s", manifest->id);
+        manifest->owns_claim = true;
+    } else if (manifest->store_bytes) {
+        gang_job_warn(job, "%s: it has no effect with an empty store_class",
+                      gang_job_place(job, NULL, "kubernetes.store_size"));
+    }
+    manifest->store_folder = gang_format(GANG_POD_VOLUME "%s/%s", folder, manifest->id);
+    return 0;
+}
+
+int gang_manifest_read(struct gang_manifest *manifest, struct gang_job *job,
+                       struct gang_error *error)
+{
     *manifest =
         (struct gang_manifest){job, gang_manifest_name(job->name, LONGEST_STEM), .is_strict = true};
-    manifest->id = gang_format("%s-%s", manifest->stem, suffix);
+    manifest->id = gang_manifest_new_id(manifest->stem);
     take_settings(manifest, gang_job_settings(job));
     gang_pod_read_grace(job, manifest->template);
+    if (read_store(manifest, job, error) < 0)
+        return -1;
 
     json_auto_t *staging = gang_staging_manifest(job, error);
     for (int role = 0; staging && role < job->role_count; role++)
@@ -96,6 +136,8 @@ void gang_manifest_release(struct gang_manifest *manifest)
 {
     free(manifest->stem);
     free(manifest->id);
+    free(manifest->claim);
+    free(manifest->store_folder);
 }
 
 json_t *gang_manifest_labels(const struct gang_manifest *manifest, const struct gang_role *role)

@@ -21,6 +21,9 @@ enum {
     LARGEST_EXECUTABLE = 256 << 20,
     GZIP_WINDOW = MAX_WBITS + 16,
     REPLACEMENTS = 1000, /* of one pod; the coordinator keeps the real budget */
+    COORDINATOR_REPLACEMENTS = 50,
+    WITNESS_REPLACEMENTS = 2,
+    VOLUME_MEBIBYTES = 20 << 10, /* the least that every large cloud sells */
 };
 
 static const char *version_of(const char *kind)
@@ -45,21 +48,87 @@ static json_t *make_object(const char *kind, json_t *name, json_t *labels, json_
     return object;
 }
 
+/* A reader is made long afterwards, and maybe on another machine, so the anchor has its pod. */
 json_t *gang_manifest_anchor(const struct gang_manifest *manifest, const char *run)
 {
     json_t *labels = gang_manifest_labels(manifest, NULL);
     json_object_set_new(labels, GANG_LABEL_RUN, json_string(run));
+    json_t *data = json_pack("{ss ss so}", "run", run, "name", manifest->job->name, "format",
+                             json_sprintf("%d", GANG_ANCHOR_FORMAT));
+    if (manifest->claim) {
+        json_auto_t *pod = gang_manifest_coordinator_pod(manifest);
+        GANG_AUTO_BUFFER struct gang_buffer text = {0};
+        gang_json_append(&text, pod);
+        json_object_set_new(data, "claim", json_string(manifest->claim));
+        json_object_set_new(data, "pod", json_string(gang_buffer_text(&text)));
+        json_object_set_new(data, "start_ms",
+                            json_sprintf("%lld", (long long)manifest->job->timeouts.start));
+    }
     return make_object("ConfigMap", json_string(manifest->id), labels, NULL,
-                       json_pack("{s{ss ss}}", "data", "run", run, "name", manifest->job->name));
+                       json_pack("{so}", "data", data));
+}
+
+/* A Job of one pod, which is deleted when it finishes. It takes over `name` and `pod`. */
+static json_t *make_brief_job(const struct gang_manifest *manifest, json_t *name, json_t *pod,
+                              int replacements, json_t *owner)
+{
+    return make_object("Job", name, gang_manifest_labels(manifest, NULL), owner,
+                       json_pack("{s{si si so}}", "spec", "backoffLimit", replacements,
+                                 "ttlSecondsAfterFinished", 0, "template", pod));
 }
 
 json_t *gang_manifest_coordinator(const struct gang_manifest *manifest, json_t *owner)
 {
-    return make_object("Job", json_sprintf("%s-coordinator", manifest->id),
+    return make_brief_job(manifest, json_sprintf("%s-coordinator", manifest->id),
+                          gang_manifest_coordinator_pod(manifest),
+                          manifest->claim ? COORDINATOR_REPLACEMENTS : 0, owner);
+}
+
+json_t *gang_manifest_reader(const struct gang_manifest *manifest, const json_t *anchor)
+{
+    json_t *pod = json_loads(gang_json_text_of(anchor, "data.pod"), 0, NULL);
+    if (!pod)
+        return NULL;
+    gang_manifest_make_reader_pod(manifest, pod);
+    json_auto_t *owner = gang_manifest_reference("ConfigMap", json_object_get(anchor, "metadata"));
+    return make_brief_job(manifest, json_string(manifest->id), pod, 0, owner);
+}
+
+json_t *gang_manifest_claim(const struct gang_manifest *manifest, json_t *owner)
+{
+    long long mebibytes = manifest->store_bytes ? manifest->store_bytes >> 20 : VOLUME_MEBIBYTES;
+    json_t *spec = json_pack("{s[s] s{s{so}} ss*}", "accessModes", "ReadWriteOnce", "resources",
+                             "requests", "storage", json_sprintf("%lldMi", mebibytes),
+                             "storageClassName", manifest->store_class);
+    return make_object("PersistentVolumeClaim", json_string(manifest->claim),
                        gang_manifest_labels(manifest, NULL), owner,
-                       json_pack("{s{si si so}}", "spec", "backoffLimit", 0,
-                                 "ttlSecondsAfterFinished", 0, "template",
-                                 gang_manifest_coordinator_pod(manifest)));
+                       json_pack("{so}", "spec", spec));
+}
+
+/* A Service's name must start with a letter, and an id need not. */
+json_t *gang_manifest_service(const struct gang_manifest *manifest, json_t *owner)
+{
+    json_t *spec = json_pack("{s{so} s[{ss si}]}", "selector", "batch.kubernetes.io/job-name",
+                             json_sprintf("%s-coordinator", manifest->id), "ports", "name", "tcp",
+                             "port", GANG_PROVIDER_PORT);
+    return make_object("Service", json_sprintf("gangline-%s", manifest->id),
+                       gang_manifest_labels(manifest, NULL), owner,
+                       json_pack("{so}", "spec", spec));
+}
+
+/* The Job's status is the outcome: it is complete, or it has failed by its podFailurePolicy. */
+json_t *gang_manifest_witness(const struct gang_manifest *manifest, const char *provider,
+                              json_t *owner)
+{
+    json_t *labels = gang_manifest_labels(manifest, NULL);
+    json_object_set_new(labels, GANG_LABEL_WITNESS, json_string("true"));
+    json_t *rule = json_pack("{ss s{ss s[i]}}", "action", "FailJob", "onExitCodes", "operator",
+                             "In", "values", GANG_WITNESS_OF_FAILURE);
+    json_t *spec =
+        json_pack("{si s{s[o]} so}", "backoffLimit", WITNESS_REPLACEMENTS, "podFailurePolicy",
+                  "rules", rule, "template", gang_manifest_witness_pod(manifest, provider));
+    return make_object("Job", json_sprintf("%s-witness", manifest->id), labels, owner,
+                       json_pack("{so}", "spec", spec));
 }
 
 json_t *gang_manifest_tasks(const struct gang_manifest *manifest, const struct gang_role *role,
@@ -166,6 +235,12 @@ json_t *gang_manifest_list(const struct gang_manifest *manifest)
 {
     json_t *items = json_pack("[oo]", gang_manifest_anchor(manifest, "RUN"),
                               gang_manifest_coordinator(manifest, NULL));
+    if (manifest->owns_claim)
+        json_array_append_new(items, gang_manifest_claim(manifest, NULL));
+    if (manifest->claim)
+        json_array_append_new(items, gang_manifest_service(manifest, NULL));
+    else
+        json_array_append_new(items, gang_manifest_witness(manifest, SOME_ADDRESS, NULL));
     for (int i = 0; i < manifest->job->role_count; i++)
         json_array_append_new(items, gang_manifest_tasks(manifest, &manifest->job->roles[i], false,
                                                          SOME_ADDRESS, NULL));

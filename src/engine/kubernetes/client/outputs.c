@@ -3,7 +3,9 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "engine/kubernetes/client/manifest.h"
+#include "engine/kubernetes/client/coordinator_state.h"
+#include "engine/kubernetes/client/reader.h"
+#include "engine/kubernetes/client/volume.h"
 #include "engine/kubernetes/messages.h"
 #include "outputs/draft.h"
 #include "remote/replica.h"
@@ -62,34 +64,57 @@ static int await_end_of_log(struct gang_exec *relay, struct gang_error *error)
     }
 }
 
+/* For a relay that is to send none of the log. */
+static json_t *relay_words(void)
+{
+    return json_pack("[so]", "relay", json_sprintf("--offset=%lld", (long long)INT64_MAX / 2));
+}
+
+/* Without a volume, it takes all once the run is over, so that the pod can end. */
+static int fetch_through(struct gang_exec *relay, bool has_volume, const char *folder,
+                         const json_t *digests, struct gang_error *error)
+{
+    int end = await_end_of_log(relay, error);
+    if (end < 0)
+        return -1;
+    bool takes_all = !has_volume && end == GANG_POD_LOG_ENDED && gang_replica_is_over(folder);
+    int result = takes_all ? gang_kubernetes_receive_all_outputs(relay, folder, error)
+                           : gang_kubernetes_receive_outputs(relay, folder, digests, error);
+    gang_json_stream_send(&relay->stream,
+                          GANG_POD_MESSAGE(bye, .has_all = takes_all && result == 0));
+    return result;
+}
+
+static int fetch_through_reader(const json_t *cluster, const char *folder, const json_t *digests,
+                                struct gang_error *error)
+{
+    GANG_AUTO_READER struct gang_reader reader = GANG_NO_READER;
+    json_t *words = relay_words();
+    json_array_append_new(words, json_string("--in-reader"));
+    json_auto_t *hello = gang_reader_open(&reader, cluster, words, error);
+    return hello ? fetch_through(&reader.exec, true, folder, digests, error) : -1;
+}
+
 int gang_kubernetes_fetch_outputs(const json_t *cluster, const char *folder, const json_t *digests,
                                   struct gang_error *error)
 {
-    json_t *words =
-        json_pack("[sso]", "get", "pods", gang_kubectl_selector(cluster, "!" GANG_LABEL_ROLE));
-    json_auto_t *found = gang_kubectl_get(cluster, words, error);
-    if (!found)
+    GANG_AUTO_COORDINATOR_STATE struct gang_coordinator_state state;
+    if (gang_coordinator_state_read(&state, cluster, error) < 0)
         return -1;
-    const json_t *pod = json_array_get(json_object_get(found, "items"), 0);
-    const char *phase = gang_json_text_of(pod, "status.phase");
-    if (gang_text_is(phase, "Succeeded"))
+    bool has_volume = gang_kubernetes_has_volume(cluster);
+    if (gang_text_is(state.phase, "Running")) {
+        GANG_AUTO_EXEC struct gang_exec relay = GANG_NO_EXEC;
+        json_auto_t *hello = gang_exec_open(&relay, cluster, state.name, relay_words(), error);
+        if (hello && fetch_through(&relay, has_volume, folder, digests, error) == 0)
+            return 0;
+        if (!has_volume || (hello && error->code == GANG_ERROR_DATA))
+            return -1; /* else the pod may have been just ending */
+    }
+    if (has_volume)
+        return fetch_through_reader(cluster, folder, digests, error);
+    if (gang_text_is(state.phase, "Succeeded"))
         return gang_fail_as(error, GANG_ERROR_NOT_FOUND,
                             "its coordinator's pod has ended; the outputs are on the machine "
                             "that first looked at the finished run, if any did within a week");
-    if (!gang_text_is(phase, "Running"))
-        return gang_fail_as(error, GANG_ERROR_NOT_FOUND,
-                            "they were lost with its coordinator's pod");
-
-    GANG_AUTO_EXEC struct gang_exec relay = GANG_NO_EXEC;
-    words = json_pack("[so]", "relay", json_sprintf("--offset=%lld", (long long)INT64_MAX / 2));
-    json_auto_t *hello =
-        gang_exec_open(&relay, cluster, gang_json_text_of(pod, "metadata.name"), words, error);
-    int end = hello ? await_end_of_log(&relay, error) : -1;
-    if (end < 0)
-        return -1;
-    bool is_over = end == GANG_POD_LOG_ENDED && gang_replica_is_over(folder);
-    int result = is_over ? gang_kubernetes_receive_all_outputs(&relay, folder, error)
-                         : gang_kubernetes_receive_outputs(&relay, folder, digests, error);
-    gang_json_stream_send(&relay.stream, GANG_POD_MESSAGE(bye, .has_all = is_over && result == 0));
-    return result;
+    return gang_fail_as(error, GANG_ERROR_NOT_FOUND, "they were lost with its coordinator's pod");
 }

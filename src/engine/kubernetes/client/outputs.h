@@ -11,6 +11,7 @@ int gang_kubernetes_receive_outputs(struct gang_exec *relay, const char *folder,
 int gang_kubernetes_receive_all_outputs(struct gang_exec *relay, const char *folder,
                                         struct gang_error *error);
 
-/* Opens a relay of its own for them. If the run is over, it takes all, and lets the pod end. */
+/* Opens a relay of its own for them: in the coordinator's pod, or else in a reader. If the run is
+ * over and has no volume, it takes all, and lets the pod end. */
 int gang_kubernetes_fetch_outputs(const json_t *cluster, const char *folder, const json_t *digests,
                                   struct gang_error *error);

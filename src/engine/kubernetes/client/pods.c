@@ -3,7 +3,6 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "base/socket.h"
 #include "base/text.h"
 #include "engine/kubernetes/layout.h"
 #include "spec/pod_resources.h"
@@ -12,6 +11,7 @@
 #include <sys/stat.h>
 
 #define START GANG_POD_BOOT "/" GANG_POD_START
+#define BOOT_VOLUME "gangline-boot"
 #define HOSTNAME "kubernetes.io/hostname"
 
 #if defined(__aarch64__)
@@ -25,6 +25,8 @@ enum {
     RUNNABLE = READABLE | S_IXUSR | S_IXGRP | S_IXOTH,
     COORDINATOR_BYTES = 256 << 20,
     BYTES_PER_TASK = 1 << 20,
+    WITNESS_BYTES = 64 << 20,
+    VOLUME_GROUP = 65534, /* any will do, since the pod's processes are given it */
     SAVING_SECONDS = 30, /* for the last outputs of a pod that is evicted, after its task's grace */
 };
 
@@ -66,7 +68,7 @@ static json_t *boot_volume(const struct gang_manifest *manifest)
     for (int part = -1; part < manifest->parts; part++)
         json_array_append_new(sources, json_pack("{s{so}}", "configMap", "name",
                                                  gang_manifest_part_name(manifest, part)));
-    return json_pack("{ss s{si so}}", "name", "gangline-boot", "projected", "defaultMode", RUNNABLE,
+    return json_pack("{ss s{si so}}", "name", BOOT_VOLUME, "projected", "defaultMode", RUNNABLE,
                      "sources", sources);
 }
 
@@ -166,6 +168,13 @@ static void set_resources(json_t *container, const struct gang_role *role)
         set_amount(container, GANG_GPU_RESOURCE, json_sprintf("%d", role->gpus));
 }
 
+/* A preference for the nodes that have the run's other pods. */
+static json_t *make_attraction(const struct gang_manifest *manifest)
+{
+    return json_pack("{si s{ss s{so}}}", "weight", 100, "podAffinityTerm", "topologyKey", HOSTNAME,
+                     "labelSelector", "matchLabels", gang_manifest_labels(manifest, NULL));
+}
+
 static void set_placement(const struct gang_manifest *manifest, const struct gang_role *role,
                           json_t *spec)
 {
@@ -177,11 +186,12 @@ static void set_placement(const struct gang_manifest *manifest, const struct gan
                       gang_manifest_labels(manifest, role)));
     if (manifest->job->placement == GANG_PLACE_PACK)
         add(gang_json_within(gang_json_within(spec, "affinity"), "podAffinity"),
-            "preferredDuringSchedulingIgnoredDuringExecution",
-            json_pack("{si s{ss s{so}}}", "weight", 100, "podAffinityTerm", "topologyKey", HOSTNAME,
-                      "labelSelector", "matchLabels", gang_manifest_labels(manifest, NULL)));
+            "preferredDuringSchedulingIgnoredDuringExecution", make_attraction(manifest));
+}
 
-    /* By default a dead node keeps its pods for five minutes, which is all of timeouts.start. */
+/* By default a dead node keeps its pods for five minutes, which is all of timeouts.start. */
+static void leave_dead_node_soon(const struct gang_manifest *manifest, json_t *spec)
+{
     static const char *const taints[] = {"node.kubernetes.io/not-ready",
                                          "node.kubernetes.io/unreachable"};
     for (size_t i = 0; i < GANG_COUNT(taints); i++)
@@ -205,8 +215,7 @@ static void set_command(const struct gang_manifest *manifest, const struct gang_
     json_t *container = json_array_get(json_object_get(spec, "containers"), 0);
     json_t *words =
         json_pack("[sss ooo]", START, "kubernetes", "init", json_sprintf("--role=%s", role->name),
-                  json_sprintf("--provider=%s", gang_endpoint(provider, GANG_PROVIDER_PORT).text),
-                  timeout_flag(manifest->job));
+                  json_sprintf("--provider=%s", provider), timeout_flag(manifest->job));
     if (role->port && !gang_json_flag(spec, "hostNetwork"))
         json_array_append_new(words, json_sprintf("--port=%d", role->port));
     if (*gang_json_text(container, "workingDir"))
@@ -252,6 +261,7 @@ json_t *gang_manifest_task_pod(const struct gang_manifest *manifest, const struc
     set_command(manifest, role, spec, provider);
     set_resources(container, role);
     set_placement(manifest, role, spec);
+    leave_dead_node_soon(manifest, spec);
     suggest_label(pod, role->job_name_label, manifest->stem);
     suggest_label(pod, role->role_name_label, role->name);
     if (!has_item(json_object_get(container, "volumeMounts"), "mountPath", "/dev/shm") &&
@@ -301,23 +311,19 @@ static void inherit_labels(const struct gang_manifest *manifest, json_t *pod, co
     }
 }
 
-/* It needs of its image only that it can be pulled, so it takes the leader's, and the way to it. */
-json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
+/* A pod that runs only our own program. It needs of its image only that it can be pulled, so it
+ * takes the leader's, and the way to it. It takes over `command`. */
+static json_t *make_own_pod(const struct gang_manifest *manifest, json_t *command, int64_t memory)
 {
-    const struct gang_job *job = manifest->job;
-    json_auto_t *leader = copy_template(manifest, gang_job_leader(job));
+    json_auto_t *leader = copy_template(manifest, gang_job_leader(manifest->job));
     const json_t *theirs = json_array_get(gang_json_at(leader, "spec.containers"), 0);
-    json_t *container =
-        json_pack("{ss ss s[ssso]}", "name", "coordinator", "workingDir", GANG_POD_SCRATCH,
-                  "command", START, "kubernetes", "coordinator", timeout_flag(job));
-    add_field(container, GANG_POD_NODE_VARIABLE, "spec.nodeName");
+    json_t *container = json_pack("{ss ss so}", "name", "coordinator", "workingDir",
+                                  GANG_POD_SCRATCH, "command", command);
     json_t *spec =
         json_pack("{s[o] ss sb sb so}", "containers", container, "restartPolicy", "Never",
                   "automountServiceAccountToken", false, "enableServiceLinks", false,
                   "nodeSelector", json_deep_copy(manifest->coordinator_labels) ?: json_object());
-    json_t *pod = json_pack("{s{s{ss ss}} so}", "metadata", "annotations",
-                            "cluster-autoscaler.kubernetes.io/safe-to-evict", "false",
-                            "karpenter.sh/do-not-disrupt", "true", "spec", spec);
+    json_t *pod = json_pack("{so}", "spec", spec);
     inherit(spec, json_object_get(leader, "spec"),
             (const char *const[]){"imagePullSecrets", "serviceAccountName", "serviceAccount",
                                   "securityContext", "tolerations", "priorityClassName", NULL});
@@ -332,14 +338,74 @@ json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
     json_object_set_new(
         container, "resources",
         json_pack("{s{ss} s{ss}}", "requests", "cpu", "100m", "limits", "cpu", "1"));
-    set_amount(
-        container, "memory",
-        bytes_quantity(COORDINATOR_BYTES + (int64_t)gang_job_task_count(job) * BYTES_PER_TASK));
+    set_amount(container, "memory", bytes_quantity(memory));
     if (manifest->coordinator_resources)
         json_object_set(container, "resources", manifest->coordinator_resources);
     if (manifest->is_strict)
         inherit_labels(manifest, pod, leader);
-    add_field(container, "GANGLINE_ADDRESS", "status.podIP");
     equip(manifest, NULL, pod, true);
     return pod;
+}
+
+/* A new volume usually belongs to root, and an fsGroup opens it to the pod's user. On a claim of
+ * the user's, an fsGroup would change the group of all their files. */
+static void mount_volume(const struct gang_manifest *manifest, json_t *spec, json_t *container)
+{
+    mount(spec, container, GANG_POD_VOLUME,
+          json_pack("{ss s{ss}}", "name", "gangline-store", "persistentVolumeClaim", "claimName",
+                    manifest->claim));
+    add(container, "env",
+        json_pack("{ss ss}", "name", GANG_POD_STORE_VARIABLE, "value", manifest->store_folder));
+    if (manifest->owns_claim && !manifest->shuns_fs_group)
+        suggest(
+            gang_json_within(spec, "securityContext"),
+            json_pack("{si ss}", "fsGroup", VOLUME_GROUP, "fsGroupChangePolicy", "OnRootMismatch"));
+}
+
+json_t *gang_manifest_coordinator_pod(const struct gang_manifest *manifest)
+{
+    const struct gang_job *job = manifest->job;
+    json_t *pod = make_own_pod(
+        manifest, json_pack("[ssso]", START, "kubernetes", "coordinator", timeout_flag(job)),
+        COORDINATOR_BYTES + (int64_t)gang_job_task_count(job) * BYTES_PER_TASK);
+    json_t *spec = json_object_get(pod, "spec");
+    json_t *container = json_array_get(json_object_get(spec, "containers"), 0);
+    add_field(container, GANG_POD_NODE_VARIABLE, "spec.nodeName");
+    add_field(container, "GANGLINE_ADDRESS", "status.podIP");
+    suggest(gang_json_at(pod, "metadata.annotations"),
+            json_pack("{ss ss}", "cluster-autoscaler.kubernetes.io/safe-to-evict", "false",
+                      "karpenter.sh/do-not-disrupt", "true"));
+    if (manifest->claim) {
+        mount_volume(manifest, spec, container);
+        leave_dead_node_soon(manifest, spec);
+    }
+    return pod;
+}
+
+json_t *gang_manifest_witness_pod(const struct gang_manifest *manifest, const char *provider)
+{
+    json_t *command =
+        json_pack("[sssoo]", START, "kubernetes", "witness",
+                  json_sprintf("--provider=%s", provider), timeout_flag(manifest->job));
+    json_t *pod = make_own_pod(manifest, command, WITNESS_BYTES);
+    json_object_set_new(gang_json_at(pod, "metadata.labels"), GANG_LABEL_WITNESS,
+                        json_string("true"));
+    /* The coordinator's node has the image already. */
+    json_object_set_new(json_object_get(pod, "spec"), "affinity",
+                        json_pack("{s{s[o]}}", "podAffinity",
+                                  "preferredDuringSchedulingIgnoredDuringExecution",
+                                  make_attraction(manifest)));
+    return pod;
+}
+
+void gang_manifest_make_reader_pod(const struct gang_manifest *manifest, json_t *pod)
+{
+    json_t *spec = json_object_get(pod, "spec"), *volumes = json_object_get(spec, "volumes");
+    json_object_update_new(gang_json_at(pod, "metadata.labels"),
+                           gang_manifest_labels(manifest, NULL));
+    json_object_set_new(json_array_get(json_object_get(spec, "containers"), 0), "command",
+                        json_pack("[sss]", START, "kubernetes", "reader"));
+    for (size_t i = 0; i < json_array_size(volumes); i++)
+        if (gang_text_is(gang_json_text(json_array_get(volumes, i), "name"), BOOT_VOLUME))
+            json_array_set_new(volumes, i, boot_volume(manifest));
 }

@@ -2,8 +2,11 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/manifest.h"
+#include "engine/kubernetes/client/reader.h"
+#include "engine/kubernetes/client/volume.h"
 
 #include <string.h>
 
@@ -50,13 +53,41 @@ json_t *gang_kubernetes_find(const char *id, struct gang_error *error)
                   gang_json_text(cluster, "namespace"));
         return NULL;
     }
+    int64_t format = 1;
+    gang_integer_parse(gang_json_text_of(anchor, "data.format"), &format);
+    if (format > GANG_ANCHOR_FORMAT) {
+        gang_fail(error, "%s has format %d, from a newer Gangline; upgrade to read it", id,
+                  (int)format);
+        return NULL;
+    }
     json_object_set(cluster, "id", gang_json_at(anchor, "metadata.name"));
+    json_object_set_new(cluster, "claim", json_string(gang_json_text_of(anchor, "data.claim")));
     return json_pack("{sO s[s]}", "place", cluster, "runs", gang_json_text_of(anchor, "data.run"));
 }
 
-int gang_kubernetes_remove(const json_t *cluster, struct gang_error *error)
+int gang_kubernetes_delete_objects(const json_t *cluster, struct gang_error *error)
 {
     json_t *words = json_pack("[sssss]", "delete", "configmap", gang_json_text(cluster, "id"),
                               "--ignore-not-found", "--wait=false");
     return gang_kubectl_run(cluster, words, NULL, NULL, error);
+}
+
+static int remove_from_volume(const json_t *cluster, struct gang_error *error)
+{
+    GANG_AUTO_READER struct gang_reader reader = GANG_NO_READER;
+    json_auto_t *hello = gang_reader_open(&reader, cluster, json_pack("[s]", "remove"), error);
+    if (!hello)
+        return error->code == GANG_ERROR_NOT_FOUND ? 0 : -1;
+    json_auto_t *removed = gang_exec_receive(&reader.exec, -1, error);
+    return removed ? 0 : -1;
+}
+
+int gang_kubernetes_remove(const json_t *cluster, struct gang_error *error)
+{
+    bool shares_volume =
+        gang_kubernetes_has_volume(cluster) &&
+        !gang_text_is(gang_json_text(cluster, "claim"), gang_json_text(cluster, "id"));
+    if (shares_volume && remove_from_volume(cluster, error) < 0)
+        return -1;
+    return gang_kubernetes_delete_objects(cluster, error);
 }

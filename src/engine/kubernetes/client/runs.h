@@ -14,4 +14,7 @@ bool gang_kubernetes_is_id(const char *name);
 json_t *gang_kubernetes_find(const char *id, struct gang_error *error);
 
 /* Deletes all the objects of the run with the cluster's "id". */
+int gang_kubernetes_delete_objects(const json_t *cluster, struct gang_error *error);
+
+/* The same, after it has removed the run's folder from a claim of the user's. */
 int gang_kubernetes_remove(const json_t *cluster, struct gang_error *error);

@@ -27,6 +27,8 @@ const struct gang_field gang_kubernetes_settings[] = {
     {"namespace", gang_setting_text},
     {"user", gang_setting_integer, .least = 1, .most = INT32_MAX},
     {"wait", gang_setting_flag},
+    {"store_class", gang_setting_text_or_empty},
+    {"store_size", gang_setting_size},
     {"template", read_template},
     {"coordinator_image", gang_setting_text},
     {"coordinator_labels", gang_setting_pairs},

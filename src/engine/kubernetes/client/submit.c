@@ -1,13 +1,13 @@
 /* The coordinator starts first, and the tasks' Jobs are made once its address is known. That needs
- * no Service and no DNS, and asks for no GPU before the image is known to be there. */
+ * no DNS, and asks for no GPU before the image is known to be there. */
 #include "engine/kubernetes/client/submit.h"
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/socket.h"
 #include "base/units.h"
-#include "engine/kubernetes/client/diagnose.h"
+#include "engine/kubernetes/client/await_pod.h"
 #include "engine/kubernetes/client/kubectl.h"
 #include "engine/kubernetes/client/runs.h"
 #include "engine/kubernetes/layout.h"
@@ -24,10 +24,6 @@
 #include <sys/stat.h>
 
 enum {
-    KNOCK_MS = 100,
-    HASTE_MS = 3000, /* after this long the image is being pulled, or something is wrong */
-    LOOK_MS = 1000,
-    NOTE_MS = 10 * 1000,
     UPLOAD_STEP = 1 << 20,
     QUICK_UPLOAD = 16 << 20, /* what may go while the tasks' pods start, and hold their GPUs */
 };
@@ -37,7 +33,7 @@ struct submitter {
     const json_t *cluster;
     json_t *anchor, *coordinator; /* references */
     json_t *supplies;             /* the arguments of kubectl that name them */
-    char *pod;
+    struct gang_buffer service;   /* its address, if the run has one */
     struct gang_exec exec;
 };
 
@@ -75,6 +71,8 @@ static int create_coordinator(struct submitter *submitter, const char *run,
         json_array_append_new(submitter->supplies,
                               json_sprintf("%s/%s", gang_json_text(supply, "kind"),
                                            gang_json_text_of(supply, "metadata.name")));
+    if (submitter->manifest->owns_claim)
+        json_array_append_new(objects, gang_manifest_claim(submitter->manifest, submitter->anchor));
     json_t *job = gang_manifest_coordinator(submitter->manifest, submitter->anchor);
     json_array_append_new(objects, job);
     if (gang_kubectl_create(submitter->cluster, json_incref(objects), made, error) < 0)
@@ -97,74 +95,59 @@ static int set_owner(const struct submitter *submitter, json_t *objects, const c
     return gang_kubectl_run(submitter->cluster, words, patch, NULL, error);
 }
 
-/* It leaves `pod` NULL while there is none. */
-static int adopt_pod(struct submitter *submitter, struct gang_error *error)
+/* The pod gets a second owner, so that it outlasts its Job. */
+static int keep_pod(void *owner, const char *pod, struct gang_error *error)
 {
-    json_auto_t *pods = gang_kubectl_get(
-        submitter->cluster,
-        json_pack("[sso]", "get", "pods", gang_kubectl_selector(submitter->cluster, "")), error);
-    const char *name =
-        gang_json_text_of(json_array_get(json_object_get(pods, "items"), 0), "metadata.name");
-    if (!*name)
-        return pods ? 0 : -1;
-    gang_set_text(&submitter->pod, name);
-    json_auto_t *target = json_pack("[ss]", "pod", name);
+    const struct submitter *submitter = owner;
+    json_auto_t *target = json_pack("[ss]", "pod", pod);
     return set_owner(submitter, target, "add", "-", submitter->anchor, error);
 }
 
-static int look(const struct submitter *submitter, json_t *seen, struct gang_error *error)
-{
-    struct gang_error ignored;
-    json_auto_t *troubles = gang_kubernetes_diagnose(submitter->cluster, seen, &ignored);
-    size_t i;
-    json_t *message;
-    json_array_foreach(troubles, i, message) {
-        struct gang_pod_message_trouble trouble;
-        if (gang_pod_message_decode_trouble(message, &trouble, error) < 0)
-            return -1;
-        if (trouble.is_fatal)
-            return gang_fail(error, "%s", trouble.text);
-        if (!json_object_get(seen, trouble.key))
-            gang_say("%s", trouble.text);
-        json_object_set(seen, trouble.key, json_true());
-    }
-    return 0; /* if the API server is away, the start time-out tells */
-}
-
-/* A container can be entered a second before its pod's status says so. Gives its "hello". */
+/* Gives the "hello" of `receive`, in the coordinator's pod. */
 static json_t *await_coordinator(struct submitter *submitter, struct gang_error *error)
 {
-    const struct gang_timeouts *timeouts = &submitter->manifest->job->timeouts;
-    json_auto_t *seen = json_object();
-    struct gang_error refusal = {.text = "its Job has made none"};
-    bool has_noted = false;
-    for (int64_t start = gang_now_ms(), waited = 0; waited < timeouts->start;
-         waited = gang_now_ms() - start) {
-        if (check_interruption(error) < 0 || (!submitter->pod && adopt_pod(submitter, error) < 0))
-            return NULL;
-        json_t *hello = submitter->pod
-                            ? gang_exec_open(&submitter->exec, submitter->cluster, submitter->pod,
-                                             json_pack("[s]", "receive"), &refusal)
-                            : NULL;
-        if (hello)
-            return hello;
-        gang_exec_close(&submitter->exec);
-        if (refusal.code == GANG_ERROR_DENIED) {
-            *error = refusal;
-            return NULL;
-        }
-        if (waited > HASTE_MS && look(submitter, seen, error) < 0)
-            return NULL;
-        if (waited > NOTE_MS && !has_noted)
-            gang_say("waiting up to %s for the coordinator's pod, whose image may be on its way",
-                     gang_duration_label(timeouts->start).text);
-        has_noted = waited > NOTE_MS;
-        gang_sleep_ms(waited > HASTE_MS ? LOOK_MS : KNOCK_MS);
-    }
-    gang_fail_as(error, GANG_ERROR_TIMEOUT,
-                 "timed out after %s (timeouts.start) waiting for the coordinator's pod: %s",
-                 gang_duration_label(timeouts->start).text, refusal.text);
-    return NULL;
+    json_auto_t *words = json_pack("[s]", "receive");
+    const struct gang_pod_wait wait = {
+        .cluster = submitter->cluster,
+        .what = "the coordinator's pod",
+        .timeout_ms = submitter->manifest->job->timeouts.start,
+        .words = words,
+        .check = check_interruption,
+        .found = keep_pod,
+        .owner = submitter,
+    };
+    return gang_kubernetes_await_pod(&wait, &submitter->exec, error);
+}
+
+/* A run can do without it, for as long as its coordinator is not lost. */
+static void create_service(struct submitter *submitter)
+{
+    struct gang_error error;
+    json_auto_t *service =
+        json_pack("[o]", gang_manifest_service(submitter->manifest, submitter->coordinator));
+    json_t *words = json_pack("[ssss]", "create", "--filename=-", "--validate=false",
+                              "--output=jsonpath={.spec.clusterIP}");
+    if (gang_kubectl_run(submitter->cluster, words, service, &submitter->service, &error) < 0)
+        gang_say("warning: the run has no Service, so a lost coordinator cannot be replaced: %s",
+                 error.text);
+}
+
+static void create_witness(const struct submitter *submitter, const char *provider)
+{
+    struct gang_error error;
+    json_t *job = gang_manifest_witness(submitter->manifest, provider, submitter->anchor);
+    if (gang_kubectl_create(submitter->cluster, json_pack("[o]", job), NULL, &error) < 0)
+        gang_say("warning: the run's outcome will not outlive its node: %s", error.text);
+}
+
+/* The pod's own address works at once, and whatever the cluster's proxy for Services does. */
+static char *list_endpoints(struct submitter *submitter, const char *address)
+{
+    struct gang_label own = gang_endpoint(address, GANG_PROVIDER_PORT);
+    if (!submitter->service.size)
+        return gang_format("%s", own.text);
+    const char *service = gang_buffer_text(&submitter->service);
+    return gang_format("%s,%s", own.text, gang_endpoint(service, GANG_PROVIDER_PORT).text);
 }
 
 /* If a run of the same name has the plain names, this one takes its id's. */
@@ -218,11 +201,12 @@ static int upload(struct submitter *submitter, const struct gang_submission *sub
                   int payload, struct gang_error *error)
 {
     const struct gang_job *job = submitter->manifest->job;
-    json_auto_t *plan = json_pack("{so s[]}", "job", gang_job_serialize(job), "artifacts");
+    json_auto_t *plan = json_pack("{so s[] sb}", "job", gang_job_serialize(job), "artifacts",
+                                  "has_service", submitter->service.size > 0);
     size_t i;
     const json_t *artifact;
     json_array_foreach(submission->artifacts, i, artifact) {
-        GANG_AUTO_FREE char *file = gang_format("artifact%zu", i);
+        GANG_AUTO_FREE char *file = gang_format(GANG_POD_ARTIFACT "%zu", i);
         GANG_AUTO_CLOSE int fd = open(gang_json_text(artifact, "path"), O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             return gang_fail_errno(error, "cannot read %s", gang_json_text(artifact, "path"));
@@ -263,6 +247,8 @@ static int hand_over(struct submitter *submitter, const struct gang_record *reco
     }
     if (check_interruption(error) < 0 || create_coordinator(submitter, record->id, error) < 0)
         return -1;
+    if (submitter->manifest->claim)
+        create_service(submitter);
     json_auto_t *first = await_coordinator(submitter, error);
     struct gang_pod_message_hello hello;
     if (!first || gang_pod_message_decode_hello(first, &hello, error) < 0)
@@ -271,8 +257,11 @@ static int hand_over(struct submitter *submitter, const struct gang_record *reco
     /* A small upload goes last, so that the tasks' pods start meanwhile. */
     if (size > QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0)
         return -1;
-    if (create_tasks(submitter, hello.address ?: "", error) < 0)
+    GANG_AUTO_FREE char *provider = list_endpoints(submitter, hello.address ?: "");
+    if (create_tasks(submitter, provider, error) < 0)
         return -1;
+    if (!submitter->manifest->claim)
+        create_witness(submitter, provider);
     if (size <= QUICK_UPLOAD && upload(submitter, &submission, payload, error) < 0)
         return -1;
     if (set_owner(submitter, submitter->supplies, "replace", "0", submitter->coordinator, error) <
@@ -297,13 +286,14 @@ int gang_kubernetes_submit(struct gang_manifest *manifest, const struct gang_rec
         signal(trapped[i], before[i]);
 
     struct gang_error failure;
-    if (result < 0 && submitter.anchor && gang_kubernetes_remove(submitter.cluster, &failure) < 0)
+    if (result < 0 && submitter.anchor &&
+        gang_kubernetes_delete_objects(submitter.cluster, &failure) < 0)
         gang_say("warning: to clean up, run `kubectl delete configmap %s`: %s", manifest->id,
                  failure.text);
     json_decref(submitter.anchor);
     json_decref(submitter.coordinator);
     json_decref(submitter.supplies);
-    free(submitter.pod);
+    gang_buffer_free(&submitter.service);
     if (interruption) {
         gang_record_discard(record);
         raise(interruption);

@@ -1,10 +1,14 @@
 #include "engine/kubernetes/pod/linger.h"
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
+#include "engine/kubernetes/pod/programs.h"
+#include "engine/kubernetes/pod/store.h"
 #include "journal/outputs.h"
 #include "journal/replay.h"
 #include "wire/channel.h"
@@ -16,36 +20,47 @@ enum {
     LOOK_MS = 50,
     LINGER_MS = 10 * 60 * 1000,
     OUTPUTS_LINGER_MS = 7 * 24 * 60 * 60 * 1000,
+    WITNESS_MS = 30 * 1000,
     LATE_POD_MS = 60 * 1000, /* the timeouts.lost that such a pod is told */
 };
 
 struct lingering {
-    int replication_log;
-    bool needs_client;
+    int users;
+    bool needs_client, has_outputs, has_succeeded;
     int64_t deadline;
+    int64_t witness_deadline; /* or 0, once it has heard the outcome or if there is none */
     struct gang_timer *look;
 };
 
-static bool has_outputs(void)
+static void read_run(struct lingering *linger)
 {
     struct gang_error ignored;
     GANG_AUTO_RUN struct gang_run *run = gang_run_open(GANG_POD_RUN_FOLDER, &ignored);
     if (!run)
-        return false;
+        return;
     gang_run_catch_up(run);
     json_auto_t *digests = gang_outputs_digests(run->outputs);
-    return json_object_size(digests) > 0;
+    linger->has_outputs = json_object_size(digests) > 0;
+    linger->has_succeeded = gang_text_is(gang_json_text(run->status, "state"), "succeeded");
 }
 
 static void look(void *owner)
 {
     struct lingering *linger = owner;
-    bool is_awaited = linger->needs_client && access(GANG_POD_PLAYED, F_OK) < 0;
+    bool is_awaited = (linger->needs_client && access(GANG_POD_PLAYED, F_OK) < 0) ||
+                      gang_now_ms() < linger->witness_deadline;
     if (gang_now_ms() < linger->deadline &&
-        (is_awaited || flock(linger->replication_log, LOCK_EX | LOCK_NB) < 0))
+        (is_awaited || flock(linger->users, LOCK_EX | LOCK_NB) < 0))
         gang_timer_start(linger->look, LOOK_MS);
     else
         gang_loop_stop();
+}
+
+static void tell_witness(struct lingering *linger, struct gang_channel *channel)
+{
+    gang_channel_send(channel, GANG_POD_MESSAGE(outcome, .has_succeeded = linger->has_succeeded),
+                      NULL, 0);
+    linger->witness_deadline = 0;
 }
 
 /* The roles' Jobs last as long as this pod. One of their pods that starts only now must be told to
@@ -63,20 +78,27 @@ static void on_caller(void *owner, struct gang_channel *channel, const struct ga
         gang_channel_send(channel, GANG_POD_MESSAGE(leave, ), NULL, 0);
     else if (message.type == GANG_POD_WATCH)
         gang_channel_send(channel, GANG_POD_MESSAGE(pulse, ), NULL, 0);
+    else if (message.type == GANG_POD_INQUIRE)
+        tell_witness(owner, channel);
 }
 
 void gang_pod_linger(const struct gang_key *secret, bool is_thinned)
 {
     static const struct gang_channel_handler callers = {.message = on_caller};
-    GANG_AUTO_CLOSE int replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC);
-    if (replication_log < 0 || gang_loop_open() < 0)
+    GANG_AUTO_CLOSE int users = gang_pod_open_users();
+    if (users < 0 || gang_loop_open() < 0)
         return;
-    bool holds_outputs = has_outputs();
-    struct lingering linger = {replication_log, is_thinned || holds_outputs,
-                               gang_now_ms() + (holds_outputs ? OUTPUTS_LINGER_MS : LINGER_MS)};
+    struct lingering linger = {users, .deadline = gang_now_ms() + LINGER_MS};
+    if (!gang_pod_has_volume()) {
+        read_run(&linger);
+        linger.needs_client = is_thinned || linger.has_outputs;
+        linger.witness_deadline = gang_now_ms() + WITNESS_MS;
+    }
+    if (linger.has_outputs)
+        linger.deadline = gang_now_ms() + OUTPUTS_LINGER_MS;
     struct gang_error ignored; /* late pods then time out */
     struct gang_port *port =
-        gang_port_open(NULL, GANG_PROVIDER_PORT, secret, &callers, NULL, &ignored);
+        gang_port_open(NULL, GANG_PROVIDER_PORT, secret, &callers, &linger, &ignored);
     linger.look = gang_timer_create(look, &linger);
     gang_timer_start(linger.look, 1);
     gang_loop_run();

@@ -9,16 +9,21 @@
 struct flags {
     struct gang_pod_init_setup init;
     int64_t offset;
-    bool waits;
+    bool waits, is_in_reader;
 };
 
 static bool parse_flags(int argc, char **argv, struct flags *flags)
 {
     static const struct option options[] = {
-        {"provider", required_argument, NULL, 'a'}, {"role", required_argument, NULL, 'r'},
-        {"timeout", required_argument, NULL, 't'},  {"port", required_argument, NULL, 'p'},
-        {"stay", no_argument, NULL, 's'},           {"offset", required_argument, NULL, 'o'},
-        {"wait", no_argument, NULL, 'w'},           {0},
+        {"provider", required_argument, NULL, 'a'},
+        {"role", required_argument, NULL, 'r'},
+        {"timeout", required_argument, NULL, 't'},
+        {"port", required_argument, NULL, 'p'},
+        {"stay", no_argument, NULL, 's'},
+        {"offset", required_argument, NULL, 'o'},
+        {"wait", no_argument, NULL, 'w'},
+        {"in-reader", no_argument, NULL, 'i'},
+        {0},
     };
     int64_t port = -1;
     bool is_valid = true;
@@ -38,6 +43,8 @@ static bool parse_flags(int argc, char **argv, struct flags *flags)
             is_valid = gang_integer_parse(optarg, &flags->offset);
         else if (flag == 'w')
             flags->waits = true;
+        else if (flag == 'i')
+            flags->is_in_reader = true;
         else
             is_valid = false;
     }
@@ -55,7 +62,13 @@ int gang_pod_run_program(const struct gang_engine_type *type, int argc, char **a
     if (gang_text_is(program, "receive"))
         return gang_pod_receive(error);
     if (gang_text_is(program, "relay"))
-        return gang_pod_relay(flags.offset, flags.waits, error);
+        return gang_pod_relay(flags.offset, flags.waits, flags.is_in_reader, error);
+    if (gang_text_is(program, "reader"))
+        return gang_pod_read(error);
+    if (gang_text_is(program, "remove"))
+        return gang_pod_remove(error);
+    if (gang_text_is(program, "witness") && flags.init.provider)
+        return gang_pod_witness(flags.init.provider, flags.init.timeout_ms, error);
     if (gang_text_is(program, "init") && flags.init.provider && flags.init.role)
         return gang_pod_init(&flags.init, error);
     return gang_fail(error, "to run a job there, write: gangline run --on kubernetes");

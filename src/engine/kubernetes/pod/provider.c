@@ -33,6 +33,7 @@ struct replica {
     char *pod;
     int slot; /* or -1 */
     bool is_leaving, was_stopped;
+    bool has_stale_agent; /* of a slot that has ended; it has been told to stop */
     int64_t arrival;
     int *short_stays; /* of the index's pods, in a row */
     int looks_left;   /* the looks that are left, after its pod has vanished */
@@ -95,7 +96,8 @@ static void end_unexplained(struct replica *replica)
 
 static bool is_free(const struct replica *replica)
 {
-    return replica->connection && replica->slot < 0 && !replica->is_leaving;
+    return replica->connection && replica->slot < 0 && !replica->is_leaving &&
+           !replica->has_stale_agent;
 }
 
 /* In a gang, the pod of index i runs the task of index i. A sweep's are all alike. */
@@ -161,6 +163,11 @@ static void look(void *owner)
 
 static void on_agent_ended(struct replica *replica, const char *reason)
 {
+    if (replica->has_stale_agent) {
+        replica->has_stale_agent = false;
+        gang_timer_start(replica->provider->settler, 0);
+        return;
+    }
     end_slot(replica, replica->was_stopped ? "" : reason, GANG_CAUSE_OTHER);
     bool is_finished = !*reason && !replica->was_stopped;
     if (is_finished && !replica->is_leaving) {
@@ -206,12 +213,19 @@ static struct replica *find_index(const struct provider *provider, const char *r
     return &provider->replicas[(size_t)index * 2];
 }
 
-/* Of an index's pair, the one for a pod that has just called. */
-static struct replica *choose_for_arrival(struct replica *pair)
+/* Of an index's pair, the one for a pod that has just called. NULL for a pod that comes back after
+ * its Job has replaced it. */
+static struct replica *choose_for_arrival(struct replica *pair,
+                                          const struct gang_pod_message_join *join)
 {
     bool second_is_newer = pair[1].arrival > pair[0].arrival;
     struct replica *newer = &pair[second_is_newer], *older = &pair[!second_is_newer];
-    bool has_grace = newer->connection && newer->is_leaving && newer->slot >= 0;
+    bool is_another = newer->connection && !gang_text_is(newer->pod, join->pod);
+    if (is_another && join->is_leaving)
+        return older;
+    if (is_another && join->is_again && !newer->is_leaving)
+        return NULL;
+    bool has_grace = is_another && newer->is_leaving && newer->slot >= 0;
     return has_grace ? older : newer;
 }
 
@@ -225,7 +239,11 @@ static void admit(struct provider *provider, struct gang_channel *channel,
         gang_channel_close(channel);
         return;
     }
-    struct replica *replica = choose_for_arrival(pair);
+    struct replica *replica = choose_for_arrival(pair, join);
+    if (!replica) {
+        gang_channel_send(channel, GANG_POD_MESSAGE(leave, ), NULL, 0);
+        return;
+    }
     if (replica->connection) /* its Job has replaced a pod that still seems to be there */
         replica->is_leaving = true;
     if (replica->pod)
@@ -233,11 +251,14 @@ static void admit(struct provider *provider, struct gang_channel *channel,
     gang_reliable_channel_destroy(replica->connection);
     replica->connection =
         gang_reliable_channel_create(provider->job->timeouts.lost, false, &handler, replica);
-    replica->is_leaving = false;
-    replica->arrival = gang_now_ms();
+    replica->is_leaving = join->is_leaving;
+    replica->has_stale_agent = join->slot >= 0;
+    replica->arrival = join->is_leaving ? 0 : gang_now_ms(); /* so it is never the newer */
     gang_set_text(&replica->pod, join->pod);
     json_object_set(provider->callers, replica->pod, json_true());
     gang_reliable_channel_attach(replica->connection, channel);
+    if (replica->has_stale_agent)
+        gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(stop, ), NULL, 0);
     gang_timer_start(provider->settler, 0);
 }
 
@@ -245,9 +266,9 @@ static void list_artifacts(const struct provider *provider, struct gang_channel 
                            const char *pod)
 {
     json_object_set(provider->callers, pod, json_false());
-    json_t *answer =
-        GANG_POD_MESSAGE(artifacts, .artifacts = json_object_get(provider->plan, "artifacts"),
-                         .lost_ms = provider->job->timeouts.lost);
+    json_t *answer = GANG_POD_MESSAGE(
+        artifacts, .artifacts = json_object_get(provider->plan, "artifacts"),
+        .lost_ms = provider->job->timeouts.lost, .failover_ms = provider->job->timeouts.failover);
     gang_channel_send(channel, answer, NULL, 0);
 }
 
@@ -336,6 +357,9 @@ static void on_caller(void *owner, struct gang_channel *channel, const struct ga
     case GANG_POD_WATCH:
         add_watcher(provider, channel);
         break;
+    case GANG_POD_INQUIRE:
+        gang_channel_send(channel, GANG_POD_MESSAGE(pulse, ), NULL, 0);
+        break;
     case GANG_POD_TROUBLE:
         take_trouble(provider, &message.trouble);
         break;
@@ -393,12 +417,21 @@ static void provider_stop(struct gang_engine *engine, int slot)
     }
 }
 
+static bool provider_is_evicting(const struct gang_engine *engine)
+{
+    const struct provider *provider = (const struct provider *)engine;
+    for (int i = 0; i < provider->count; i++)
+        if (provider->replicas[i].is_leaving && provider->replicas[i].slot >= 0)
+            return true;
+    return false;
+}
+
 static void provider_destroy(struct gang_engine *engine)
 {
     struct provider *provider = (struct provider *)engine;
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
-        if (replica->connection)
+        if (replica->connection && !engine->keeps_slots)
             gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
         gang_reliable_channel_destroy(replica->connection);
         free(replica->pod);
@@ -421,17 +454,19 @@ const struct gang_slot_operations gang_provider_slots = {provider_open, provider
                                                          provider_stop};
 
 struct gang_engine *gang_provider_create(const struct gang_engine_type *type, const json_t *plan,
-                                         const struct gang_key *secret)
+                                         const struct gang_key *secret, bool is_successor)
 {
     struct provider *provider = gang_allocate(1, sizeof *provider);
-    *provider = (struct provider){
-        .base = {type, provider_destroy, .fd = -1,
-                 .why_terminated = "its coordinator's pod was deleted or evicted"},
-        .plan = plan,
-        .secret = *secret,
-        .requests = json_object(),
-        .news = json_array(),
-        .callers = json_object(),
-        .told = json_object()};
+    *provider =
+        (struct provider){.base = {type, provider_destroy, .fd = -1,
+                                   .why_terminated = "its coordinator's pod was deleted or evicted",
+                                   .is_evicting = provider_is_evicting},
+                          .has_begun = is_successor,
+                          .plan = plan,
+                          .secret = *secret,
+                          .requests = json_object(),
+                          .news = json_array(),
+                          .callers = json_object(),
+                          .told = json_object()};
     return &provider->base;
 }

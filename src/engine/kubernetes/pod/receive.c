@@ -4,8 +4,10 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
+#include "engine/kubernetes/pod/store.h"
 #include "remote/json_stream.h"
 
 #include <fcntl.h>
@@ -34,6 +36,8 @@ static int store(struct gang_json_stream *client, json_t *message, struct gang_e
         left -= size;
         utimensat(AT_FDCWD, ".", NULL, 0);
     }
+    if (fd >= 0)
+        fdatasync(fd);
     if (rename("draft", basename(name)) < 0)
         return gang_fail_errno(error, "cannot store %s in the coordinator's pod", name);
     return 0;
@@ -42,14 +46,15 @@ static int store(struct gang_json_stream *client, json_t *message, struct gang_e
 int gang_pod_receive(struct gang_error *error)
 {
     GANG_AUTO_JSON_STREAM struct gang_json_stream client = {STDIN_FILENO};
-    if (chdir(GANG_POD_SCRATCH) < 0)
-        return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
+    if (gang_pod_enter_store(error) < 0)
+        return -1;
     gang_json_stream_write(STDOUT_FILENO,
                            GANG_POD_MESSAGE(hello, .address = getenv("GANGLINE_ADDRESS")), NULL, 0);
-    while (access(GANG_POD_PLAN, F_OK) < 0) {
+    for (bool is_whole = false; !is_whole;) {
         json_auto_t *file = gang_json_stream_receive(&client, -1, error);
         if (!file || store(&client, file, error) < 0)
             return -1;
+        is_whole = gang_text_is(gang_json_text(file, "name"), GANG_POD_PLAN);
     }
     return gang_json_stream_write(STDOUT_FILENO, GANG_POD_MESSAGE(stored, ), NULL, 0);
 }

@@ -9,6 +9,8 @@
 #include "base/socket.h"
 #include "engine/kubernetes/layout.h"
 #include "engine/kubernetes/messages.h"
+#include "engine/kubernetes/pod/store.h"
+#include "journal/folder.h"
 #include "journal/outputs.h"
 #include "remote/json_stream.h"
 #include "wire/blocking_channel.h"
@@ -22,6 +24,7 @@ enum {
     STEP = 256 << 10,
     LOOK_MS = 20,
     PROVIDER_MS = 5000,
+    RECOVERY_MS = 10 * 1000,
     PULSE_MS = 5000,         /* so that no proxy takes the stream for idle */
     SILENCE_MS = 120 * 1000, /* the client has a pulse too */
 };
@@ -38,7 +41,8 @@ struct relay {
     struct gang_key secret;
     struct gang_buffer orders;
     int64_t last_said, last_heard;
-    bool has_ended; /* the client was told "over" or "caught_up" */
+    bool is_in_reader; /* so there is no provider, and the log will not grow */
+    bool has_ended;    /* the client was told "over" or "caught_up" */
 };
 
 static void visit_provider(struct relay *relay)
@@ -65,9 +69,8 @@ static void visit_provider(struct relay *relay)
 static bool send_replication_log(struct relay *relay)
 {
     static char bytes[STEP];
-    if (relay->replication_log < 0 &&
-        (relay->replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC)) >= 0)
-        flock(relay->replication_log, LOCK_SH);
+    if (relay->replication_log < 0)
+        relay->replication_log = open(GANG_POD_REPLICATION_LOG, O_RDONLY | O_CLOEXEC);
     ssize_t size = pread(relay->replication_log, bytes, sizeof bytes, relay->offset);
     if (size <= 0)
         return false;
@@ -80,7 +83,7 @@ static bool send_replication_log(struct relay *relay)
 static void send_output(struct relay *relay, const char *digest)
 {
     static char bytes[STEP];
-    GANG_AUTO_FREE char *path = gang_output_path(GANG_POD_RUN_FOLDER, digest);
+    GANG_AUTO_FREE char *path = gang_output_path(".", digest);
     GANG_AUTO_CLOSE int fd = gang_output_is_digest(digest) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     for (ssize_t size; fd >= 0 && (size = read(fd, bytes, sizeof bytes)) > 0;)
         if (say(GANG_POD_MESSAGE(content, ), bytes, (size_t)size) < 0)
@@ -126,7 +129,8 @@ static int64_t size_of_log(void)
  * get. `enough` is the offset at which a client that does not wait has caught up. */
 static bool send_next(struct relay *relay, int64_t enough)
 {
-    bool is_whole = access(GANG_POD_OVER, F_OK) == 0; /* before reading, so nothing is missed */
+    /* This comes before reading, so that nothing is missed. */
+    bool is_whole = relay->is_in_reader || access(GANG_POD_OVER, F_OK) == 0;
     if ((is_whole || relay->offset < enough) && send_replication_log(relay))
         return true;
     relay->has_ended = is_whole || enough != INT64_MAX;
@@ -137,17 +141,35 @@ static bool send_next(struct relay *relay, int64_t enough)
     return false;
 }
 
-int gang_pod_relay(int64_t offset, bool waits, struct gang_error *error)
+/* A new coordinator cuts off the record that its predecessor did not finish, so until it has done
+ * that, the log is not to be read. */
+static int await_recovery(struct gang_error *error)
 {
-    struct relay relay = {-1, offset, .provider.fd = -1, .last_heard = gang_now_ms()};
-    if (chdir(GANG_POD_SCRATCH) < 0)
-        return gang_fail_errno(error, "cannot enter " GANG_POD_SCRATCH);
-    if (gang_pod_read_secret(&relay.secret, error) < 0)
+    for (int64_t deadline = gang_now_ms() + RECOVERY_MS;
+         size_of_log() > 0 && access(GANG_POD_RUN_FOLDER "/" GANG_OUTPUTS_FOLDER, F_OK) < 0;
+         gang_sleep_ms(LOOK_MS))
+        if (gang_now_ms() > deadline)
+            return gang_fail(error, "its new coordinator is still taking over");
+    return 0;
+}
+
+int gang_pod_relay(int64_t offset, bool waits, bool is_in_reader, struct gang_error *error)
+{
+    struct relay relay = {-1, offset, .provider.fd = -1, .last_heard = gang_now_ms(),
+                          .is_in_reader = is_in_reader};
+    if (gang_pod_enter_store(error) < 0)
+        return -1;
+    GANG_AUTO_CLOSE int users = gang_pod_open_users();
+    flock(users, LOCK_SH);
+    if (gang_pod_read_secret(&relay.secret, error) < 0 ||
+        (!is_in_reader && await_recovery(error) < 0))
         return -1;
     int64_t enough = waits ? INT64_MAX : size_of_log();
-    say(GANG_POD_MESSAGE(hello, .has_job = access(GANG_POD_PLAN, F_OK) == 0), NULL, 0);
+    bool has_job = access(GANG_POD_PLAN, F_OK) == 0 || size_of_log() > 0;
+    say(GANG_POD_MESSAGE(hello, .has_job = has_job), NULL, 0);
     for (bool is_behind = true; take_orders(&relay, is_behind ? 0 : LOOK_MS);) {
-        visit_provider(&relay);
+        if (!is_in_reader)
+            visit_provider(&relay);
         is_behind = !relay.has_ended && send_next(&relay, enough);
         if (gang_now_ms() - relay.last_said > PULSE_MS &&
             say(GANG_POD_MESSAGE(pulse, ), NULL, 0) == 0)

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 enum {
+    FIRST_DIAL_MS = 1000,
     DIAL_MS = 5000,
     REDIAL_PAUSE_MS = 50,
     ANSWER_MS = 60 * 1000,
@@ -89,21 +90,34 @@ static void set_variables(void)
     setenv("GANGLINE_PYTHONPATH", GANG_POD_PACKAGE ":" GANG_POD_WORK "/__modules__", 1);
 }
 
+struct gang_label gang_pod_provider_endpoint(const struct gang_pod_init_setup *setup, int tries)
+{
+    struct gang_label endpoint;
+    const char *second = strchr(setup->provider, ',');
+    const char *start = second && tries % 2 ? second + 1 : setup->provider;
+    snprintf(endpoint.text, sizeof endpoint.text, "%.*s", (int)strcspn(start, ","), start);
+    return endpoint;
+}
+
 static int dial(struct gang_blocking_channel *channel, const struct gang_pod_init_setup *setup,
                 const struct gang_key *secret, struct gang_error *error)
 {
     int64_t deadline = gang_now_ms() + setup->timeout_ms;
-    while (gang_blocking_channel_open(channel, setup->provider, secret, DIAL_MS, error) < 0) {
+    for (int tries = 0;; tries++) {
+        /* The first pod's address leads nowhere once that pod is lost, so the first try is short.
+         */
+        if (gang_blocking_channel_open(channel, gang_pod_provider_endpoint(setup, tries).text,
+                                       secret, tries ? DIAL_MS : FIRST_DIAL_MS, error) == 0)
+            return 0;
         if (gang_now_ms() > deadline)
             return gang_fail_in(error, "waited %s for the coordinator at %s",
                                 gang_duration_label(setup->timeout_ms).text, setup->provider);
         gang_sleep_ms(REDIAL_PAUSE_MS);
     }
-    return 0;
 }
 
-int64_t gang_pod_stage_in(const struct gang_pod_init_setup *setup, const struct gang_key *secret,
-                          struct gang_error *error)
+int gang_pod_stage_in(const struct gang_pod_init_setup *setup, const struct gang_key *secret,
+                      struct gang_timeouts *timeouts, struct gang_error *error)
 {
     __attribute__((cleanup(gang_blocking_channel_close))) struct gang_blocking_channel channel;
     struct gang_frame answer;
@@ -122,5 +136,7 @@ int64_t gang_pod_stage_in(const struct gang_pod_init_setup *setup, const struct 
                            error) < 0)
             return -1;
     set_variables();
-    return list.lost_ms;
+    timeouts->lost = list.lost_ms;
+    timeouts->failover = list.failover_ms;
+    return 0;
 }

@@ -34,8 +34,9 @@ public final class Client {
     }
 
     private JsonNode fetch(JsonNode order) throws IOException, Refusal {
-        Outputs outputs =
-            new Outputs(hadoop.home(order), order.path("id").asText(), order.path("run").asText());
+        Store store = Store.of(hadoop.conf, order.path("store").asText());
+        Outputs outputs = new Outputs(
+            hadoop.home(order), store, order.path("id").asText(), order.path("run").asText());
         for (JsonNode digest : order.path("digests"))
             outputs.fetch(digest.asText(), new File(order.path("into").asText()));
         return Line.message("fetched");
@@ -44,6 +45,9 @@ public final class Client {
     private JsonNode remove(JsonNode order) throws IOException, Refusal {
         Home home = hadoop.home(order);
         String application = order.path("id").asText();
+        Store store = Store.of(hadoop.conf, order.path("store").asText());
+        if (store != null)
+            store.fs.delete(store.folder(order.path("run").asText()), true);
         for (FileStatus file : home.list(home.runs(application)))
             if (file.getPath().getName().startsWith(order.path("run").asText() + "."))
                 home.fs.delete(file.getPath(), true);

@@ -36,8 +36,9 @@ public final class Master {
     private final Recorder recorder = new Recorder(conf, plan.path("home").asText(), application,
         attempt.getAttemptId(), plan.path("run").asText());
     private final AMRMClient<AMRMClient.ContainerRequest> manager = AMRMClient.createAMRMClient();
+    private final Store store = Store.of(conf, plan.at("/job/store").asText());
     private final Outputs outputs =
-        new Outputs(recorder.home(), application, plan.path("run").asText());
+        new Outputs(recorder.home(), store, application, plan.path("run").asText());
     // One thread, so that a removal cannot overtake a later "put" of the same content.
     private final ExecutorService storing = Executors.newSingleThreadExecutor();
     private final Line coordinator;
@@ -131,6 +132,9 @@ public final class Master {
         Thread recording = Line.inBackground("recorder", () -> recorder.run(coordinator));
         Tracking tracking = new Tracking(application, plan.at("/job/sweep/trials").size());
         Line.inBackground("tracking", tracking::keepFresh);
+        String fault = store == null ? null : store.findFault(plan.path("run").asText());
+        if (fault != null)
+            coordinator.post(Line.message("fault").put("reason", fault));
         JsonNode ending = serve(slots);
         recorder.end();
         tracking.write();

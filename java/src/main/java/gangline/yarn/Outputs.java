@@ -10,37 +10,40 @@ import java.nio.file.Files;
 import java.nio.file.NoSuchFileException;
 import java.nio.file.StandardCopyOption;
 import java.util.UUID;
+import org.apache.hadoop.fs.FSError;
 import org.apache.hadoop.fs.FileStatus;
+import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hdfs.protocol.QuotaExceededException;
 import org.apache.hadoop.ipc.RemoteException;
 import org.apache.hadoop.security.AccessControlException;
 import org.apache.hadoop.security.token.SecretManager;
 
-/** The content of a run's output files on HDFS, by digest; see src/journal/outputs.h. */
+/** The content of a run's output files in its store, by digest; see src/journal/outputs.h. */
 final class Outputs {
-    private static final String DRAFT = ".draft-";
+    static final String DRAFT = ".draft-";
     private static final long RETRY_MS = 5000, OUTAGE_MS = 45 * 60_000; // the agent waits an hour
 
-    private final Home home;
+    private final FileSystem fs;
     private final Path folder;
 
-    Outputs(Home home, String application, String run) {
-        this.home = home;
-        folder = home.outputs(application, run);
+    /** `store` is the one that the job names, or null. */
+    Outputs(Home home, Store store, String application, String run) {
+        fs = store == null ? home.fs : store.fs;
+        folder = store == null ? home.outputs(application, run) : store.outputs(run);
     }
 
     private void put(File source, String digest) throws IOException {
         Path draft = new Path(folder, DRAFT + UUID.randomUUID());
         Path target = new Path(folder, digest);
         try {
-            try (OutputStream out = home.fs.create(draft)) {
+            try (OutputStream out = fs.create(draft)) {
                 Files.copy(source.toPath(), out);
             }
-            if (!home.fs.rename(draft, target) && !home.fs.exists(target))
+            if (!fs.rename(draft, target) && !fs.exists(target))
                 throw new IOException("cannot rename " + draft);
         } finally {
-            home.fs.delete(draft, false);
+            fs.delete(draft, false);
         }
     }
 
@@ -51,7 +54,8 @@ final class Outputs {
                 put(source, digest);
                 return;
             } catch (IOException failure) {
-                if (isLasting(failure) || System.currentTimeMillis() > deadline)
+                if (isLasting(failure) || fs.getUri().getScheme().equals("file")
+                    || System.currentTimeMillis() > deadline)
                     throw failure;
                 System.err.println("cannot store an output yet: " + Refusal.explain(failure));
             }
@@ -72,7 +76,7 @@ final class Outputs {
         ObjectNode answer = Line.message("stored").put("digest", digest);
         try {
             putThroughOutage(new File(order.path("file").asText()), digest);
-        } catch (IOException | InterruptedException | RuntimeException failure) {
+        } catch (IOException | InterruptedException | RuntimeException | FSError failure) {
             answer.put("refusal", folder + ": " + Refusal.explain(failure));
         }
         return answer;
@@ -81,7 +85,7 @@ final class Outputs {
     /** What cannot be removed now goes with the run. */
     void remove(String digest) {
         try {
-            home.fs.delete(new Path(folder, digest), false);
+            fs.delete(new Path(folder, digest), false);
         } catch (IOException outage) {
             System.err.println("cannot remove an old output: " + Refusal.explain(outage));
         }
@@ -90,7 +94,7 @@ final class Outputs {
     void fetch(String digest, File into) throws IOException {
         Files.createDirectories(into.toPath());
         File draft = new File(into, DRAFT + UUID.randomUUID());
-        try (InputStream in = home.fs.open(new Path(folder, digest))) {
+        try (InputStream in = fs.open(new Path(folder, digest))) {
             Files.copy(in, draft.toPath());
             Files.move(
                 draft.toPath(), new File(into, digest).toPath(), StandardCopyOption.ATOMIC_MOVE);
@@ -100,7 +104,9 @@ final class Outputs {
     }
 
     void fetchAll(File into) throws IOException {
-        for (FileStatus file : home.list(folder))
+        if (!fs.exists(folder))
+            return;
+        for (FileStatus file : fs.listStatus(folder))
             if (!file.getPath().getName().startsWith(DRAFT))
                 fetch(file.getPath().getName(), into);
     }

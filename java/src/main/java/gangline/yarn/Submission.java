@@ -38,6 +38,7 @@ final class Submission {
     private final ApplicationSubmissionContext application;
     private final Fit fit;
     private final Home home;
+    private final Store store; // or null
     private final String classPath;
 
     Submission(Hadoop hadoop, Line line, JsonNode order) throws Exception {
@@ -45,6 +46,7 @@ final class Submission {
         this.line = line;
         job = order.path("job");
         settings = new Settings(order.path("settings"), order.path("places"));
+        store = Store.check(hadoop.conf, job.path("store").asText(), settings.place("store"));
         FutureTask<Home> opening = Hadoop.start(() -> hadoop.home());
         YarnClientApplication created = hadoop.yarn().createApplication();
         application = created.getApplicationSubmissionContext();
@@ -137,6 +139,8 @@ final class Submission {
         List<String> paths = settings.list("filesystems");
         paths.add("/");
         files.forEach(file -> paths.add(file.path("path").asText()));
+        if (store != null)
+            store.fs.addDelegationTokens(renewer(), credentials);
         for (String path : paths)
             new Path(path).getFileSystem(hadoop.conf).addDelegationTokens(renewer(), credentials);
         return credentials;
@@ -201,11 +205,24 @@ final class Submission {
         }
     }
 
-    JsonNode submit(JsonNode order) throws Exception {
-        ObjectNode plan = makePlan(order);
+    private void prepareStore(String run) throws Refusal {
         try {
-            submit(order, plan);
+            if (store != null)
+                store.prepare(run);
+        } catch (IOException failure) {
+            throw new Refusal("%s: cannot write to the store %s: %s", settings.place("store"),
+                job.path("store").asText(), Refusal.explain(failure));
+        }
+    }
+
+    JsonNode submit(JsonNode order) throws Exception {
+        String run = order.path("run").asText();
+        prepareStore(run);
+        try {
+            submit(order, makePlan(order));
         } catch (Exception failure) {
+            if (store != null)
+                store.fs.delete(store.folder(run), true);
             home.fs.delete(home.staging(id()), true);
             home.fs.delete(home.runs(id()), true);
             throw failure;
