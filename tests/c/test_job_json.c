@@ -162,7 +162,7 @@ static void a_plain_job_is_described_in_full(void **state)
         job, NULL,
         "{'name': 'true', 'engine': 'local', 'restarts': 0, 'success': 'all', 'placement': 'any',"
         " 'timeouts': {'start': 300.0, 'run': null, 'stall': null, 'lost': 60.0, 'grace': 30.0},"
-        " 'files': [], 'python': null, 'warnings': [], 'setting': {},"
+        " 'files': [], 'snapshots': 600.0, 'python': null, 'warnings': [], 'setting': {},"
         " 'roles': {'worker': {'replicas': 1, 'min_replicas': null, 'cpus': null,"
         "   'memory_bytes': null, 'gpus': 0, 'service': false, 'command': 'true', 'image': null,"
         "   'on_failure': 'gang', 'env': ['TOKEN'], 'labels': {}}}}");
