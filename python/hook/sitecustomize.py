@@ -1,5 +1,5 @@
 """In a task of Gangline's, gives TensorFlow and Keras hdfs://, and `import horovod` Gangline's own;
-and shows the agent where Python stands when the task hangs.
+shows the agent where Python stands when the task hangs; and makes random numbers repeatable.
 
 The agent puts this folder first on PYTHONPATH, so every Python of the task runs this, however old:
 it keeps to the syntax of 2.7. It then runs the sitecustomize that it hides, if there is one.
@@ -72,12 +72,17 @@ def _offer_stack():
         pass
 
 
+def _import_neighbour(name):
+    # type: (str) -> None
+    if name not in sys.modules:
+        sys.path.append(_HERE)
+        __import__(name)
+        sys.path.remove(_HERE)
+
+
 def _count_steps(module):
     # type: (object) -> None
-    if "gangline_step_counter" not in sys.modules:
-        sys.path.append(_HERE)
-        __import__("gangline_step_counter")
-        sys.path.remove(_HERE)
+    _import_neighbour("gangline_step_counter")
     sys.modules["gangline_step_counter"].watch(vars(module)["__name__"], _find_gauges())
 
 
@@ -90,6 +95,18 @@ _AFTER_IMPORT = {
 if os.environ.get("GANGLINE_TUNE"):
     for _name in ("keras", "tf_keras", "torch"):
         _AFTER_IMPORT.setdefault(_name, []).append((_count_steps, "no steps are counted"))
+
+
+def _make_seeds_repeatable():
+    # type: () -> None
+    _import_neighbour("gangline_seeds")
+    seeds, loss = sys.modules["gangline_seeds"], "a restart will draw other random numbers"
+    _AFTER_IMPORT["random"] = [(seeds.seed_python, loss)]
+    _AFTER_IMPORT["numpy.random"] = [(seeds.seed_numpy, loss)]
+    if os.environ.get("GANGLINE_RECOVERY"):
+        _AFTER_IMPORT["tensorflow"].append((seeds.seed_shuffles, loss))
+    if "random" in sys.modules:
+        seeds.seed_python(sys.modules["random"])
 
 
 class _Watcher:
@@ -113,7 +130,7 @@ class _Watcher:
                     except Exception as error:
                         sys.stderr.write("gangline: warning: " + loss + ": " + str(error) + "\n")
 
-        spec = PathFinder.find_spec(name)
+        spec = PathFinder.find_spec(name, path)  # type: ignore[arg-type]
         if spec is None or type(spec.loader) is not SourceFileLoader:
             return None
         spec.loader = Loader(name, spec.loader.path)
@@ -137,4 +154,6 @@ if __name__ == "sitecustomize":
     if sys.version_info[0] >= 3:
         sys.meta_path.insert(0, _Watcher())  # type: ignore[arg-type]
         _offer_stack()
+    if os.environ.get("GANGLINE_SNAPSHOTS") and sys.version_info[:2] >= (3, 9):
+        _make_seeds_repeatable()
     _run_hidden()

@@ -31,7 +31,7 @@ class Roster(NamedTuple):
 @functools.cache
 def own_rank() -> int:
     """The rank that this task was started with. `gangline.rank()` may change after a loss."""
-    return task.rank()
+    return task._number("GANGLINE_RANK", 0)
 
 
 @functools.lru_cache(maxsize=1)

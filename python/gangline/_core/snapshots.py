@@ -69,9 +69,15 @@ class Writer:
         self._due = time.monotonic() + self._interval
         self._thread: threading.Thread | None = None
 
+    def is_busy(self) -> bool:
+        return self._thread is not None and self._thread.is_alive()
+
     def is_due(self) -> bool:
-        is_busy = self._thread is not None and self._thread.is_alive()
-        return time.monotonic() >= self._due and not is_busy and are_on()
+        return time.monotonic() >= self._due and not self.is_busy() and are_on()
+
+    def put_off(self) -> None:
+        """The next is due one interval from now."""
+        self._due = time.monotonic() + self._interval
 
     def _write(self, folder: Path, progress: Progress, value: Any) -> None:
         earlier = _list("GANGLINE_SNAPSHOTS")
@@ -97,7 +103,7 @@ class Writer:
     def start(self, progress: Progress, value: Any) -> None:
         """Nothing may change `value` from now on."""
         self.wait()
-        self._due = time.monotonic() + self._interval
+        self.put_off()
         if folder := _folder("GANGLINE_SNAPSHOTS"):
             arguments = folder, progress, value
             self._thread = threading.Thread(target=self._write, args=arguments, name="snapshot")

@@ -13,6 +13,10 @@ from gangline._core.errors import Error
 from gangline._private_api import pyspark_internals
 
 
+class Asked:
+    for_rank = False  # whether the script has, or a reader has for it
+
+
 def _in_job() -> bool:
     return bool(os.environ.get("GANGLINE_AGENT"))
 
@@ -53,6 +57,7 @@ def _number(name: str, alone: int) -> int:
 
 def rank() -> int:
     """This task's rank, from 0. Outside a job it is 0."""
+    Asked.for_rank = True
     return _number("GANGLINE_RANK", 0)
 
 
@@ -63,6 +68,7 @@ def size() -> int:
 
 def local_rank() -> int:
     """This task's place among the ranks on its host."""
+    Asked.for_rank = True
     return _number("GANGLINE_LOCAL_RANK", 0)
 
 

@@ -41,6 +41,9 @@ CACHED_VALIDATION_KEYWORD = "_use_cached_eval_dataset"
 # The method of `BatchNormalization` that gives a batch's mean and variance.
 BATCH_MOMENTS = "_moments"
 
+# The attributes that Keras sets on each callback at the start of a call.
+CALLBACK_LINKS = ("_model", "params")
+
 _REDUCE_LOSS = "reduce_weighted_values"
 _WEIGHT_DECAY_EXCLUSIONS = (
     "_exclude_from_weight_decay",
@@ -53,7 +56,7 @@ _WEIGHT_DECAY_EXCLUSIONS = (
 def __getattr__(name: str) -> Any:
     if name not in IMPORTS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return pkgutil.resolve_name(IMPORTS[name])
+    return globals().setdefault(name, pkgutil.resolve_name(IMPORTS[name]))
 
 
 # Models and layers

@@ -17,7 +17,9 @@ from gangline._core.errors import Error
 versions.check(tf)
 versions.check(keras)
 
-from gangline.keras import _saving
+from gangline.keras import _methods, _saving
+from gangline.keras._call import Distribute
+from gangline.keras._session import session
 from gangline.keras._step_hooks import patched
 from gangline.keras._strategy import strategy
 from gangline.keras._trainer import Trainer
@@ -89,16 +91,20 @@ def distribute(model: _Model, data: str = "auto") -> _Model:
         return model
 
     trainer = Trainer(model, data)
+    session().perform(Distribute(trainer))
     methods = {
-        name: _beneath_override(model, name, getattr(trainer, name))
+        name: _beneath_override(model, name, functools.partial(getattr(_methods, name), trainer))
         for name in ("fit", "evaluate", "train_on_batch")
     }
-    methods["compile"] = _after(trainer.forget_steps, getattr(model, "compile"))  # noqa: B009
+    methods["compile"] = _after(trainer.note_compile, getattr(model, "compile"))  # noqa: B009
     for kind in ("train", "test"):
         name = f"make_{kind}_function"
         methods[name] = trainer.making(kind, getattr(model, name))
     methods["export"] = _saving.in_turn(getattr(model, "export"))  # noqa: B009
     for name in ("save", "save_weights"):
         methods[name] = _saving.atomically(getattr(model, name))
+    for name in ("save", "save_weights", "export", "predict"):
+        method = methods.get(name) or getattr(model, name)
+        methods[name] = _methods.unless_stale(trainer, method, saves=name != "predict")
     vars(model).update(methods)  # past Keras's and TensorFlow's tracking of attributes
     return model

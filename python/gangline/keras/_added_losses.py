@@ -16,9 +16,8 @@ import numpy as np
 import tensorflow as tf
 
 from gangline import _joining
-from gangline._core import task
 from gangline._private_api import keras_internals
-from gangline.keras import _batches, _step_hooks
+from gangline.keras import _batches, _members, _step_hooks
 from gangline.keras._rank0_warning import notice
 
 Key = tuple[int, int]  # a layer's place in the model, and how many losses it has added before
@@ -33,6 +32,9 @@ class AddedLosses:
         self._powers: dict[Key, int] = {}  # of the number of rows, that each loss grows with
         self.were_seen = False
         self.are_in_doubt = False  # one has been 0 so far, as before a warm-up
+
+    def findings(self) -> Any:
+        return sorted(self._powers.items()), self.are_in_doubt
 
     def begin(self) -> None:
         """Call it before each forward pass."""
@@ -96,7 +98,7 @@ class AddedLosses:
         mean."""
         x = keras.utils.unpack_x_y_sample_weight(batch)[0]
         self.begin()
-        measured = _batches.send(self._measure(x, training) if task.rank() == 0 else None, 0)
+        measured = _batches.send(self._measure(x, training) if _members.index() == 0 else None, 0)
         new = {key: power for key, power in measured.items() if key not in self._powers}
         self.are_in_doubt = any(map(math.isnan, new.values()))
         for key, power in new.items():

@@ -11,8 +11,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline._core import collectives, task
+from gangline._core import collectives
 from gangline._private_api import keras_internals
+from gangline.keras import _members
 from gangline.keras._sync_state import checksum
 
 
@@ -95,7 +96,7 @@ def _pickle(value: Any) -> Any:
 
 def send(value: Any, sender: int) -> Any:
     """Return the sender's value on every rank."""
-    is_sender = task.rank() == sender
+    is_sender = _members.index() == sender
     received = collectives.allgather(_pickle(value) if is_sender else np.zeros(0, np.uint8))
     return value if is_sender else pickle.loads(received)
 
@@ -103,4 +104,4 @@ def send(value: Any, sender: int) -> Any:
 def gather_objects(value: Any) -> list[Any]:
     """Return every rank's value."""
     stream = io.BytesIO(collectives.allgather(_pickle(value)))
-    return [pickle.load(stream) for _ in range(task.size())]
+    return [pickle.load(stream) for _ in range(_members.count())]

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gangline._core import collectives, task
-from gangline.keras import _batches, _row_hashes
+from gangline._core import collectives
+from gangline.keras import _batches, _members, _row_hashes
 from gangline.keras._sync_state import all_agree
 
 _MOST_HASHES = 1 << 20  # of rank 0's, that are sent to the others
@@ -99,8 +99,8 @@ def compare_hashes(hashes: Any, are_starts: bool = False) -> Likeness:
         return Likeness.IDENTICAL
     one_in = np.uint64(collectives.broadcast(len(hashes)) // _MOST_HASHES + 1)
     hashes = hashes[hashes % one_in == 0]
-    first = collectives.allgather(hashes if task.rank() == 0 else hashes[:0])
-    is_comparable = task.rank() > 0 and len(hashes) and len(first)
+    first = collectives.allgather(hashes if _members.index() == 0 else hashes[:0])
+    is_comparable = _members.index() > 0 and len(hashes) and len(first)
     likeness = _agree(_weigh_overlap(hashes, first, are_starts) if is_comparable else None)
     return Likeness.REORDERED if likeness is Likeness.IDENTICAL else likeness
 
@@ -122,7 +122,7 @@ def _compare_nearly(inputs: list[Any], rows: int) -> Likeness:
     chosen = np.linspace(0, rows - 1, min(rows, _PROBES)).astype(int)
     probes = _batches.gather_objects(_row_hashes.numbers_of(inputs, chosen, _MOST_NUMBERS))
     likeness = Likeness.DISJOINT
-    if task.rank() == 0 and probes[0].size and len({one.shape for one in probes}) == 1:
+    if _members.index() == 0 and probes[0].size and len({one.shape for one in probes}) == 1:
         listed = np.arange(min(rows, _MOST_CANDIDATES))
         candidates = _row_hashes.numbers_of(inputs, listed, _MOST_NUMBERS).astype(np.float64)
         mean, spread = candidates.mean(0), candidates.std(0) + 1e-30
@@ -150,7 +150,7 @@ def _are_paired(inputs: list[Any], labels: Any) -> bool:
     chosen = chosen[np.argsort(labels[chosen], kind="stable")]
     own = _row_hashes.numbers_of(inputs, chosen, _MOST_NUMBERS).astype(np.float64)
     first = _batches.send(own, 0)
-    is_paired = task.rank() == 0
+    is_paired = _members.index() == 0
     if own.shape == first.shape:
         for ours, theirs in ((own, first), (np.sort(own), np.sort(first))):
             near, far = (abs(ours - rows).sum(1) for rows in (theirs, np.roll(theirs, 1, 0)))

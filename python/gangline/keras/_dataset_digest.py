@@ -28,7 +28,7 @@ from gangline.data import Reader
 from gangline.keras import _row_hashes, _tf_data
 
 _MOST_OBJECTS, _MOST_DEPTH, _LONGEST_LIST, _LONGEST_CONSTANT = 20_000, 40, 8, 32
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _VALUES = (type(None), bool, int, float, str, bytes, range, slice, PurePath, np.generic)
 _RANDOM = (random.Random, np.random.Generator, np.random.RandomState, tf.random.Generator)
 _NAMED = (type, types.ModuleType, types.BuiltinFunctionType, np.ufunc)
@@ -41,6 +41,7 @@ _RANK_FINDERS = {"rank", "local_rank", "get_rank", "environ", "getenv", "argv", 
 class Recipe:
     tables: list[list[Any]] = dataclasses.field(default_factory=list)  # each a list of columns
     digest: Any = dataclasses.field(default_factory=hashlib.sha256)
+    facts: list[Any] = dataclasses.field(default_factory=list)  # all that went into the digest
     is_complete: bool = True  # else it holds something that could not be looked into
     has_rows: bool = False  # a table is a dataset's source, or too long to be a mere constant
     has_own_shard: bool = False  # it reads through one of our readers, which is divided already
@@ -78,13 +79,13 @@ def _table_of_records(value: Any) -> list[Any] | None:
     return None if any(column is None for column in columns) else columns
 
 
-def _is_users(value: Any) -> bool:
+def is_users(value: Any) -> bool:
     """Whether it is a class or a module of the user's own."""
     if not isinstance(value, (type, types.ModuleType)):
         return False
     module = sys.modules.get(value.__module__) if isinstance(value, type) else value
     path = getattr(module, "__file__", None)
-    return not path.startswith(_LIBRARIES) if path else module is sys.modules["__main__"]
+    return not path.startswith(LIBRARIES) if path else module is sys.modules["__main__"]
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -100,6 +101,7 @@ class _Walk:
         self._seen: dict[int, Any] = {}  # which keeps them alive, and so their ids apart
 
     def _note(self, fact: Any) -> None:
+        self.recipe.facts.append(fact)
         self.recipe.digest.update(repr(fact).encode(errors="replace"))
 
     def _visit_named(self, values: Any, depth: int) -> None:
@@ -110,7 +112,7 @@ class _Walk:
 
     def _visit_code(self, code: types.CodeType, namespace: dict[str, Any], depth: int) -> None:
         self._note(code.co_name)
-        if code.co_filename.startswith(_LIBRARIES):
+        if code.co_filename.startswith(LIBRARIES):
             self.recipe.is_complete &= code.co_name not in _RANK_FINDERS
             return
         for one in _codes(code):
@@ -119,7 +121,7 @@ class _Walk:
             names = [i.argval for i in dis.get_instructions(one) if i.opname == "LOAD_GLOBAL"]
             used = {name: namespace.get(name) for name in names}
             self._visit_named(used, depth)
-            for holder in filter(_is_users, used.values()):  # as in `config.part`
+            for holder in filter(is_users, used.values()):  # as in `config.part`
                 self._visit_named({name: vars(holder).get(name) for name in one.co_names}, depth)
 
     def _visit_function(self, function: types.FunctionType, depth: int) -> None:

@@ -13,8 +13,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gangline._core import constants, native, task
+from gangline._core import constants, native
 from gangline._private_api.keras_internals import get_keras_mask, set_keras_mask
+from gangline.keras import _members
 from gangline.tensorflow import _ops
 
 _SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
@@ -142,7 +143,8 @@ class Gathered:
     def _join(self, number: int) -> Any:
         own, everyones, are_alike = self._own[number], self._values[number], self._are_alike
         sizes = tf.reduce_prod(self._shapes[number], 1)
-        start, size = tf.reduce_sum(sizes[: task.rank()]), sizes[task.rank()]
+        index = _members.traced_index()
+        start, size = tf.reduce_sum(sizes[:index]), sizes[index]
         shape = tf.where(are_alike, self._whole_shape(number), tf.shape(own, tf.int64))
         own = tf.reshape(own, [-1])
         if own.dtype.is_floating:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import enum
 import time
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gangline._core import collectives, constants, task
+from gangline._core import collectives, constants, recovery, task
 from gangline._core.errors import MismatchError
-from gangline._private_api.keras_internals import DataAdapter
-from gangline.keras import _batches
+from gangline.keras import _batches, _members
+from gangline.keras._cursor import PASS, Cursor, Place
+from gangline.keras._division import Dealt, Separate, Sliced
 
 
 class Phase(enum.IntEnum):
@@ -23,98 +23,147 @@ class Phase(enum.IntEnum):
     TRAINING = 2
     EVALUATING = 3
     ENDING_AN_EPOCH = 4
-    ENDING_FIT = 5
+    ENDING_A_CALL = 5
+    DISTRIBUTING_A_MODEL = 6
 
 
-def vote(phase: Phase, samples: int = 0, stop: bool = False) -> tuple[Any, bool]:
-    """Return every rank's number of samples, and whether any wants to stop."""
-    votes = collectives.allgather(np.array([[phase, samples, stop]], np.int64)).tolist()
-    for rank, (theirs, _, _) in enumerate(votes):
+class Wish(enum.IntFlag):
+    """What one rank asks of all, between two steps."""
+
+    NONE = 0
+    STOP = 1  # as a callback does
+    SNAPSHOT = 2
+    TERMINATE = 4  # it has had SIGTERM
+    ADMIT = 8  # an absent rank waits to join
+
+
+def vote(phase: Phase, samples: int = 0, wish: int = 0) -> tuple[list[int], int]:
+    """Return every member's number of samples, and all of their wishes."""
+    votes = collectives.allgather(np.array([[phase, samples, wish]], np.int64)).tolist()
+    wishes = 0
+    for index, (theirs, _, their_wish) in enumerate(votes):
+        wishes |= their_wish
         if theirs != phase:
+            own, other = (Phase(one).name.lower().replace("_", " ") for one in (phase, theirs))
             raise MismatchError(
-                f"rank {task.rank()} is {phase.name.lower().replace('_', ' ')} while rank {rank} "
-                f"is {Phase(theirs).name.lower().replace('_', ' ')}; every rank must make the same "
-                "calls to fit and evaluate, with the same numbers of epochs and steps"
+                f"rank {recovery.own_rank()} is {own} while rank {recovery.roster().ranks[index]} "
+                f"is {other}; every rank must make the same calls to fit and evaluate, with the "
+                "same numbers of epochs and steps"
             )
-    return [count for _, count, _ in votes], any(wish for _, _, wish in votes)
+    return [count for _, count, _ in votes], wishes
 
 
 class Turn(NamedTuple):
-    """One step's batch on this rank, and how many rows each rank has. With none, it is a spare."""
+    """One step's batch here, and how many rows each member has. With none, it is a spare."""
 
     batch: Any
     counts: list[int]
 
 
-class Feed(DataAdapter):
-    """What Keras's `fit` and `evaluate` are given in place of the data. Keras begins and ends the
-    passes over it, on all ranks alike, since a pass lasts until every rank's batches have run out.
+class Feed:
+    """The turns of one data set. Its passes begin and end on all members alike, since a pass lasts
+    until every member's batches have run out."""
 
-    `source` is one of those of _batch_sources.py.
-    """
-
-    def __init__(self, phase: Phase, source: Any) -> None:
-        self.phase, self.source = phase, source
-        self.spare: Any = None
-        lengths = collectives.allgather(-1 if source.length is None else int(source.length))
-        self._length = int(lengths.max()) if lengths.min() >= 0 else None
-
-    @property
-    def num_batches(self) -> int | None:
-        return self._length
-
-    def get_tf_dataset(self) -> Feed:
-        """Keras only iterates it, and hands the iterator to our step."""
-        return self
-
-    def __iter__(self) -> Pass:
-        return Pass(self)
-
-    def on_epoch_begin(self) -> None:
-        self.source.tell("on_epoch_begin")
-
-    def on_epoch_end(self) -> None:
-        self.source.tell("on_epoch_end")
-
-
-class Pass:
-    """An iterator of turns. It reads nothing until it is first asked."""
-
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
-        self._batches: Iterator[Any] | None = None
+    def __init__(
+        self, phase: Phase, division: Separate | Dealt | Sliced, length: int | None
+    ) -> None:
+        self.phase, self.length = phase, length
+        self._division = division
+        self.place = Place(dealer=_members.head())
+        self.keeps_place = True  # or a loss sets it back to the start of a pass, as in validation
+        self._spare: Any = None
         self._next: Turn | None = None
 
-    def look_ahead(self, wants_stop: bool) -> bool:
-        """Fetch the next turn, and return whether any rank wants to stop. One vote does both."""
-        feed = self._feed
+    def tell(self, event: str) -> None:
+        self.place.events.append(event)
+        if self._division.reads(self.place):
+            self._division.cursor.follow(self.place)
+
+    def close_pass(self) -> None:
+        """The next turn is the first of a new pass."""
+        self.place.is_open, self._next = False, None
+
+    def _fetch(self) -> Any:
+        place = self.place
+        if not place.is_open:
+            place.events.append(PASS)
+            place.is_open, place.taken = True, 0
+        if not place.taken and self.keeps_place and not isinstance(self._division, Sliced):
+            own = self._division.cursor.report(place) if self._division.reads(place) else None
+            for report in filter(None, _batches.gather_objects(own)):
+                Cursor.note(place, report)
+        return self._division.fetch(place)
+
+    def look_ahead(self, wish: int) -> int:
+        """Fetch the next turn, and return all members' wishes. One vote does both."""
         began = time.monotonic_ns()
-        if self._batches is None:
-            self._batches = iter(feed.source)
-        batch = next(self._batches, None) if self._next is None else self._next.batch
+        batch = self._fetch() if self._next is None else self._next.batch
         task.count(constants.GAUGE_INPUT_TIME, time.monotonic_ns() - began)
         rows = 0 if batch is None else _batches.count_samples(batch)
-        counts, stops = vote(feed.phase, rows, wants_stop)
+        counts, wishes = vote(self.phase, rows, wish)
         self._next = Turn(batch, counts)
-        return stops
+        return wishes
 
-    def __iter__(self) -> Pass:
-        return self
-
-    def __next__(self) -> Turn:
-        feed = self._feed
+    def peek(self) -> Turn | None:
+        """The next turn, which stays so until `advance`; or None at the end of the pass."""
         if self._next is None:
-            self.look_ahead(False)
+            self.look_ahead(0)
         assert self._next is not None
         batch, counts = self._next
         if not any(counts):
-            if feed.spare is None:
+            if not self.place.has_data:
                 raise ValueError("no rank has any data")
-            raise StopIteration
-        self._next = None
-        if feed.spare is None:
-            lender = next(rank for rank, count in enumerate(counts) if count)
+            return None
+        has_own = counts[_members.index()] > 0
+        if self._spare is None:
+            lender = next(index for index, count in enumerate(counts) if count)
             # A made-up batch might not be valid input.
             lent = _batches.send(batch, lender) if 0 in counts else None
-            feed.spare = batch if counts[task.rank()] else lent
-        return Turn(batch if counts[task.rank()] else feed.spare, counts)
+            self._spare = batch if has_own else lent
+        return Turn(batch if has_own else self._spare, counts)
+
+    def advance(self) -> None:
+        self.place.taken += 1
+        self.place.has_data, self._next = True, None
+
+    def move_to(self, place: dict[str, Any]) -> None:
+        self.place = Place(**Place(**place).as_dict())
+
+    def read_ahead(self) -> None:
+        """Bring this rank's reader to the place, which may take as long as reading that far."""
+        cursor = self._division.cursor
+        if self._division.reads(self.place) and cursor.repeats_order(self.place):
+            cursor.take(self.place)
+
+    def catch_up(self) -> None:
+        """Leave the data as a finished call did, in case the script goes on to use it again."""
+        self.place.dealer = _members.head()  # who will read it then
+        if self._division.reads(self.place):
+            cursor = self._division.cursor
+            self.place.is_open = not cursor.can_rewind
+            cursor.take(self.place)
+
+    def reconnect(self, is_stream: bool) -> bool:
+        """Every member calls it when the members have changed. It returns False if the rest of the
+        pass cannot be told from the part that is done. In a stream, that does not matter."""
+        self._spare = self._next = None
+        place, ranks = self.place, recovery.roster().ranks
+        usual = place.dealer
+        if usual not in ranks:
+            place.dealer = ranks[0]
+        if not self.keeps_place:
+            self.close_pass()
+            return True
+        cursor = self._division.cursor
+        try:
+            is_lost = self._division.reads(place) and not cursor.repeats_order(place)
+            if not collectives.allreduce(is_lost, "max"):
+                return True
+            if usual != place.dealer and usual in recovery.roster().coming and not is_stream:
+                raise _members.Regroup([usual])
+        except BaseException:
+            place.dealer = usual
+            raise
+        if is_lost and is_stream:
+            cursor.pass_over(place)
+        return is_stream or not collectives.allreduce(cursor.can_rewind, "min")

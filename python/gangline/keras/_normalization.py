@@ -50,8 +50,10 @@ class Normalizations:
     def weigh(self, own_weight: Callable[[], int]) -> bool:
         """Pool them anew, but for any that were loaded since. Returns whether there are any."""
         pooled, self._pooled = self._pooled, []
-        weights = collectives.allgather(own_weight()) if pooled else None
+        if not collectives.allreduce(bool(pooled), "max"):
+            return False
+        weights = collectives.allgather(own_weight())
         for layer, statistics, before in pooled:
-            if np.array_equal(_read(layer), before):
+            if len(weights) == len(statistics) and np.array_equal(_read(layer), before):
                 _pool(layer, statistics, weights)
-        return bool(pooled)
+        return True

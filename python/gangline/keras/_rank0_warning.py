@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import warnings
 
-from gangline._core import task
+from gangline.keras import _members
 
 
 def notice(message: str) -> None:
     """Warn on rank 0 alone."""
-    if task.rank() == 0:
+    if _members.is_head():
         warnings.warn(f"gangline: {message}", stacklevel=2)

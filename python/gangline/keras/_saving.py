@@ -14,7 +14,6 @@ import keras
 
 from gangline._atomic_save import atomically as atomically
 from gangline._atomic_save import is_url
-from gangline._core import task
 
 _WRITERS = (
     keras.callbacks.BackupAndRestore,
@@ -27,12 +26,9 @@ _WRITERS = (
 )
 
 
-def callbacks_for_this_rank(callbacks: Any) -> list[Any]:
-    """Those that write files or report progress run on rank 0 alone."""
-    if isinstance(callbacks, keras.callbacks.CallbackList):
-        callbacks = callbacks.callbacks
-    listed = keras.tree.flatten(callbacks) if callbacks else []
-    return [one for one in listed if task.rank() == 0 or not isinstance(one, _WRITERS)]
+def is_writer(callback: Any) -> bool:
+    """Those that write files or report progress run on one rank alone."""
+    return isinstance(callback, _WRITERS)
 
 
 def in_turn(export: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,9 @@ samples. Gradients are averaged by share on their way into the optimizer. Afterw
 else the step assigned, such as BatchNorm's statistics, and the changes to the metrics are added up.
 _whole_batch.py sees to the losses and metrics for which that would not be right.
 A rank that has run out of data runs a spare batch with a share of 0, which leaves no trace.
+
+In a job that recovers from losses, a step that fails is undone. The stock step updates the weights
+only once its last exchange is over, so there only the few variables that it assigns need a copy.
 """
 
 from __future__ import annotations
@@ -18,8 +21,9 @@ import numpy as np
 import tensorflow as tf
 
 from gangline import _joining
-from gangline._core import collectives, constants, native, task
-from gangline.keras import _batches, _step_hooks, _sync_state
+from gangline._core import collectives, constants, native, recovery
+from gangline._private_api import keras_internals
+from gangline.keras import _batches, _members, _step_hooks, _sync_state, _variables
 from gangline.keras._feed import Turn
 from gangline.keras._rank0_warning import notice
 from gangline.keras._whole_batch import WholeBatch
@@ -138,6 +142,9 @@ class Step:
         self.optimizers: dict[int, Any] = {}
         self._assigned: dict[int, Any] = {}
         self._update: Any = None
+        self._updates_last = recovery.IS_RECOVERABLE and self._is_stock
+        self._undone: list[Any] = []  # the variables that a failed step may have changed
+        self.example: Turn | None = None  # the one that it was prepared with
         self._scaled_by_constant = False
         self._whole_batch = WholeBatch(model, self._is_stock)
         self._has_tried_model = False
@@ -172,16 +179,20 @@ class Step:
             self.optimizers[id(optimizer)] = optimizer
             if isinstance(optimizer, keras.optimizers.LossScaleOptimizer) and not optimizer.built:
                 self._scaled_by_constant = True
-            if self._compiled:
+            if not self._compiled:
+                name = f"gradients.{updates}"
+                gradients = _average(gradients, variables, self._share.read(), name)
+            if self._compiled or self._updates_last:
                 put_off.extend(gradients)
-                self._update = self._function(apply, True)
+                is_eager = self._model.run_eagerly
+                self._update = apply if is_eager else self._function(apply, self._compiled)
             else:
-                apply(_average(gradients, variables, self._share.read(), f"gradients.{updates}"))
+                apply(gradients)
             updates += 1
 
         graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
         if graph is not None and graph.seed is not None:
-            graph.seed += task.rank()  # so that TensorFlow's own random ops differ between ranks
+            graph.seed += recovery.own_rank()  # so that TensorFlow's random ops differ by rank
         step = _undecorated(self._model, self._name)
         # XLA cannot read a variable of another device.
         read_share = (lambda: share) if self._compiled else self._share.read
@@ -200,11 +211,15 @@ class Step:
             local = local.get_concrete_function(batch, rows, fewer, share)  # it builds the metrics
         before = {id(variable): _read(variable) for variable in self._metric_variables()}
         logs, put_off = local(batch, rows, fewer, share)
-        if put_off:
-            self._update(_average(put_off, [], share, "gradients"))
+        if put_off and self._compiled:
+            put_off = _average(put_off, [], share, "gradients")
 
         own_results = {} if self._is_stock else self._model.get_metrics_result()
-        self._merge_state(before, share)
+        merged = self._merge_state(before, share)
+        if put_off:
+            exchanged = [one for one in tf.nest.flatten([put_off, merged], True) if one is not None]
+            with tf.control_dependencies(exchanged):
+                self._update(put_off)
         results = self._model.get_metrics_result()
         return results if self._is_stock else self._merge_logs(logs, own_results, results, share)
 
@@ -218,7 +233,8 @@ class Step:
         ]
         return list({id(variable): variable for variable in listed + updated}.values())
 
-    def _merge_state(self, before: dict[int, Any], share: Any) -> None:
+    def _merge_state(self, before: dict[int, Any], share: Any) -> list[Any]:
+        """Returns the results of its exchanges."""
         replicated = self._whole_batch.replicated
         metrics = [v for v in self._metric_variables() if id(v) not in replicated]
         totals = [v for v in metrics if v.aggregation == "sum" and v.dtype != "bool"]
@@ -239,10 +255,12 @@ class Step:
                 changes[at] *= tf.cast(share, variable.dtype)
         summed = _ops.submit_fused(constants.ALLREDUCE, changes, "metrics", op=_SUM)
         averaged = _submit_mean([_read(variable) for variable in statistics], share, "statistics")
-        for variable, start, change in zip(totals, starts, summed()):
+        sums, means = summed(), averaged()
+        for variable, start, change in zip(totals, starts, sums):
             variable.value.assign(start + change)
-        for variable, value in zip(statistics, averaged()):
+        for variable, value in zip(statistics, means):
             variable.value.assign(value)
+        return [*sums, *means]
 
     def _merge_logs(self, logs: Any, own_results: Any, results: Any, share: Any) -> Any:
         """Average a custom step's logs. One that is a metric's result becomes the merged result."""
@@ -282,15 +300,55 @@ class Step:
         has_sums = (added.were_seen or is_eager) and added.find_powers(batch, self._training)
         return bool(has_sums or whole.obstacle)
 
+    def variables(self) -> list[Any]:
+        """Those that it may change, beside the model's weights."""
+        listed = [*self._metric_variables(), *self._assigned.values()]
+        for optimizer in self.optimizers.values():
+            listed += [*keras_internals.trained_variables(optimizer), *optimizer.variables]
+        return listed
+
+    def signature(self) -> Any:
+        """Ranks whose steps have the same one make the same exchanges."""
+        whole = self._whole_batch
+        return self._compiled, whole.gathers, int(whole.obstacle), whole.added_losses.findings()
+
+    def _list_undone(self) -> list[Any]:
+        if self._updates_last or not self._training:
+            return _variables.distinct([*self._metric_variables(), *self._assigned.values()])
+        return _variables.distinct([*self._model.trainable_variables, *self.variables()])
+
+    def _trace_for_any_rows(self, turn: Turn) -> bool:
+        """A member's part of the batch changes with their number, and tracing again takes long."""
+
+        def relax(leaf: Any) -> Any:
+            if not isinstance(leaf, tf.Tensor) or not leaf.shape.rank:
+                return leaf
+            return tf.TensorSpec([None, *leaf.shape[1:]], leaf.dtype)
+
+        batch = keras.tree.map_structure(relax, turn.batch)
+        rows = _tensor_of_rows(sum(turn.counts))
+        try:
+            self._whole.get_concrete_function(batch, rows, None, self._varying_axes)
+        except Exception:  # the model needs to know its batch's size
+            self._make_functions()
+            return False
+        return True
+
     def prepare(self, turn: Turn) -> None:
         """Create the variables that the first step would, without taking it."""
+        self._trace(turn)
+        self.example = turn
+        self._undone = self._list_undone() if recovery.IS_RECOVERABLE else []
+
+    def _trace(self, turn: Turn) -> None:
         if self._model.run_eagerly:
             self._prepare_eagerly(turn.batch)
             self._try_model(turn.batch)
             return
         arguments = turn.batch, _tensor_of_rows(sum(turn.counts)), None, self._varying_axes
         try:
-            self._whole.get_concrete_function(*arguments)
+            if not (recovery.IS_ELASTIC and self._trace_for_any_rows(turn)):
+                self._whole.get_concrete_function(*arguments)
         except (ValueError, tf.errors.InvalidArgumentError):  # perhaps for the gathered rows
             if not self._whole_batch.gathers or not self._try_model(turn.batch):
                 raise
@@ -307,6 +365,8 @@ class Step:
         if is_stale or self._scaled_by_constant:
             self._scaled_by_constant = False
             self._make_functions()
+            if recovery.IS_ELASTIC:
+                self._trace_for_any_rows(turn)
         learns = self.optimizers or any(v.trainable for v in self._assigned.values())
         if self._training and self._model.trainable_weights and not learns:
             notice(
@@ -328,7 +388,7 @@ class Step:
 
     def __call__(self, turn: Turn) -> Any:
         rows = sum(turn.counts)
-        self._share.set(turn.counts[task.rank()] / rows)
+        self._share.set(turn.counts[_members.index()] / rows)
         self._recheck_added_losses(turn.batch)
         self.taken += 1
         fewer = None
@@ -337,4 +397,11 @@ class Step:
             if self._whole_batch.gathers:
                 found = _find_varying_axes(turn.batch)
                 self._varying_axes = tuple(sorted({*self._varying_axes, *found}))
-        return self._whole(turn.batch, _tensor_of_rows(rows), fewer, self._varying_axes)
+        if self._model.run_eagerly and recovery.IS_RECOVERABLE:
+            self._undone = self._list_undone()
+        before = _variables.read(self._undone)
+        try:
+            return self._whole(turn.batch, _tensor_of_rows(rows), fewer, self._varying_axes)
+        except tf.errors.OpError:
+            _variables.assign(self._undone, before)
+            raise

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline._core import collectives, constants, task
+from gangline._core import collectives, constants, recovery
 from gangline._core.errors import MismatchError
 from gangline._private_api import keras_internals
 from gangline.keras._rank0_warning import notice
@@ -37,7 +37,7 @@ def all_agree(*numbers: int) -> bool:
     return bool((gathered == gathered[0]).all())
 
 
-def _is_seed(variable: Any) -> bool:
+def is_seed(variable: Any) -> bool:
     return bool(variable.name == "seed_generator_state")
 
 
@@ -47,10 +47,10 @@ def per_rank_variables(model: Any) -> list[Any]:
         layer for layer in keras_internals.all_layers(model) if isinstance(layer, keras.layers.RNN)
     ]
     states = [state for layer in layers for state in keras.tree.flatten(layer.states or [])]
-    return states + [variable for variable in model.variables if _is_seed(variable)]
+    return states + [variable for variable in model.variables if is_seed(variable)]
 
 
-def _backing(variable: Any) -> Any:
+def backing(variable: Any) -> Any:
     return variable if isinstance(variable, tf.Variable) else variable.value
 
 
@@ -87,9 +87,9 @@ def _broadcast(variables: list[Any]) -> None:
         sizes = np.cumsum([np.prod(variable.shape) * 4 for variable in variables])
         count = max(1, int(np.searchsorted(sizes, _BYTES_AT_ONCE)))
         some, variables = variables[:count], variables[count:]
-        values = [_backing(variable).read_value() for variable in some]
+        values = [backing(variable).read_value() for variable in some]
         for variable, value in zip(some, _ops.submit_fused(constants.BROADCAST, values, "state")()):
-            _backing(variable).assign(value)
+            backing(variable).assign(value)
 
 
 class SharedState:
@@ -118,6 +118,13 @@ class SharedState:
         _check_shapes(self._variables())
         first()
         self.share_rest()
+        self.finalize_layers()
+
+    def forget(self) -> None:
+        """Have the next `share_rest` compare everything."""
+        self._shared.clear()
+
+    def finalize_layers(self) -> None:
         for layer in keras_internals.all_layers(self._model):
             if isinstance(layer, keras.layers.Normalization) and layer.built:
                 layer.finalize_state()
@@ -127,18 +134,18 @@ class SharedState:
         fresh = [v for v in self._variables(optimizers) if id(v) not in self._shared]
         _broadcast(_find_differing(fresh))  # which is none, at the start of most evaluations
         self._shared.update(map(id, fresh))
-        self._vary_seeds()
+        self.vary_seeds()
 
-    def _vary_seeds(self) -> None:
+    def vary_seeds(self) -> None:
         """Make dropout differ between ranks, even if the script gave all the same seed."""
-        seeds = [variable for variable in self._model.variables if _is_seed(variable)]
+        seeds = [variable for variable in self._model.variables if is_seed(variable)]
         python_state = random.getstate()  # making the global generator must not shift later seeds
         seeds.append(keras_internals.global_seed_generator().state)
         random.setstate(python_state)
         for seed in seeds:
             if not getattr(seed, "_gangline_varied", False):
                 first, counter = seed.numpy().tolist()
-                seed.assign([(first + task.rank() * _SEED_STRIDE) % 2**31, counter])
+                seed.assign([(first + recovery.own_rank() * _SEED_STRIDE) % 2**31, counter])
                 seed._gangline_varied = True
 
     def check(self) -> None:

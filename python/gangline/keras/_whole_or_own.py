@@ -14,9 +14,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gangline._core import collectives, task
+from gangline._core import collectives, recovery, task
 from gangline._core.errors import MismatchError
-from gangline.keras import _batches, _compare_tables, _dataset_digest, _row_hashes, _tf_data
+from gangline.keras import (
+    _batches,
+    _compare_tables,
+    _dataset_digest,
+    _members,
+    _row_hashes,
+    _tf_data,
+)
 from gangline.keras._batch_sources import is_arrays
 from gangline.keras._compare_tables import Likeness
 from gangline.keras._sync_state import all_agree
@@ -31,6 +38,7 @@ class Decision(NamedTuple):
     is_whole: bool
     reason: str
     likeness: Likeness | None = None  # of the ranks' rows, if they were compared
+    dropped_shards: frozenset[int] = frozenset()  # the counts of the `.shard`s that are left out
 
 
 def _by_likeness(likeness: Likeness) -> Decision:
@@ -109,10 +117,11 @@ class Divider:
         self._call = call
         self._mode = mode
         self._told: set[str] = set()
-        self._has_split_apart = False  # each rank drew its own training rows from one set
+        self._last: Decision | None = None
+        self.has_split_apart = False  # each rank drew its own training rows from one set
 
     def _settle(self, what: str, decision: Decision) -> Decision:
-        if self._has_split_apart and decision.likeness in (Likeness.DISJOINT, Likeness.UNCLEAR):
+        if self.has_split_apart and decision.likeness in (Likeness.DISJOINT, Likeness.UNCLEAR):
             # What another rank held out, rank 0 may be training on.
             decision = Decision(True, "each rank has split the data in its own way")
         if decision.likeness is Likeness.UNCLEAR:
@@ -121,17 +130,28 @@ class Divider:
                 f'{decision.reason}. Give {self._call}data="whole") to use rank 0\'s and '
                 'divide it, or data="own" to use all that each rank has'
             )
-        self._has_split_apart |= decision.likeness is Likeness.RESAMPLED
+        self.has_split_apart |= decision.likeness is Likeness.RESAMPLED
         if decision.is_whole:
             whose = "it" if decision.likeness is Likeness.IDENTICAL else "rank 0's"
-            outcome = f"the {task.size()} ranks divide {whose}"
+            outcome = f"the {_members.count()} ranks divide {whose}"
         else:
             outcome = "each rank uses its own"
         line = f"gangline: {what} data: {decision.reason}, so {outcome}"
-        if task.rank() == 0 and line not in self._told:
+        if _members.index() == 0 and line not in self._told:
             self._told.add(line)
             print(line, file=sys.stderr, flush=True)
+        self._last = decision
         return decision
+
+    def _decide_alone(self, source: Any = None) -> Decision:
+        """In an elastic job with one member, which has nobody to compare its data with."""
+        is_sharded = isinstance(source, tf.data.Dataset) and _tf_data.rank_shards(source)
+        if is_sharded or _dataset_digest.recipe_of(source).has_own_shard:
+            return Decision(False, "")
+        if self._last is None and task.Asked.for_rank:  # so it may have taken a part by that
+            others = recovery.roster().coming or range(task.size())
+            _members.require([min(set(others) - {recovery.own_rank()})])
+        return Decision(self._last is None or self._last.is_whole, "")
 
     def note_held_out(self, data: tuple[Any, ...] | None) -> None:
         """Validation data is not augmented, so it can show what the training data hides: that each
@@ -143,7 +163,7 @@ class Divider:
             found = [self._compare_arrays(data)]
         else:
             found = _compare_held_tables(_dataset_digest.recipe_of(data[0])) or []
-        self._has_split_apart |= Likeness.RESAMPLED in found
+        self.has_split_apart |= Likeness.RESAMPLED in found
 
     def _compare_arrays(self, data: tuple[Any, ...]) -> Likeness:
         if _are_identical(data):
@@ -158,12 +178,16 @@ class Divider:
             return Decision(False, "")
         if self._mode == "whole":
             return Decision(True, "", Likeness.IDENTICAL if _are_identical(data) else None)
+        if _members.count() == 1:
+            return self._decide_alone()
         return self._settle(what, _by_likeness(self._compare_arrays(data)))
 
     def for_source(self, what: str, source: Any, peek: Peek) -> tuple[Decision, Any]:
         """For anything but arrays. Also returns the source to read, which may be another."""
         if self._mode != "auto":
             return Decision(self._mode == "whole", ""), source
+        if _members.count() == 1:
+            return self._decide_alone(source), source
         decision, source = self._weigh_shards(source)
         return self._settle(what, decision or self._weigh_source(source, peek)), source
 
@@ -189,7 +213,8 @@ class Divider:
             ) from error
         reason = "its .shard comes after steps that differ between the ranks, and is left out"
         is_split = Likeness.RESAMPLED in tables
-        return Decision(True, reason, Likeness.RESAMPLED if is_split else None), whole
+        counts = frozenset(shard[0] for shard in by_rank)
+        return Decision(True, reason, Likeness.RESAMPLED if is_split else None, counts), whole
 
     def _weigh_source(self, source: Any, peek: Peek) -> Decision:
         recipe = _dataset_digest.recipe_of(source)
