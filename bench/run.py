@@ -14,6 +14,7 @@ import kubernetes
 import launch
 import network
 import reading
+import recovery
 import scale
 import spark
 import training
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "launch": launch.main,
     "allreduce": allreduce.main,
     "training": training.main,
+    "recovery": recovery.main,
     "horovod": horovod_api.main,
     "tune": tuning.compare_with_grid,
     "watching": tuning.watching,

@@ -234,7 +234,10 @@ class LoopCall(Call):
     def record(self) -> State:
         self.mark = None
         state = self._read_state()
-        if self.feed.place.dealer != _members.head() and next(iter(self.plans.values()))["is_whole"]:
+        if (
+            self.feed.place.dealer != _members.head()
+            and next(iter(self.plans.values()))["is_whole"]
+        ):
             self.feed.catch_up()
         return {**state, "place": {**state["place"], "order": None}}
 

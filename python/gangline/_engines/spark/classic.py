@@ -134,7 +134,8 @@ class Classic:
                 for name, other in self._shapes.items()
                 if other.cpus >= shape.cpus and other.gpus >= shape.gpus
             ]
-            self._check_room(shape, sum(roles[name]["replicas"] for name in larger), warnings)
+            fewest = (roles[name]["min_replicas"] or roles[name]["replicas"] for name in larger)
+            self._check_room(shape, sum(fewest), warnings)
         return self._capacity.now(max(self._shapes.values()))
 
     def describe(self) -> dict[str, Any]:

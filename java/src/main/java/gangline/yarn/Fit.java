@@ -41,7 +41,9 @@ final class Fit {
             throw new Refusal("%s: the master asks for %s, and the largest container has %s",
                 settings.place("yarn.master_memory"), master.memory(), largest.memory());
         for (Map.Entry<String, JsonNode> role : Settings.entries(job.path("roles"))) {
-            long replicas = job.has("sweep") ? 1 : role.getValue().path("replicas").asLong();
+            JsonNode fewest = role.getValue().path("min_replicas");
+            long replicas =
+                job.has("sweep") ? 1 : fewest.asLong(role.getValue().path("replicas").asLong());
             asked = asked.plus(replicas, addRole(role.getKey(), role.getValue()));
             warnOfDocker(role.getKey(), role.getValue(), hadoop.conf);
         }
