@@ -24,6 +24,7 @@ OWNERS = {
     "keras.src.backend:Variable": """_direct_assign _initialize_with_initializer _maybe_autocast
         _restore_from_tensors _serialize_to_tensors _value""",
     "keras.callbacks:BackupAndRestore": "_save_model _weights_path",
+    "keras.callbacks:Callback": "_model",
     "keras.layers:BatchNormalization": "_moments _reduction_axes",
     "keras.losses:MeanSquaredError": "_fn_kwargs",
     "keras.metrics:MeanMetricWrapper": "_fn _fn_kwargs",

@@ -32,10 +32,10 @@ class Commits:
         if is_due and basics.rank() == 0 and snapshots.are_on():
             self._has_written = True
             try:
-                content = pickle.dumps({name: getattr(state, name) for name in state._COMMITTED})
+                content = pickle.dumps({name: getattr(state, name) for name in state.kept_in})
             except Exception:  # so a restart will say that it is lost
                 content = None
-            self._writer.start((self._call, self._count), content if state._COMMITTED else None)
+            self._writer.start((self._call, self._count), content if state.kept_in else None)
 
     def _fetch_newest(self) -> tuple[Any, ...] | None:
         own = snapshots.find_newest()
@@ -63,7 +63,7 @@ class Commits:
         (_, self._count), content = Commits._found
         Commits._found = None
         if content is None:
-            why = "cannot be pickled" if state._COMMITTED else "has a `save` of its own"
+            why = "cannot be pickled" if state.kept_in else "has a `save` of its own"
             self._say(f"what was committed is lost, since {type(state).__name__} {why}")
             return
         vars(state).update(pickle.loads(content))

@@ -24,7 +24,7 @@ _REGROUP_TRIES = 10  # another may be lost meanwhile
 class State:
     """What training needs in order to go on. A subclass has `save`, `restore` and `sync`."""
 
-    _COMMITTED: tuple[str, ...] = ()  # the attributes in which `save` keeps all that it does
+    kept_in: tuple[str, ...] = ()  # the attributes in which `save` keeps all that it does
     _commits: Commits | None = None  # while a function under `run` has it
 
     def __init__(self, bcast_object: Any = None, get_rank: Any = None) -> None:
@@ -55,8 +55,8 @@ class State:
                 raise HostsUpdatedInterrupt(skip_sync=False)
 
     def __init_subclass__(cls) -> None:
-        if "save" in vars(cls) and "_COMMITTED" not in vars(cls):
-            cls._COMMITTED = ()
+        if "save" in vars(cls) and "kept_in" not in vars(cls):
+            cls.kept_in = ()
 
     def reset(self) -> None:
         """For a subclass that depends on the number of ranks."""
@@ -74,7 +74,7 @@ class State:
 class ObjectState(State):
     """Each keyword becomes an attribute, which is committed, restored and taken from rank 0."""
 
-    _COMMITTED: tuple[str, ...] = ("_saved",)
+    kept_in: tuple[str, ...] = ("_saved",)
 
     def __init__(self, bcast_object: Any = None, get_rank: Any = None, **values: Any) -> None:
         super().__init__(bcast_object, get_rank)

@@ -22,7 +22,7 @@ def variables_of(optimizer: Any) -> list[Any]:
 class TensorFlowState(ObjectState):
     """Variables, which are restored in place, and as keywords any other values."""
 
-    _COMMITTED = ("_saved", "_values")
+    kept_in = (*ObjectState.kept_in, "_values")
 
     def __init__(self, variables: Any = None, session: Any = None, **values: Any) -> None:
         if variables is None and tf.executing_eagerly():

@@ -60,7 +60,7 @@ class ElasticSampler(torch.utils.data.Sampler):
 class TorchState(ObjectState):
     """Each keyword becomes an attribute. One with a `state_dict` is restored in place."""
 
-    _COMMITTED = ("_saved", "_copies")
+    kept_in = (*ObjectState.kept_in, "_copies")
 
     def __init__(self, model: Any = None, optimizer: Any = None, **values: Any) -> None:
         values.update(model=model, optimizer=optimizer)
