@@ -37,6 +37,7 @@ struct agent {
     struct gang_restorer *restorer;      /* while the next task's files are put back */
     struct gang_message_start postponed; /* the order for that task */
     struct gang_reservation ports[2];    /* the task's own, and MASTER_PORT in case it is rank 0 */
+    bool is_unstarted;                   /* the latest task is, so `process` is an earlier one's */
     bool has_connected;
     int exit_status;
 };
@@ -88,6 +89,7 @@ static void on_connected(void *owner, const char *address)
         .probe_port = agent->prober ? gang_prober_port(agent->prober) : 0,
         .granted_cpus = GANG_MAX(agent->setup->granted_cpus, 0),
         .pod = agent->setup->pod,
+        .container = agent->setup->container,
         .granted_gpus = agent->setup->granted_gpus,
         .has_own_folder = agent->setup->has_own_folder,
     });
@@ -100,6 +102,7 @@ static void start_task(struct agent *agent, const struct gang_message_start *ord
 {
     json_decref(agent->manifest);
     agent->manifest = manifest;
+    agent->is_unstarted = false;
     gang_environment_join(order->env);
     /* A program that takes {port} may be any server, and may not set SO_REUSEADDR. */
     if (order->yield_port)
@@ -130,6 +133,7 @@ static void end_restoring(struct agent *agent)
 static void give_up_restoring(struct agent *agent, const char *cause, bool was_stopped)
 {
     gang_process_report_unstarted(gang_uplink_connection(agent->uplink), cause, was_stopped);
+    agent->is_unstarted = true;
     end_restoring(agent);
     /* Any of the latest task's files may have been replaced. */
     const char *path;
@@ -184,6 +188,13 @@ static void remove_snapshot_folders(const struct agent *agent)
     }
 }
 
+static void start_restoring(struct agent *agent)
+{
+    json_t *earlier = agent->postponed.is_trial ? NULL : agent->manifest;
+    agent->restorer = gang_restorer_start(gang_uplink_connection(agent->uplink), earlier,
+                                          agent->shipped, on_restored, agent);
+}
+
 /* A slot's trials leave their files for the next to find, as they do on one machine. */
 static void on_start(struct agent *agent, const struct gang_message_start *given)
 {
@@ -197,9 +208,28 @@ static void on_start(struct agent *agent, const struct gang_message_start *given
     }
     agent->postponed = *order;
     json_incref(order->json);
-    agent->restorer = gang_restorer_start(gang_uplink_connection(agent->uplink),
-                                          order->is_trial ? NULL : agent->manifest, agent->shipped,
-                                          on_restored, agent);
+    start_restoring(agent);
+}
+
+/* What was under way with the earlier coordinator's store starts again. */
+static void on_adopted(struct agent *agent, const struct gang_message_adopted *adopted)
+{
+    if (!adopted->task)
+        return;
+    if (agent->restorer) {
+        gang_restorer_destroy(agent->restorer);
+        start_restoring(agent);
+    } else if (agent->is_unstarted) {
+        gang_reliable_channel_send(gang_uplink_connection(agent->uplink),
+                                   GANG_MESSAGE(drained, .leftovers = 0), NULL, 0);
+    } else {
+        gang_process_adopted(agent->process);
+    }
+}
+
+static void on_orphaned(void *owner)
+{
+    gang_process_orphaned(((struct agent *)owner)->process);
 }
 
 static void on_message(void *owner, const struct gang_message *message,
@@ -220,6 +250,11 @@ static void on_message(void *owner, const struct gang_message *message,
     case GANG_MESSAGE_CONTENT:
         if (agent->restorer)
             gang_restorer_deliver(agent->restorer, message, frame);
+        else if (message->type == GANG_MESSAGE_RECALLED)
+            gang_process_deliver(agent->process, message, frame);
+        break;
+    case GANG_MESSAGE_ADOPTED:
+        on_adopted(agent, &message->adopted);
         break;
     case GANG_MESSAGE_SHOW_STACKS:
         gang_process_show_stacks(agent->process, message->show_stacks.is_ending);
@@ -273,7 +308,8 @@ static void on_signal(void *owner, int signal)
 
 static int serve(struct agent *agent, struct gang_error *error)
 {
-    static const struct gang_uplink_handler handler = {on_connected, on_message, on_room, on_lost};
+    static const struct gang_uplink_handler handler = {on_connected, on_message, on_room, on_lost,
+                                                       on_orphaned};
     const struct gang_agent_setup *setup = agent->setup;
     if (gang_loop_open() < 0)
         return gang_fail_errno(error, "cannot start an event loop");
@@ -282,8 +318,7 @@ static int serve(struct agent *agent, struct gang_error *error)
             return -1;
     agent->uplink = gang_uplink_create(setup, &handler, agent);
     if (!setup->local &&
-        !(agent->prober = gang_prober_create(setup->slot, &setup->secret,
-                                             gang_uplink_connection(agent->uplink), error)))
+        !(agent->prober = gang_prober_create(setup->slot, &setup->secret, agent->uplink, error)))
         return -1;
 
     struct gang_trap *traps[GANG_COUNT(trapped)];

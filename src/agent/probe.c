@@ -20,7 +20,7 @@ struct dial {
 struct gang_prober {
     int slot;
     struct gang_key secret;
-    struct gang_reliable_channel *connection;
+    struct gang_uplink *uplink;
     struct gang_port *port;
     struct gang_timer *deadline;
 
@@ -48,7 +48,7 @@ static void report(void *owner)
 {
     struct gang_prober *prober = owner;
     json_t *head = GANG_MESSAGE(probed, .round = prober->round, .results = prober->results);
-    gang_reliable_channel_send(prober->connection, head, NULL, 0);
+    gang_reliable_channel_send(gang_uplink_connection(prober->uplink), head, NULL, 0);
     clear(prober);
 }
 
@@ -137,19 +137,22 @@ void gang_prober_start(struct gang_prober *prober, const struct gang_message_pro
 static void on_probed(void *owner, struct gang_channel *channel, const struct gang_frame *frame)
 {
     const struct gang_prober *prober = owner;
+    struct gang_message message;
+    struct gang_error ignored;
+    gang_message_decode(frame->head, &message, &ignored);
     gang_channel_send(channel, GANG_MESSAGE(pong, .slot = prober->slot), NULL, 0);
+    if (message.type == GANG_MESSAGE_SUMMON && message.summon.slot == prober->slot)
+        gang_uplink_summon(prober->uplink, &message.summon);
 }
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,
-                                       struct gang_reliable_channel *connection,
-                                       struct gang_error *error)
+                                       struct gang_uplink *uplink, struct gang_error *error)
 {
     static const struct gang_channel_handler callers = {.message = on_probed};
     struct gang_prober *prober = gang_allocate(1, sizeof *prober);
     prober->slot = slot;
-    /* A key of its own, so that an agent's port cannot be taken for the coordinator's. */
-    prober->secret = gang_key_derive(secret, "probe", sizeof "probe");
-    prober->connection = connection;
+    prober->secret = gang_key_for_probes(secret);
+    prober->uplink = uplink;
     prober->deadline = gang_timer_create(report, prober);
     prober->port = gang_port_open(NULL, 0, &prober->secret, &callers, prober, error);
     if (prober->port)

@@ -2,12 +2,10 @@
  * the agent that answers there knows the job's secret and is in the slot that was meant. */
 #pragma once
 
-#include "wire/messages.h"
-#include "wire/reliable_channel.h"
+#include "agent/uplink.h"
 
 struct gang_prober *gang_prober_create(int slot, const struct gang_key *secret,
-                                       struct gang_reliable_channel *connection,
-                                       struct gang_error *error);
+                                       struct gang_uplink *uplink, struct gang_error *error);
 void gang_prober_destroy(struct gang_prober *prober);
 
 /* Where it answers the probes of others. */

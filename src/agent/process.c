@@ -389,12 +389,31 @@ void gang_process_resume(struct gang_process *process)
     }
 }
 
+void gang_process_orphaned(struct gang_process *process)
+{
+    if (process && process->saver)
+        gang_saver_suspend(process->saver);
+}
+
+void gang_process_adopted(struct gang_process *process)
+{
+    if (!process)
+        return;
+    if (process->saver)
+        gang_saver_reconcile(process->saver);
+    if (process->stage == DRAINED) {
+        process->stage = CHILDLESS;
+        check_drained(process);
+    }
+    gang_process_resume(process);
+}
+
 void gang_process_deliver(struct gang_process *process, const struct gang_message *message,
                           const struct gang_frame *frame)
 {
-    bool is_from_store = message->type == GANG_MESSAGE_WANTED ||
-                         message->type == GANG_MESSAGE_STORED ||
-                         message->type == GANG_MESSAGE_COMMITTED;
+    bool is_from_store =
+        message->type == GANG_MESSAGE_WANTED || message->type == GANG_MESSAGE_STORED ||
+        message->type == GANG_MESSAGE_COMMITTED || message->type == GANG_MESSAGE_RECALLED;
     if (process && process->saver && is_from_store)
         gang_saver_deliver(process->saver, message);
     else if (process && process->task_server)

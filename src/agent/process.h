@@ -36,6 +36,10 @@ void gang_process_abandon(struct gang_process *process, int64_t grace_ms, void (
 bool gang_process_is_gone(const struct gang_process *process);
 void gang_process_reap(struct gang_process *process);
 void gang_process_show_stacks(struct gang_process *process, bool at_any_cost);
+/* Between these two, no coordinator takes the task's files. If the task has drained, the second
+ * makes it report that again, once the new coordinator has those files. */
+void gang_process_orphaned(struct gang_process *process);
+void gang_process_adopted(struct gang_process *process);
 void gang_process_resume(struct gang_process *process);
 void gang_process_deliver(struct gang_process *process, const struct gang_message *message,
                           const struct gang_frame *frame);

@@ -28,6 +28,8 @@ struct gang_saver {
     bool has_failed;           /* to keep some file */
     void (*done)(void *owner); /* set once the last pass is due */
     void *owner;
+    bool is_suspended;
+    json_t *recalled; /* a new coordinator's manifest, while that arrives; or NULL */
 
     /* The pass that is under way, if `uncommitted` is not NULL. */
     json_t *uncommitted; /* as in an "outputs" event */
@@ -232,14 +234,63 @@ void gang_saver_finish(struct gang_saver *saver, void (*done)(void *owner), void
 {
     saver->done = done;
     saver->owner = owner;
-    if (saver->uncommitted)
+    if (saver->uncommitted || saver->is_suspended)
         return;
     gang_timer_stop(saver->pause);
     begin_pass(saver);
 }
 
+void gang_saver_suspend(struct gang_saver *saver)
+{
+    saver->is_suspended = true;
+    gang_upload_destroy(saver->upload);
+    saver->upload = NULL;
+    replace(&saver->uncommitted, NULL);
+    replace(&saver->recalled, NULL);
+    gang_timer_stop(saver->pause);
+    gang_timer_stop(saver->timeout);
+}
+
+void gang_saver_reconcile(struct gang_saver *saver)
+{
+    replace(&saver->recalled, json_object());
+    gang_reliable_channel_send(saver->connection, GANG_MESSAGE(recall, .skip = 0), NULL, 0);
+}
+
+/* Marks for storing each file of `one` manifest that the `other` has differently, or not at all. */
+static void forget_differences(struct gang_saver *saver, json_t *one, const json_t *other)
+{
+    const char *path;
+    const json_t *entry;
+    json_object_foreach(one, path, entry)
+        if (!json_equal(entry, json_object_get(other, path)))
+            json_object_del(saver->seen, path);
+}
+
+static void take_recalled(struct gang_saver *saver, const struct gang_message_recalled *part)
+{
+    json_object_update(saver->recalled, part->files);
+    if (part->has_more) {
+        int known = (int)json_object_size(saver->recalled);
+        gang_reliable_channel_send(saver->connection, GANG_MESSAGE(recall, .skip = known), NULL, 0);
+        return;
+    }
+    forget_differences(saver, saver->manifest, saver->recalled);
+    forget_differences(saver, saver->recalled, saver->manifest);
+    json_object_clear(saver->manifest); /* which the agent shares */
+    json_object_update(saver->manifest, saver->recalled);
+    replace(&saver->recalled, NULL);
+    saver->is_suspended = false;
+    begin_pass(saver);
+}
+
 void gang_saver_deliver(struct gang_saver *saver, const struct gang_message *message)
 {
+    if (message->type == GANG_MESSAGE_RECALLED) {
+        if (saver->recalled)
+            take_recalled(saver, &message->recalled);
+        return;
+    }
     if (message->type != GANG_MESSAGE_COMMITTED && saver->upload)
         gang_upload_deliver(saver->upload, message);
     else if (message->type == GANG_MESSAGE_COMMITTED && saver->uncommitted)
@@ -265,6 +316,7 @@ void gang_saver_destroy(struct gang_saver *saver)
     json_decref(saver->manifest);
     json_decref(saver->seen);
     json_decref(saver->uncommitted);
+    json_decref(saver->recalled);
     json_decref(saver->scan);
     json_decref(saver->changed);
     free(saver);

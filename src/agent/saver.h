@@ -24,3 +24,9 @@ void gang_saver_deliver(struct gang_saver *saver, const struct gang_message *mes
 /* Each takes NULL too. The first is for when the connection has room again. */
 void gang_saver_resume(struct gang_saver *saver);
 void gang_saver_destroy(struct gang_saver *saver);
+
+/* The coordinator is gone. This drops the pass that is under way, and starts no other. */
+void gang_saver_suspend(struct gang_saver *saver);
+
+/* Asks a new coordinator what it has of the task's files, and then stores whatever differs. */
+void gang_saver_reconcile(struct gang_saver *saver);

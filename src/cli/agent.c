@@ -1,11 +1,10 @@
 /* gangline agent: what an engine starts in a slot. The coordinator writes its arguments, and
  * the engine may add to them. */
 #include "agent/agent.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "cli/command.h"
-#include "fs/hdfs/token.h"
+#include "cli/credentials.h"
 #include "host/device_claims.h"
 
 enum {
@@ -25,19 +24,11 @@ static int read_secret(struct gang_key *secret, struct gang_error *error)
     return 0;
 }
 
-static int read_credentials(struct gang_key *secret, struct gang_error *error)
-{
-    json_auto_t *secrets =
-        gang_tokens_read_secrets(getenv("HADOOP_TOKEN_FILE_LOCATION") ?: "", error);
-    if (secrets && !gang_key_parse(secret, gang_json_text(secrets, "gangline")))
-        return gang_fail(error, "the container's credentials lack the job's secret");
-    return secrets ? 0 : -1;
-}
-
 static int agent(const struct gang_arguments *arguments, struct gang_error *error)
 {
     struct gang_agent_setup setup = {.endpoints = gang_option_value(arguments, "--coordinator"),
                                      .pod = gang_option_value(arguments, "--pod"),
+                                     .container = gang_option_value(arguments, "--container"),
                                      .host = gang_option_value(arguments, "--host"),
                                      .local = gang_option_value(arguments, "--local") != NULL,
                                      .granted_gpus =
@@ -45,6 +36,7 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
     const char *dial = gang_option_value(arguments, "--dial");
     const char *lost = gang_option_value(arguments, "--lost");
     const char *grace = gang_option_value(arguments, "--grace");
+    const char *failover = gang_option_value(arguments, "--failover");
     int gpus;
     if (gang_option_number(arguments, "--claim-gpus", &gpus, error) < 0 ||
         gang_option_number(arguments, "--port", &setup.port, error) < 0 ||
@@ -54,6 +46,7 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
         return -1;
     if (!setup.endpoints || setup.slot < 0 || !lost || !gang_duration_parse(lost, &setup.lost_ms) ||
         (grace && !gang_duration_parse(grace, &setup.grace_ms)) ||
+        (failover && !gang_duration_parse(failover, &setup.failover_ms)) ||
         (dial && !gang_duration_parse(dial, &setup.dial_ms)))
         return gang_fail(error, "the agent is started by an engine, not by hand");
     if (gpus >= 0 && gang_claim_granted_gpus(gpus, error) < 0)
@@ -61,7 +54,7 @@ static int agent(const struct gang_arguments *arguments, struct gang_error *erro
     setup.has_own_folder = gang_option_value(arguments, "--own-folder") != NULL;
     setup.granted_gpus = setup.granted_gpus || gpus >= 0;
     bool has_credentials = gang_option_value(arguments, "--credentials") != NULL;
-    if ((has_credentials ? read_credentials : read_secret)(&setup.secret, error) < 0)
+    if ((has_credentials ? gang_cli_read_credentials : read_secret)(&setup.secret, error) < 0)
         return -1;
     return gang_guard_run(&setup);
 }
@@ -71,6 +64,7 @@ static const struct gang_option options[] = {
     {"--slot", .value = "N"},
     {"--lost", .value = "TIME"},
     {"--grace", .value = "TIME"},
+    {"--failover", .value = "TIME"},
     {"--local"},
     {"--granted-cpus", .value = "N"},
     {"--granted-gpus"},
@@ -78,6 +72,7 @@ static const struct gang_option options[] = {
     {"--own-folder"},
     {"--credentials"},
     {"--pod", .value = "NAME"},
+    {"--container", .value = "NAME"},
     {"--host", .value = "NAME"},
     {"--port", .value = "N"},
     {"--parent", .value = "PID"},

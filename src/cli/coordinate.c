@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "cli/command.h"
+#include "cli/credentials.h"
 #include "coordinator/server/cluster_mode.h"
 #include "engine/bridge.h"
 #include "host/spawn.h"
@@ -14,6 +15,10 @@
 #include <sys/prctl.h>
 
 #define FOLDER "run"
+
+enum {
+    LONGEST_EXPIRY_MS = 10 * 60 * 1000 /* that a cluster takes to give up on a silent master */
+};
 
 static int tell_ending(struct gang_error *error)
 {
@@ -42,14 +47,22 @@ static int coordinate(const struct gang_arguments *arguments, struct gang_error 
     for (int i = 0; i < arguments->operand_count; i++)
         if (gang_replication_log_play_file(arguments->operands[i], FOLDER, error) < 0)
             return -1;
+    struct gang_key secret;
+    if (gang_cli_read_credentials(&secret, error) < 0)
+        return -1;
     struct gang_job *job = gang_job_deserialize(json_object_get(plan, "job"));
+    job->timeouts.failover = LONGEST_EXPIRY_MS + job->timeouts.start;
     const struct gang_cluster_mode mode = {
-        job, gang_bridge_create(gang_job_engine(job), STDIN_FILENO, STDOUT_FILENO), FOLDER,
-        gang_option_value(arguments, "--log"), gang_option_value(arguments, "--payload")};
+        job,
+        gang_bridge_create(gang_job_engine(job), STDIN_FILENO, STDOUT_FILENO),
+        FOLDER,
+        gang_option_value(arguments, "--log"),
+        gang_option_value(arguments, "--payload"),
+        &secret};
     mode.engine->store = &gang_bridge_store;
     int result = gang_cluster_mode_run(&mode, error);
     gang_job_destroy(job);
-    return result < 0 ? -1 : tell_ending(error);
+    return result == 0 ? tell_ending(error) : result;
 }
 
 static const struct gang_option options[] = {

@@ -33,6 +33,8 @@ struct bridge {
     struct gang_watch *watch;
     struct gang_buffer in, out;
     int to_pipe;
+    bool is_replaceable; /* if its process goes, the cluster starts another, with a new coordinator
+                          */
 };
 
 static void queue(struct bridge *bridge, json_t *message)
@@ -163,6 +165,7 @@ static void on_ready(void *owner, int events)
     struct bridge *bridge = owner;
     struct gang_error error;
     int result = pump(bridge, gang_watch_fd(bridge->watch), &error);
+    bool has_gone = result < 0;
     for (const char *line; result == 0 && (line = gang_buffer_take_line(&bridge->in, NULL));)
         result = take_report(&bridge->base, line, &error);
     if (result == 0) {
@@ -171,12 +174,16 @@ static void on_ready(void *owner, int events)
     }
     gang_watch_destroy(bridge->watch);
     bridge->watch = NULL;
-    bridge->base.listener->broke(bridge->base.owner, error.text);
+    if (has_gone && bridge->is_replaceable)
+        bridge->base.listener->replaced(bridge->base.owner);
+    else
+        bridge->base.listener->broke(bridge->base.owner, error.text);
 }
 
 static void bridge_open(struct gang_engine *engine, const struct gang_job *job)
 {
     struct bridge *bridge = (struct bridge *)engine;
+    bridge->is_replaceable = job->timeouts.failover > 0;
     bridge->watch = gang_watch_create(gang_take_fd(&bridge->base.fd), on_ready, bridge);
     gang_watch_set(bridge->watch, UV_READABLE);
 }
@@ -193,6 +200,11 @@ static int bridge_start(struct gang_engine *engine, const struct gang_slot *slot
 static void bridge_stop(struct gang_engine *engine, int slot)
 {
     queue((struct bridge *)engine, BRIDGE_MESSAGE(stop, .slot = slot));
+}
+
+static void bridge_take_over(struct gang_engine *engine, json_t *slots)
+{
+    queue((struct bridge *)engine, BRIDGE_MESSAGE(take_over, .slots = slots));
 }
 
 static void bridge_put(struct gang_engine *engine, const char *run, const char *digest,
@@ -219,7 +231,8 @@ static void bridge_destroy(struct gang_engine *engine)
     free(bridge);
 }
 
-const struct gang_slot_operations gang_bridge_slots = {bridge_open, bridge_start, bridge_stop};
+const struct gang_slot_operations gang_bridge_slots = {bridge_open, bridge_start, bridge_stop,
+                                                       bridge_take_over};
 const struct gang_store_operations gang_bridge_store = {bridge_put, bridge_remove};
 
 const struct gang_engine_type gang_callers_engine = {

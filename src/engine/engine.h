@@ -23,6 +23,8 @@ struct gang_engine_listener {
     void (*ended)(void *owner, int slot, const char *reason, enum gang_cause cause);
     /* The engine can do no more, and will report no more. */
     void (*broke)(void *owner, const char *reason);
+    /* The same, where the slots are left running, and another coordinator will take them over. */
+    void (*replaced)(void *owner);
     /* Someone has ended the job through the engine's own controls. */
     void (*cancelled)(void *owner, const char *reason, bool at_once);
     /* Something for the user to know, such as why a slot is slow to come. */
@@ -57,8 +59,6 @@ struct gang_engine {
     const char *run_folder;
     const struct gang_engine_listener *listener;
     void *owner;
-
-    bool keeps_slots; /* set before `destroy`, if they are to wait for the next coordinator */
 };
 
 /* The coordinator calls these on its event loop. They must not block, or call the listener from
@@ -69,6 +69,12 @@ struct gang_slot_operations {
                  struct gang_error *error);
     /* Ends the slot by force, or withdraws the request for it. `ended` follows. */
     void (*stop)(struct gang_engine *engine, int slot);
+
+    /* Only for an engine with remote operations, right after `open`. `slots` are those that earlier
+     * coordinators were granted, each {slot, role, name}, where the name is that of the slot's pod
+     * or container. The engine treats them as its own, reports the end of any that are gone, and
+     * ends all other slots of those coordinators. */
+    void (*take_over)(struct gang_engine *engine, json_t *slots);
 };
 
 struct gang_follower;

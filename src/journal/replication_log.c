@@ -107,7 +107,9 @@ static int note_event(const struct recorder *recorder, const json_t *event)
     GANG_AUTO_FREE char *log = gang_log_path(".", task, attempt);
     GANG_AUTO_FREE char *result = gang_result_path(".", task, attempt);
     const char *log_name = log + strlen("./");
-    if (gang_text_is(kind, "launch"))
+    if (gang_text_is(kind, "adopted")) /* an earlier part has the start of its log */
+        json_object_set(recorder->open, log_name, json_object_get(event, "log_bytes"));
+    if (gang_text_is_among(kind, "launch adopted"))
         return add_growth(recorder, log_name);
     if (!gang_text_is(kind, "exit") && !json_object_get(event, "resumed_from"))
         return 0;

@@ -8,8 +8,7 @@
 #include <sys/queue.h>
 
 enum {
-    WINDOW = 256 << 10,
-    ACKNOWLEDGE_AFTER = WINDOW / 4,
+    ACKNOWLEDGE_AFTER = GANG_USUAL_WINDOW / 4,
     HEAD_WEIGHT = 2 << 10, /* about what a parsed head takes in memory */
     BEATS_UNTIL_LOST = 8,
     BEATS_UNTIL_REDIAL = 3,
@@ -26,6 +25,7 @@ struct gang_reliable_channel {
     struct gang_channel *channel; /* NULL between connections */
     STAILQ_HEAD(, unacked_message) unacknowledged;
     size_t weight; /* of those */
+    size_t window;
     int64_t sent, received;
     size_t weight_received; /* since our last acknowledgement */
 
@@ -122,6 +122,7 @@ gang_reliable_channel_create(int64_t lost_ms, bool redials,
 {
     struct gang_reliable_channel *reliable = gang_allocate(1, sizeof *reliable);
     *reliable = (struct gang_reliable_channel){.beat = gang_timer_create(on_beat, reliable),
+                                               .window = GANG_USUAL_WINDOW,
                                                .lost_ms = lost_ms,
                                                .redials = redials,
                                                .handler = handler,
@@ -167,6 +168,12 @@ void gang_reliable_channel_attach(struct gang_reliable_channel *reliable,
 void gang_reliable_channel_send(struct gang_reliable_channel *reliable, json_t *head,
                                 const void *data, size_t size)
 {
+    const struct gang_reliable_channel_handler *handler = reliable->handler;
+    if (handler->sending &&
+        !handler->sending(reliable->owner, &(struct gang_frame){head, data, size})) {
+        json_decref(head);
+        return;
+    }
     struct unacked_message *unacked_message = gang_must(malloc(sizeof *unacked_message + size));
     unacked_message->head = json_copy(head); /* the same head may be on its way to many peers */
     json_decref(head);
@@ -179,9 +186,25 @@ void gang_reliable_channel_send(struct gang_reliable_channel *reliable, json_t *
     transmit(reliable, unacked_message);
 }
 
+void gang_reliable_channel_reset(struct gang_reliable_channel *reliable)
+{
+    forget_up_to(reliable, reliable->sent);
+    gang_channel_close(reliable->channel);
+    reliable->channel = NULL;
+    reliable->sent = reliable->received = 0;
+    reliable->weight_received = 0;
+    reliable->silent_beats = 0;
+    gang_timer_start(reliable->beat, reliable->lost_ms / BEATS_UNTIL_LOST + 1);
+}
+
+void gang_reliable_channel_set_window(struct gang_reliable_channel *reliable, size_t bytes)
+{
+    reliable->window = bytes;
+}
+
 bool gang_reliable_channel_is_full(const struct gang_reliable_channel *reliable)
 {
-    return reliable->weight >= WINDOW;
+    return reliable->weight >= reliable->window;
 }
 
 bool gang_reliable_channel_has_timed_out(const struct gang_reliable_channel *reliable)

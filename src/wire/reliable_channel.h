@@ -7,6 +7,10 @@
 
 #include "wire/channel.h"
 
+enum {
+    GANG_USUAL_WINDOW = 256 << 10
+};
+
 struct gang_reliable_channel;
 
 /* A callback may destroy the reliable channel. */
@@ -18,6 +22,8 @@ struct gang_reliable_channel_handler {
     void (*lost)(void *owner, const char *reason);
     /* The reliable channel was full, and has room again. May be NULL. */
     void (*room)(void *owner);
+    /* Sees each message that is to be sent, and returns false to have it dropped. May be NULL. */
+    bool (*sending)(void *owner, const struct gang_frame *frame);
 };
 
 /* The peer is lost after `lost_ms` of silence; or, unless `redials`, when the connection ends. */
@@ -33,6 +39,12 @@ void gang_reliable_channel_attach(struct gang_reliable_channel *reliable,
 /* Takes over `head`, and copies the data. */
 void gang_reliable_channel_send(struct gang_reliable_channel *reliable, json_t *head,
                                 const void *data, size_t size);
+
+/* Closes the connection, and forgets all that was sent and received, to start with another peer. */
+void gang_reliable_channel_reset(struct gang_reliable_channel *reliable);
+
+/* Sets how many bytes may be unacknowledged before it is full. */
+void gang_reliable_channel_set_window(struct gang_reliable_channel *reliable, size_t bytes);
 
 bool gang_reliable_channel_is_full(const struct gang_reliable_channel *reliable);
 

@@ -30,6 +30,13 @@ struct gang_key_text {
 
 struct gang_key gang_key_random(void);
 struct gang_key gang_key_derive(const struct gang_key *key, const void *purpose, size_t size);
+
+/* The key of an agent's own port, which thus cannot be taken for the coordinator's. */
+static inline struct gang_key gang_key_for_probes(const struct gang_key *secret)
+{
+    return gang_key_derive(secret, "probe", sizeof "probe");
+}
+
 struct gang_key_text gang_key_format(const struct gang_key *key);
 bool gang_key_parse(struct gang_key *key, const char *hex);
 

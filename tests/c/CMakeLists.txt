@@ -1,10 +1,11 @@
 find_library(cmocka_LIBRARY cmocka REQUIRED)
 
-foreach(name core data growth job_json kernels log protocol replication_log session share simulation staging summary sweep text yaml)
+foreach(name adoption core data growth job_json kernels log protocol replication_log session share simulation staging summary sweep text transcript yaml)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE gang_launcher gang_library_objects ${cmocka_LIBRARY})
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+target_sources(test_adoption PRIVATE rig.c)
 target_sources(test_core PRIVATE rig.c)
 target_sources(test_growth PRIVATE rig.c)
 target_sources(test_simulation PRIVATE rig.c world.c)

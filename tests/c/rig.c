@@ -7,13 +7,15 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "journal/apply.h"
 #include "spec/job_file.h"
 #include "spec/sweep.h"
 
 #include <sys/mman.h>
 
 enum {
-    FEW = 100
+    FEW = 100,
+    FAILOVER_MS = 10 * 60 * 1000,
 };
 
 void rig_open(struct rig *rig, const char *job_file)
@@ -30,6 +32,7 @@ void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sw
     assert_int_equal(gang_file_write_all(fd, job_file, strlen(job_file)), 0);
     *rig = (struct rig){gang_job_create(), .now = 1, .journal = json_array()};
     rig->job->sweep = sweep;
+    rig->job->timeouts.failover = FAILOVER_MS;
     if (gang_job_read_call(rig->job, "test", fd, &error) < 0 ||
         gang_job_resolve(rig->job, &error) < 0)
         fail_msg("%s", error.text);
@@ -37,14 +40,63 @@ void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sw
     rig_handle(rig, (struct gang_event){.kind = GANG_EVENT_BEGIN});
 }
 
-void rig_close(struct rig *rig)
+static void close_core(struct rig *rig)
 {
     gang_core_destroy(rig->core);
-    gang_job_destroy(rig->job);
-    json_decref(rig->journal);
     for (size_t i = 0; i < rig->order_count; i++)
         json_decref(rig->orders[i].action.body);
     free(rig->orders);
+    rig->orders = NULL;
+    rig->order_count = 0;
+    if (rig->past)
+        gang_past_close(rig->past);
+    free(rig->past);
+    gang_run_close(rig->run);
+}
+
+void rig_close(struct rig *rig)
+{
+    close_core(rig);
+    gang_job_destroy(rig->job);
+    json_decref(rig->journal);
+}
+
+/* Through text, as from a file. */
+struct gang_run *rig_replay(const struct rig *rig)
+{
+    struct gang_run *run = gang_allocate(1, sizeof *run);
+    *run = (struct gang_run){.tasks = json_object(), .journal = -1, .hold = -1};
+    json_auto_t *first = json_pack("{so}", "job", gang_job_describe(rig->job));
+    gang_apply_first(run, first);
+    GANG_AUTO_BUFFER struct gang_buffer line = {0};
+    for (size_t i = 0; i < json_array_size(rig->journal); i++) {
+        assert_false(run->over);
+        gang_buffer_clear(&line);
+        gang_json_append(&line, json_array_get(rig->journal, i));
+        json_auto_t *event = json_loadb(line.data, line.size, 0, NULL);
+        assert_non_null(event);
+        gang_apply_event(run, event);
+    }
+    return run;
+}
+
+void rig_fail_over(struct rig *rig, size_t lost_events)
+{
+    close_core(rig);
+    for (; lost_events > 0 && json_array_size(rig->journal) > rig->lasting; lost_events--)
+        json_array_remove(rig->journal, json_array_size(rig->journal) - 1);
+    rig->lasting = json_array_size(rig->journal);
+    rig->finished = false;
+    rig->run = rig_replay(rig);
+    rig->past = gang_allocate(1, sizeof *rig->past);
+    gang_past_open(rig->past, rig->job);
+    for (size_t i = 0; i < json_array_size(rig->journal); i++)
+        gang_past_note(rig->past, json_array_get(rig->journal, i));
+    rig->past->tasks = json_object_get(rig->run->status, "tasks");
+    rig->core = gang_core_create(rig->job, "run");
+    if (rig->past->attempts)
+        gang_core_take_over(rig->core, rig->past);
+    rig_handle(rig, (struct gang_event){.kind = GANG_EVENT_BEGIN});
 }
 
 static struct gang_message decode(json_t *head)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "coordinator/core/core.h"
+#include "journal/replay.h"
 
 /* An action of the core's that concerns a slot. */
 struct rig_order {
@@ -18,11 +19,21 @@ struct rig {
     struct rig_order *orders; /* oldest first */
     size_t order_count;
     bool finished;
+    size_t lasting;         /* how much of the journal this core has found, and so cannot lose */
+    struct gang_past *past; /* after a failover, or NULL */
+    struct gang_run *run;   /* which that borrows from */
 };
 
 void rig_open(struct rig *rig, const char *job_file);
 void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sweep, int trials);
 void rig_close(struct rig *rig);
+
+/* The run that the journal so far tells of, for the caller to close. */
+struct gang_run *rig_replay(const struct rig *rig);
+
+/* Replaces the core with one that has only the journal, less its last `lost_events`. The old core's
+ * orders go. The new one has begun, and waits for its agents' "orphan" messages. */
+void rig_fail_over(struct rig *rig, size_t lost_events);
 
 void rig_handle(struct rig *rig, struct gang_event event);
 void rig_say(struct rig *rig, int slot, json_t *head); /* takes it over */

@@ -1,6 +1,7 @@
 /* Seeded schedules of faults, against what must always hold. Those of world.c: a run ends, and no
  * two live tasks share a name or a rank. Those here: no trial is lost or recorded twice, and the
- * journal replays to the core's own state.
+ * journal replays to the core's own state. In half of the runs the coordinator is lost too, and
+ * another takes over.
  *
  * `test_simulation FIRST COUNT` runs other seeds, or one that has failed. */
 #include "check.h"
@@ -11,29 +12,8 @@
 #include "base/text.h"
 #include "coordinator/core/queue.h"
 #include "coordinator/core/state.h"
-#include "journal/apply.h"
 
 static uint64_t first_seed = 0, seed_count = 10000, current_seed;
-
-/* Through text, as from a file. */
-static struct gang_run *replay(const struct rig *rig)
-{
-    struct gang_run *run = gang_allocate(1, sizeof *run);
-    *run = (struct gang_run){.tasks = json_object(), .journal = -1, .hold = -1};
-    json_auto_t *first = json_pack("{so}", "job", gang_job_describe(rig->job));
-    gang_apply_first(run, first);
-    GANG_AUTO_BUFFER struct gang_buffer line = {0};
-    for (size_t i = 0; i < json_array_size(rig->journal); i++) {
-        assert_false(run->over);
-        gang_buffer_clear(&line);
-        gang_json_append(&line, json_array_get(rig->journal, i));
-        json_auto_t *event = json_loadb(line.data, line.size, 0, NULL);
-        assert_non_null(event);
-        gang_apply_event(run, event);
-    }
-    assert_true(run->over);
-    return run;
-}
 
 static void check_events(const struct rig *rig)
 {
@@ -76,7 +56,8 @@ static void check_tasks(const struct world *world, const struct gang_run *run)
         return;
     GANG_EACH_SEAT(core, seat) {
         const json_t *task = json_object_get(run->tasks, gang_seat_name(seat).text);
-        if (gang_json_int_or(task, "attempt", -1) == seat->task.attempt && !seat->task.again)
+        if (gang_json_int_or(task, "attempt", -1) == seat->task.attempt && !seat->task.again &&
+            !seat->task.is_exit_recorded)
             assert_string_equal(gang_json_text(task, "state"), seat->task.outcome.state);
     }
 }
@@ -104,11 +85,14 @@ static void check(const struct world *world, bool was_faulty)
 {
     const struct rig *rig = &world->rig;
     check_events(rig);
+    if (!was_faulty) /* a failover by itself costs no restart */
+        assert_int_equal(rig->core->attempt, 0);
     for (int id = 0; id < world->count; id++) /* no slot is left held */
         assert_true(world->slots[id].state == UNASKED || world->slots[id].state >= ENDING ||
                     world->slots[id].is_deaf);
 
-    struct gang_run *run = replay(rig);
+    struct gang_run *run = rig_replay(rig);
+    assert_true(run->over);
     const char *state = gang_json_text(run->status, "state");
     bool succeeded = gang_text_is(state, "succeeded");
     assert_string_equal(state, rig->core->verdict.state);
@@ -169,21 +153,25 @@ static int choose_size(struct world *world, uint64_t number)
 
 static void every_schedule_ends_in_good_order(void **state)
 {
-    uint64_t grown = 0, shrunk = 0;
+    uint64_t grown = 0, shrunk = 0, adopted = 0;
     for (current_seed = first_seed; current_seed < first_seed + seed_count; current_seed++) {
         struct world world = {.seed = current_seed};
         int size = choose_size(&world, current_seed);
         int faults = world.faults_left = size > 8 ? 6 : random_below(&world.seed, 12);
         world.fault_odds = 4 + 3 * size;
         world.host_count = 1 + random_below(&world.seed, 3 + size / 50);
+        world.failovers_left =
+            size <= 100 && current_seed % 4 < 2 ? 1 + (int)(current_seed % 3) : 0;
         (current_seed % 3 == 1 ? open_sweep : open_gang)(&world, size);
         world_run(&world);
         check(&world, world.faults_left < faults);
         grown += world.has_grown;
+        adopted += rig_last(&world.rig, "adopted") != NULL;
         shrunk += world.has_shrunk;
         world_close(&world);
     }
     assert_in_range(grown, seed_count / 200, seed_count);
+    assert_in_range(adopted, seed_count / 20, seed_count);
     assert_in_range(shrunk, seed_count / 200, seed_count);
 }
 

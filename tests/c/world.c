@@ -23,6 +23,17 @@ static bool goes_wrong(struct world *world, int odds)
     return does;
 }
 
+/* As an agent's uplink does. It takes over `head`. */
+static void say(struct world *world, int id, json_t *head)
+{
+    const struct slot *slot = &world->slots[id];
+    gang_transcript_note_report(slot->transcript, &(struct gang_frame){head}, slot->is_unheard);
+    if (slot->is_unheard)
+        json_decref(head);
+    else
+        rig_say(&world->rig, id, head);
+}
+
 static void end_task(struct world *world, struct slot *slot)
 {
     json_object_del(world->tasks, slot->task);
@@ -48,8 +59,8 @@ static void start_task(struct world *world, int id, const struct gang_message_st
     claim(world->tasks, task, slot->task, sizeof slot->task);
     claim(world->ranks, rank, slot->rank, sizeof slot->rank);
     slot->state = RUNNING;
-    slot->told_to_stop = false;
-    rig_say(&world->rig, id, GANG_MESSAGE(started));
+    slot->told_to_stop = slot->has_drained = false;
+    say(world, id, GANG_MESSAGE(started));
 }
 
 static void answer_probe(struct world *world, int id, const struct gang_message_probe *order)
@@ -58,7 +69,7 @@ static void answer_probe(struct world *world, int id, const struct gang_message_
     json_auto_t *reached = json_pack("[bb]", false, !goes_wrong(world, 4 * world->fault_odds));
     for (size_t i = 0; i < json_array_size(order->targets); i++)
         json_array_append(results, reached);
-    rig_say(&world->rig, id, GANG_MESSAGE(probed, .round = order->round, .results = results));
+    say(world, id, GANG_MESSAGE(probed, .round = order->round, .results = results));
 }
 
 static void grant(struct world *world, int id)
@@ -69,6 +80,7 @@ static void grant(struct world *world, int id)
     }
     assert_int_equal(world->slots[id].state, UNASKED);
     world->slots[id].state = STARTING;
+    world->slots[id].transcript = gang_transcript_create();
     world->lively = gang_grow(world->lively, (size_t)world->lively_count, sizeof *world->lively);
     world->lively[world->lively_count++] = id;
 }
@@ -98,6 +110,23 @@ static void check_members(struct world *world, const struct gang_message_members
     world->member_count = count;
 }
 
+static void collect(void *owner, const struct gang_frame *frame)
+{
+    json_array_append_new(owner, frame->head);
+}
+
+static void take_adoption(struct world *world, int id, const struct gang_message_adopted *adopted)
+{
+    json_auto_t *replayed = json_array();
+    bool drains_again = adopted->task && world->slots[id].has_drained;
+    world->slots[id].is_unheard = false;
+    gang_transcript_replay(world->slots[id].transcript, adopted, collect, replayed);
+    for (size_t i = 0; i < json_array_size(replayed); i++)
+        rig_say(&world->rig, id, json_incref(json_array_get(replayed, i)));
+    if (drains_again)
+        rig_drained(&world->rig, id);
+}
+
 static void obey(struct world *world, struct gang_action action, const struct gang_message *order)
 {
     int id = action.slot;
@@ -113,6 +142,8 @@ static void obey(struct world *world, struct gang_action action, const struct ga
         json_object_set_new(world->launches, order->start.task,
                             json_pack("{si si si}", "slot", id, "attempt", order->start.attempt,
                                       "rank", order->start.membership.rank));
+    if (slot->transcript && slot->state < ENDING && !slot->is_deaf)
+        gang_transcript_note_order(slot->transcript, order);
     if (action.kind == GANG_ACTION_STOP_SLOT) {
         /* A gang must wait until the engine has ended the task, if the engine ever does. A sweep
          * need not, since it takes nothing more from that agent. */
@@ -128,6 +159,8 @@ static void obey(struct world *world, struct gang_action action, const struct ga
         start_task(world, id, &order->start);
     } else if (order->type == GANG_MESSAGE_STOP) {
         slot->told_to_stop = true;
+    } else if (order->type == GANG_MESSAGE_ADOPTED) {
+        take_adoption(world, id, &order->adopted);
     } else if (order->type == GANG_MESSAGE_PROBE) {
         answer_probe(world, id, &order->probe);
     }
@@ -176,7 +209,7 @@ static json_t *make_chatter(struct world *world)
 
 static void chatter(struct world *world, int id)
 {
-    rig_say(&world->rig, id, make_chatter(world));
+    say(world, id, make_chatter(world));
 }
 
 static void exit_task(struct world *world, int id)
@@ -186,8 +219,10 @@ static void exit_task(struct world *world, int id)
     int code = goes_wrong(world, world->fault_odds / 2) ? 3 : 0;
     json_auto_t *values = json_pack("{si}", "value_bytes", 1);
     if (code == 0 && !slot->told_to_stop)
-        rig_say(&world->rig, id, GANG_MESSAGE(outcome, .values = values));
-    rig_exited(&world->rig, id, slot->told_to_stop ? 143 : code, slot->told_to_stop);
+        say(world, id, GANG_MESSAGE(outcome, .values = values));
+    say(world, id,
+        GANG_MESSAGE(exited, .exit_code = slot->told_to_stop ? 143 : code, .cause = "exited",
+                     .stopped = slot->told_to_stop));
 }
 
 /* Takes the slot's next step. False if it has none to take. */
@@ -200,6 +235,9 @@ static bool move(struct world *world, int id)
         slot->state = ENDED;
         end_task(world, slot);
         rig_end_slot(&world->rig, id, goes_wrong(world, 4));
+    } else if (slot->is_orphan && slot->state < ENDING && roll(world, 2)) {
+        slot->is_orphan = false;
+        rig_say(&world->rig, id, gang_transcript_sum_up(slot->transcript));
     } else if (slot->state == STARTING) {
         if (world->chattiness && world->obeyed == world->rig.order_count && goes_wrong(world, 4))
             world->was_slow |= rig_tick(&world->rig); /* the others may start without it */
@@ -211,10 +249,11 @@ static bool move(struct world *world, int id)
         (roll(world, 2 + world->chattiness) ? chatter : exit_task)(world, id);
     } else if (slot->state == DRAINING) {
         slot->state = IDLE;
+        slot->has_drained = true;
         end_task(world, slot);
-        rig_drained(&world->rig, id);
+        say(world, id, GANG_MESSAGE(drained));
     } else {
-        return false;
+        return slot->is_orphan && slot->state < ENDING;
     }
     return true;
 }
@@ -256,6 +295,44 @@ static void harm_run(struct world *world)
     rig_handle(&world->rig, event);
 }
 
+/* The engine ends a slot that the record does not name, and its number may be used again. */
+static void forget_slot(struct world *world, int id)
+{
+    end_task(world, &world->slots[id]);
+    gang_transcript_destroy(world->slots[id].transcript);
+    world->slots[id] = (struct slot){UNASKED};
+}
+
+/* A faulty failover loses the journal's last events, and orders that were on their way. */
+static void fail_over(struct world *world)
+{
+    struct rig *rig = &world->rig;
+    bool is_faulty = goes_wrong(world, 2);
+    while (!is_faulty && world->obeyed < rig->order_count)
+        obey_next(world);
+    if (rig->finished)
+        return;
+    world->failovers_left--;
+    world->obeyed = 0;
+    world->lively_count = world->generation = 0;
+    json_object_clear(world->launches);
+    rig_fail_over(rig, is_faulty ? (size_t)roll(world, 6) : 0);
+    for (int id = 0; id < world->count; id++) {
+        const struct gang_past_seat *seat = &rig->past->seats[id % rig->past->seat_count];
+        struct slot *slot = &world->slots[id];
+        if (seat->slot != id || !gang_past_has_agent(seat)) {
+            forget_slot(world, id);
+            continue;
+        }
+        if (slot->state == ENDED)
+            slot->state = ENDING; /* the engine says so again */
+        slot->is_orphan = slot->is_unheard = true;
+        world->lively =
+            gang_grow(world->lively, (size_t)world->lively_count, sizeof *world->lively);
+        world->lively[world->lively_count++] = id;
+    }
+}
+
 /* Moves some slot. False if none can. */
 static bool move_any(struct world *world)
 {
@@ -289,7 +366,9 @@ static void take_step(struct world *world)
 {
     struct rig *rig = &world->rig;
     bool has_order = world->obeyed < rig->order_count;
-    if (has_order && roll(world, 2)) {
+    if (world->failovers_left && roll(world, 2 * world->fault_odds) == 0) {
+        fail_over(world);
+    } else if (has_order && roll(world, 2)) {
         obey_next(world);
     } else if (world->count && goes_wrong(world, world->fault_odds)) {
         int kind = roll(world, 20);
@@ -329,6 +408,8 @@ void world_close(struct world *world)
     json_decref(world->tasks);
     json_decref(world->ranks);
     json_decref(world->launches);
+    for (int id = 0; id < world->count; id++)
+        gang_transcript_destroy(world->slots[id].transcript);
     free(world->slots);
     free(world->lively);
 }

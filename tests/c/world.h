@@ -4,6 +4,8 @@
 
 #include "rig.h"
 
+#include "agent/transcript.h"
+
 struct slot {
     enum {
         UNASKED,
@@ -15,10 +17,14 @@ struct slot {
         ENDED
     } state;
     bool told_to_stop;
-    bool is_deaf;      /* its agent does nothing */
-    bool is_forgotten; /* nor does the engine */
-    char task[32];     /* empty unless one is alive */
-    char rank[16];     /* or empty */
+    bool is_deaf;                       /* its agent does nothing */
+    bool is_forgotten;                  /* nor does the engine */
+    char task[32];                      /* empty unless one is alive */
+    char rank[16];                      /* or empty */
+    struct gang_transcript *transcript; /* the agent's own, from its hello on */
+    bool is_orphan;                     /* it has yet to answer a new coordinator */
+    bool is_unheard;  /* it has not been adopted, so only its transcript hears it */
+    bool has_drained; /* its latest task has */
 };
 
 struct world {
@@ -26,6 +32,7 @@ struct world {
     uint64_t seed;
     int fault_odds; /* one step in so many, or 0 for none */
     int faults_left;
+    int failovers_left;
     int host_count;
     int chattiness; /* how many more messages a task sends before it exits, on average */
     bool was_slow;  /* something has been late, or deaf */

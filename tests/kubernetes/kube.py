@@ -68,6 +68,21 @@ def drain(node, selector):
         kubectl("uncordon", node, admin=True)
 
 
+@contextlib.contextmanager
+def cut_off(node):
+    """Takes the node off the test cluster's own bridge, on whose host the tests run."""
+
+    def has_taints():
+        return kubectl("get", "node", node, "--output=jsonpath={.spec.taints}", admin=True)
+
+    subprocess.run(["ip", "link", "set", node, "nomaster"], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["ip", "link", "set", node, "master", "eth0"], check=True)
+        wait_for(lambda: not has_taints(), "the node to come back", 120)
+
+
 def await_tidiness(status, pods=1, claims=1):
     """Only the anchor, the claim or the witness, and its first coordinator's ended pod stay."""
     expected = [("ConfigMap", None)]

@@ -2,15 +2,20 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cluster
+import failover
+import gangline
 import pytest
 from gangline import fs
 from support import lines_by_task, python, wait_for
-from yarn import ON_YARN, application, assert_ended, await_text, kill_processes, master
+from yarn import ON_YARN, application, assert_ended, await_text, containers, kill_processes, master
 
 SMALL = ("--memory", "512m")
 # Gradient descent toward 3, which waits at its tenth step in the first attempt.
@@ -64,17 +69,68 @@ def test_a_nodemanager_is_lost_in_mid_training(gl, folder):
         wait_for(lambda: "Registered with ResourceManager" in log.read_text(), "the node", 180)
 
 
-def test_a_lost_master_is_replaced(gl, folder):
+def signal_tasks(word, number, **wanted):
+    """Sends a signal to the tasks' processes that have this word in their command lines."""
+    pids = [
+        pid
+        for pid, (command, variables) in containers().items()
+        if word in command and "GANGLINE_RANK" in variables and variables.items() >= wanted.items()
+    ]
+    assert pids
+    for pid in pids:
+        os.kill(pid, number)
+
+
+@pytest.mark.parametrize("losses", [1, pytest.param(3, marks=pytest.mark.long)])
+def test_the_tasks_go_on_while_a_lost_master_is_replaced(gl, losses):
+    job = gl.job("{placement: spread, timeouts: {lost: 4s}}")
+    flags = ("--restarts", losses) if losses > 1 else ()
+    with (gl.folder / "out").open("w") as out:
+        client = gl.start(*ON_YARN, job, "-n2", *SMALL, *flags, *python(failover.STEPS), stdout=out)
+        lost_at = failover.await_steps(gl)
+        for loss in range(losses):
+            os.kill(master()[0], signal.SIGKILL)
+            failover.await_adoptions(gl, 2 * (loss + 1))
+        signal_tasks("allreduce", signal.SIGUSR1, GANGLINE_RANK="0")
+        done = gl.finish(client)
+    done.stdout = (gl.folder / "out").read_text()
+    failover.assert_undisturbed(gl, done, lost_at)
+    assert_ended(gl.status(), "succeeded", "SUCCEEDED")
+
+
+@pytest.mark.long
+def test_a_rank_is_lost_after_its_master(gl, folder):
     client = start_training(gl, folder, 1)
     os.kill(master()[0], signal.SIGKILL)
-    assert "the coordinator was lost; another restarts the gang" in assert_resumed(gl, client)
+    failover.await_adoptions(gl, 2)
+    signal_tasks("allreduce", signal.SIGKILL, GANGLINE_RANK="1")
+    said = assert_resumed(gl, client)
+    assert re.search(r"worker:1 on \w+ was killed by signal 9 .*the gang \(1 of 1\)", said)
+
+
+@pytest.mark.long
+def test_a_function_returns_while_it_has_no_master(gl):
+    def work(gate=str(gl.folder / "gate")):
+        while not Path(gate).exists():
+            time.sleep(0.01)
+        return bytes([gangline.rank()]) * 3_000_000
+
+    with ThreadPoolExecutor() as pool:
+        values = pool.submit(gangline.run, work, workers=2, on="yarn", memory="512m", home=gl.home)
+        try:
+            wait_for(lambda: gl.json("ls") and len(gl.events("started")) == 2, "the tasks", 120)
+            os.kill(master()[0], signal.SIGKILL)
+        finally:
+            (gl.folder / "gate").touch()
+        assert values.result() == [bytes([rank]) * 3_000_000 for rank in range(2)]
+    assert (gl.status()["attempts"], len(gl.events("adopted"))) == (1, 2)
 
 
 def test_outputs_outlive_the_master_and_are_fetched_from_hdfs(gl):
     script = "[ -e ckpt ] || { seq 300000 >ckpt; sleep 600; }; tail -1 ckpt >model; rm ckpt"
     client = gl.start(*ON_YARN, *SMALL, "--restarts", 1, "--", "sh", "-c", script)
     wait_for(lambda: "ckpt" in gl("outputs", "last", expect=None).stdout, "the checkpoint", 120)
-    os.kill(master()[0], signal.SIGKILL)
+    kill_processes()
     assert "; kept 1 file" in gl.finish(client).stderr
     status = gl.status()
     gl("outputs", status["engine_id"], "-o", "got", env={"GANGLINE_HOME": str(gl.folder / "other")})
@@ -88,23 +144,29 @@ def test_outputs_outlive_the_master_and_are_fetched_from_hdfs(gl):
     assert not fs.exists(store)
 
 
-def test_a_lost_master_with_no_restarts_loses_the_run(gl, folder):
+@pytest.mark.long
+def test_a_master_that_is_lost_twice_with_no_restarts_loses_the_run(gl, folder):
     client = start_training(gl, folder, 0)
+    os.kill(master()[0], signal.SIGKILL)
+    failover.await_adoptions(gl, 2)
     os.kill(master()[0], signal.SIGKILL)
     assert "was lost: its master died before the run had ended" in gl.finish(client, 125).stderr
     assert_ended(gl.status(), "lost", "FAILED")
 
 
-def test_a_new_master_keeps_the_trials_that_are_finished(gl):
-    script = "echo trial {n}; [ {n}$GANGLINE_ATTEMPT != 20 ] || sleep 600"
-    sweep = ("sweep", "--on", "yarn", "--grid", "n=1,2,3", "--slots", 1, "--restarts", 1)
+def test_a_new_master_keeps_the_trials_that_are_finished_or_running(gl):
+    script = f"echo trial {{n}}; until [ {{n}} != 2 -o -e {gl.folder}/gate ]; do sleep 0.1; done"
+    sweep = ("sweep", "--on", "yarn", "--grid", "n=1,2,3", "--slots", 1)
     client = gl.start(*sweep, "--", "sh", "-c", script)
     await_text(client, "trial 2")
+    wait_for(lambda: len(gl.events("started")) == 2, "the record")
     os.kill(master()[0], signal.SIGKILL)
+    failover.await_adoptions(gl, 1)
+    (gl.folder / "gate").touch()
     gl.finish(client)
     assert [(one["attempt"], one["state"]) for one in gl.status()["tasks"]] == [
-        (attempt, "succeeded") for attempt in (0, 1, 0)
-    ]
+        (0, "succeeded")
+    ] * 3
 
 
 def test_a_job_runs_on_through_a_restart_of_the_resourcemanager(gl, folder):

@@ -376,7 +376,7 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
 {
     GANG_AUTO_FREE bool *held = gang_allocate((size_t)core->seat_count, sizeof *held);
     GANG_EACH_SEAT(core, other)
-        if (other != seat && gang_seat_is_live(other) &&
+        if (other != seat && gang_seat_is_live(other) && other->sweep.position >= 0 &&
             gang_text_is(other->agent->kernel, seat->agent->kernel))
             held[other->sweep.position] = true;
     return first_unmarked(held);
@@ -386,7 +386,9 @@ static int find_position(const struct gang_core *core, const struct gang_seat *s
 int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struct gang_error *error)
 {
     int count = core->seat_count;
-    int position = seat->sweep.position = find_position(core, seat);
+    if (seat->sweep.position < 0)
+        seat->sweep.position = find_position(core, seat);
+    int position = seat->sweep.position;
     seat->index = seat->rank = seat->local_rank = 0;
     seat->host = (int)(seat - core->seats);
     free_hosts(&core->hosts[seat->host], 1);
@@ -408,6 +410,79 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat, struc
     int asked = gang_role_gpus(seat->role);
     int wanted = asked < 0 ? GANG_MAX(total / count, 1) : asked;
     return asked < 0 && total == 0 ? 0 : take_gpus(seat, position * wanted, wanted, error);
+}
+
+json_t *gang_assign_describe(const struct gang_core *core, const struct gang_seat *seat)
+{
+    if (seat->in_sweep)
+        return json_pack("{si si}", "trial", seat->sweep.trial, "position", seat->sweep.position);
+    const struct gang_host *host = &core->hosts[seat->host];
+    json_t *place = json_object();
+    json_object_set_new(place, "index", json_integer(seat->index));
+    json_object_set_new(place, "local_rank", json_integer(seat->local_rank));
+    json_object_set_new(place, "group", json_integer(host->group));
+    json_object_set_new(place, "crowded", json_boolean(seat->crowded));
+    json_object_set(place, "address", host->address);
+    return place;
+}
+
+static json_t *copy_unless_null(json_t *value)
+{
+    return json_is_null(value) ? NULL : json_incref(value);
+}
+
+static void take_place(struct gang_core *core, struct gang_seat *seat, const json_t *launch)
+{
+    const json_t *place = json_object_get(launch, "seat");
+    struct gang_host *host = &core->hosts[seat->host];
+    if (!host->address)
+        host->address = json_incref(json_object_get(place, "address"));
+    host->group = GANG_MAX(host->group, gang_json_int_or(place, "group", -1));
+    seat->local_rank = gang_json_int_or(place, "local_rank", -1);
+    seat->crowded = gang_json_flag(place, "crowded");
+    seat->threads = gang_json_int_or(launch, "threads", 1);
+    seat->cpus = copy_unless_null(json_object_get(launch, "cpus"));
+    seat->gpus = copy_unless_null(json_object_get(launch, "gpus"));
+    seat->pools = pools_of(seat->agent);
+}
+
+/* `first` is the position of the role's first seat. */
+static void restore_indices(struct gang_core *core, const struct gang_past *past, int first)
+{
+    const struct gang_role *role = core->seats[first].role;
+    struct gang_seat **by_index = core->by_index + first;
+    for (int i = first; i < first + role->replicas; i++) {
+        int index = gang_json_int_or(json_object_get(past->seats[i].launch, "seat"), "index", -1);
+        bool is_free = index >= 0 && index < role->replicas && !by_index[index];
+        core->seats[i].index = is_free ? index : -1;
+        if (is_free)
+            by_index[index] = &core->seats[i];
+    }
+    int first_rank = gang_job_first_rank(core->job, role), unused = 0;
+    for (struct gang_seat *seat = core->seats + first; seat < core->seats + first + role->replicas;
+         seat++) {
+        while (seat->index < 0 && by_index[unused])
+            unused++;
+        if (seat->index < 0)
+            by_index[seat->index = unused] = seat;
+        seat->local_rank = -1;
+        seat->rank = first_rank < 0 ? -1 : first_rank + seat->index;
+        if (seat->rank >= 0)
+            core->by_rank[seat->rank] = seat;
+    }
+}
+
+void gang_assign_as_before(struct gang_core *core, const struct gang_past *past)
+{
+    for (int first = 0; first < core->seat_count; first += core->seats[first].role->replicas)
+        restore_indices(core, past, first);
+    gang_assign_hosts(core);
+    GANG_EACH_SEAT(core, seat) {
+        const struct gang_past_seat *old = &past->seats[seat - core->seats];
+        if (seat->host >= 0 && old->launch && old->launch == old->latest)
+            take_place(core, seat, old->launch);
+    }
+    gang_assign_hosts(core); /* which now leaves each host only the address that it has */
 }
 
 void gang_assign_clear(struct gang_core *core)

@@ -22,3 +22,10 @@ int gang_assign_sweep_seat(struct gang_core *core, struct gang_seat *seat,
                            struct gang_error *error);
 
 void gang_assign_clear(struct gang_core *core);
+
+/* What a later coordinator needs to know of the seat, beyond what any "launch" event has. */
+json_t *gang_assign_describe(const struct gang_core *core, const struct gang_seat *seat);
+
+/* Gives each seat of a gang what its "launch" event says. The others get the indices that are left.
+ */
+void gang_assign_as_before(struct gang_core *core, const struct gang_past *past);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "coordinator/core/addresses.h"
+#include "coordinator/core/adoption.h"
 #include "coordinator/core/assign.h"
 #include "coordinator/core/blame.h"
 #include "coordinator/core/deadlines.h"
@@ -37,7 +38,7 @@ struct gang_core *gang_core_create(const struct gang_job *job, const char *run_i
                                    .rank = -1,
                                    .host = -1,
                                    .in_sweep = job->sweep != NULL,
-                                   .sweep.trial = -1};
+                                   .sweep = {.trial = -1, .position = -1}};
         core->size += role->service ? 0 : role->replicas;
     }
     core->counts[GANG_SEAT_EMPTY] = core->seat_count;
@@ -46,10 +47,7 @@ struct gang_core *gang_core_create(const struct gang_job *job, const char *run_i
 
 void gang_core_take_over(struct gang_core *core, const struct gang_past *past)
 {
-    core->attempt = past->attempts;
-    core->restarts_used = past->restarts_used;
-    if (core->queue)
-        gang_trials_take_over(core->queue, past->tasks);
+    gang_adoption_begin(core, past);
 }
 
 void gang_core_destroy(struct gang_core *core)
@@ -58,6 +56,7 @@ void gang_core_destroy(struct gang_core *core)
         return;
     for (struct gang_action action; gang_core_take(core, &action);)
         json_decref(action.body);
+    gang_adoption_destroy(core);
     gang_assign_clear(core);
     gang_kvs_clear(core);
     gang_core_forget_lost_leader(core);
@@ -231,15 +230,9 @@ static void on_message(struct gang_core *core, struct gang_seat *seat,
     }
 }
 
-static struct gang_seat *find_seat(const struct gang_core *core, int slot)
-{
-    struct gang_seat *seat = slot < 0 ? NULL : &core->seats[slot % core->seat_count];
-    return seat && seat->slot == slot && seat->state != GANG_SEAT_EMPTY ? seat : NULL;
-}
-
 static void on_slot_event(struct gang_core *core, const struct gang_event *event)
 {
-    struct gang_seat *seat = find_seat(core, event->slot);
+    struct gang_seat *seat = gang_seat_of_slot(core, event->slot);
     if (!seat)
         return;
     if (event->kind == GANG_EVENT_AGENT_LOST)
@@ -252,7 +245,7 @@ static void on_slot_event(struct gang_core *core, const struct gang_event *event
 
 static void on_fault(struct gang_core *core, const struct gang_event *event)
 {
-    struct gang_seat *seat = find_seat(core, event->slot);
+    struct gang_seat *seat = gang_seat_of_slot(core, event->slot);
     if (seat)
         seat->task.unrecorded = true;
     gang_stop_run(core, "failed", GANG_EXIT_ERROR, "%s", event->reason);
@@ -266,11 +259,8 @@ static void on_lost_output(struct gang_core *core, const struct gang_event *even
         gang_core_note(core, "%s", event->reason);
 }
 
-void gang_core_handle(struct gang_core *core, const struct gang_event *event)
+static void apply(struct gang_core *core, const struct gang_event *event)
 {
-    if (core->phase == GANG_FINISHED)
-        return;
-    core->now = event->now;
     switch (event->kind) {
     case GANG_EVENT_BEGIN:
         if (core->queue)
@@ -309,7 +299,32 @@ void gang_core_handle(struct gang_core *core, const struct gang_event *event)
             gang_stop_tasks(core, true);
         break;
     }
-    gang_phase_advance(core);
+}
+
+/* The core takes no step between the events of an adoption, since each step would be taken on half
+ * of the news. Only a gang whose work is done ends at once, as it would have at the time. */
+static void adopt(struct gang_core *core, const struct gang_event *event)
+{
+    gang_adoption_take(core, event);
+    for (struct gang_event next; gang_adoption_next(core, &next);) {
+        if (core->phase != GANG_FINISHED)
+            apply(core, &next);
+        if (core->phase == GANG_RUNNING && !core->queue && core->awaited <= 0)
+            gang_phase_advance(core);
+    }
+}
+
+void gang_core_handle(struct gang_core *core, const struct gang_event *event)
+{
+    if (core->phase == GANG_FINISHED)
+        return;
+    core->now = event->now;
+    if (core->adoption)
+        adopt(core, event);
+    else
+        apply(core, event);
+    if (!core->adoption)
+        gang_phase_advance(core);
 }
 
 bool gang_core_take(struct gang_core *core, struct gang_action *action)

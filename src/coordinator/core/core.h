@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/cause.h"
+#include "coordinator/core/past.h"
 #include "spec/job.h"
 #include "wire/messages.h"
 
@@ -48,14 +49,8 @@ struct gang_core;
 struct gang_core *gang_core_create(const struct gang_job *job, const char *run_id);
 void gang_core_destroy(struct gang_core *core);
 
-/* What an earlier coordinator of the run has done. */
-struct gang_past {
-    int attempts, restarts_used;
-    const json_t *tasks;   /* as in the run's status */
-    const json_t *outputs; /* the tasks' manifests, for the server's store */
-};
-
-/* Before GANG_EVENT_BEGIN. */
+/* Before GANG_EVENT_BEGIN, if an earlier coordinator had begun the run; see adoption.h. The core
+ * borrows the past for its life. */
 void gang_core_take_over(struct gang_core *core, const struct gang_past *past);
 
 /* Events about slots that it no longer knows, and messages out of turn, are ignored. */

@@ -45,7 +45,7 @@ static void escalate(struct gang_core *core, struct gang_seat *seat)
     } else if (seat->state == GANG_SEAT_VACATING) {
         gang_core_note(core, "gave up waiting for the engine to end the slot of %s",
                        gang_seat_name(seat).text);
-        gang_seat_move(core, seat, GANG_SEAT_EMPTY);
+        gang_seat_vacated(core, seat);
     }
 }
 

@@ -1,5 +1,7 @@
 #include "coordinator/core/kvs.h"
 
+#include <string.h>
+
 enum {
     MOST_AGREED_BYTES = 8 << 20
 };
@@ -26,7 +28,8 @@ static json_t *settle(struct gang_core *core, const struct gang_message_agree *m
         return NULL;
     if (!core->agreed)
         core->agreed = json_object();
-    core->agreed_bytes += json_dumpb(message->json, NULL, 0, JSON_COMPACT);
+    core->agreed_bytes +=
+        strlen(message->key) + json_dumpb(message->value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY);
     json_object_set(core->agreed, message->key, message->value);
     return message->value;
 }
@@ -38,6 +41,14 @@ void gang_kvs_answer(struct gang_core *core, struct gang_seat *seat,
     json_auto_t *hosts = value ? NULL : list_hosts(core);
     gang_seat_send(core, seat,
                    GANG_MESSAGE(agreed, .caller = message->caller, .value = value, .hosts = hosts));
+}
+
+void gang_kvs_restore(struct gang_core *core, json_t *agreed)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(agreed, key, value)
+        settle(core, &(struct gang_message_agree){.key = key, .value = value});
 }
 
 void gang_kvs_clear(struct gang_core *core)

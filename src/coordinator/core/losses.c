@@ -68,10 +68,10 @@ void gang_loss_of_agent(struct gang_core *core, struct gang_seat *seat, const ch
 void gang_loss_of_slot(struct gang_core *core, struct gang_seat *seat, const char *reason,
                        enum gang_cause cause)
 {
-    bool preempted = cause == GANG_CAUSE_PREEMPTED;
+    bool preempted = cause == GANG_CAUSE_PREEMPTED || seat->is_loss_free;
     bool is_likely_cause = preempted || (*reason && seat->state == GANG_SEAT_BUSY);
     lose_agent(core, seat, reason, cause);
-    gang_seat_move(core, seat, GANG_SEAT_EMPTY);
+    gang_seat_vacated(core, seat);
     gang_loss_note_change(core);
     if (!was_lost(seat))
         return;

@@ -117,6 +117,17 @@ static void number_members(struct gang_core *core, struct gang_message_members *
             json_array_append_new(list->coming, json_integer(rank));
 }
 
+static void record_members(struct gang_core *core, const json_t *ranks)
+{
+    json_t *slots = json_array();
+    for (size_t i = 0; i < json_array_size(ranks); i++) {
+        const struct gang_seat *seat = core->by_rank[json_integer_value(json_array_get(ranks, i))];
+        json_array_append_new(slots, json_integer(seat->slot));
+    }
+    gang_core_record_for_successor(core, json_pack("{ss si so}", "event", "members", "generation",
+                                                   core->generation, "slots", slots));
+}
+
 void gang_members_regroup(struct gang_core *core)
 {
     if (core->joining_count == 0 || !is_complete(core))
@@ -131,6 +142,7 @@ void gang_members_regroup(struct gang_core *core)
         .is_spoiled = core->culprit && gang_task_failed_by_itself(core->culprit),
     };
     number_members(core, &list);
+    record_members(core, ranks);
     gang_core_forget_lost_leader(core);
     core->anyone_left = core->anyone_lost = false;
     for (int rank = 0; rank < core->size; rank++) {

@@ -30,7 +30,7 @@ void gang_phase_roll_call(struct gang_core *core)
     }
 }
 
-static void start_running(struct gang_core *core)
+void gang_phase_enter_running(struct gang_core *core)
 {
     gang_core_enter(core, GANG_RUNNING, 0);
     core->running_since = core->now;
@@ -43,6 +43,11 @@ static void start_running(struct gang_core *core)
     core->idle_count = 0;
     core->earlier_generations = core->generation;
     core->restarts_promised = 0;
+}
+
+static void start_running(struct gang_core *core)
+{
+    gang_phase_enter_running(core);
     gang_launch(core, NULL);
     gang_growth_begin(core);
 }

@@ -9,3 +9,6 @@ void gang_phase_roll_call(struct gang_core *core);
 
 /* Moves on as far as the seats' states allow. */
 void gang_phase_advance(struct gang_core *core);
+
+/* Starts the running phase's counts, and launches nothing. */
+void gang_phase_enter_running(struct gang_core *core);

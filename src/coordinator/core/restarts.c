@@ -55,6 +55,8 @@ void gang_restart_count(struct gang_core *core, const struct gang_seat *failed, 
         gang_buffer_print(&text, " (%d of %d)", core->restarts_used, core->job->restarts);
     json_t *fields = json_pack("{so sb}", "text", gang_json_string(gang_buffer_text(&text)),
                                "charged", !is_free);
+    if (alone)
+        json_object_set(fields, "alone", json_true());
     gang_cause_set(fields, failed->task.outcome.cause_code);
     gang_seat_record(core, failed, "restart", fields);
     if (alone)

@@ -16,6 +16,14 @@ void gang_core_record(struct gang_core *core, json_t *event)
     gang_core_act(core, (struct gang_action){.kind = GANG_ACTION_RECORD, .body = event});
 }
 
+void gang_core_record_for_successor(struct gang_core *core, json_t *event)
+{
+    if (core->job->timeouts.failover)
+        gang_core_record(core, event);
+    else
+        json_decref(event);
+}
+
 void gang_core_note(struct gang_core *core, const char *format, ...)
 {
     char text[1024];
@@ -47,6 +55,12 @@ void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limi
     core->phase = phase;
     core->phase_deadline = limit_ms ? core->now + limit_ms : 0;
     core->reminder = core->seat_deadline = core->quorum_time = 0;
+}
+
+struct gang_seat *gang_seat_of_slot(const struct gang_core *core, int slot)
+{
+    struct gang_seat *seat = slot < 0 ? NULL : &core->seats[slot % core->seat_count];
+    return seat && seat->slot == slot && seat->state != GANG_SEAT_EMPTY ? seat : NULL;
 }
 
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state)
@@ -88,7 +102,7 @@ void gang_seat_request(struct gang_core *core, struct gang_seat *seat)
 {
     gang_seat_set_agent(seat, NULL);
     seat->slot += core->seat_count;
-    seat->forced = false;
+    seat->forced = seat->is_loss_free = false;
     gang_seat_move(core, seat, GANG_SEAT_REQUESTED);
     gang_core_act(core, (struct gang_action){GANG_ACTION_START_SLOT, seat->slot, seat->role});
 }
@@ -98,6 +112,13 @@ void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat)
     gang_seat_move(core, seat, GANG_SEAT_VACATING);
     seat->forced = true;
     gang_core_act(core, (struct gang_action){.kind = GANG_ACTION_STOP_SLOT, .slot = seat->slot});
+}
+
+void gang_seat_vacated(struct gang_core *core, struct gang_seat *seat)
+{
+    gang_seat_move(core, seat, GANG_SEAT_EMPTY);
+    gang_core_record_for_successor(core,
+                                   json_pack("{ss si}", "event", "vacated", "slot", seat->slot));
 }
 
 void gang_seat_release(struct gang_core *core, struct gang_seat *seat)

@@ -69,6 +69,7 @@ struct gang_task {
     bool absent;              /* it goes on without it for now, and takes it in when it comes */
     bool quits;               /* its script has said that it ends of its own accord */
     json_t *needs;            /* the absent ranks that its next generation must have, or NULL */
+    bool is_exit_recorded;    /* by an earlier coordinator */
     int64_t round;            /* the last in which its collectives had a long wait */
     struct gang_seat *blames; /* the rank whose going made its collectives fail */
     bool blame_is_reported;   /* by the task itself, and not guessed from tracebacks */
@@ -86,7 +87,7 @@ struct gang_task {
 /* A seat's state in a sweep. */
 struct gang_sweep_seat {
     int trial;     /* or -1 */
-    int position;  /* among the slots on its machine */
+    int position;  /* among the slots on its machine; -1 until it is dealt */
     bool warm;     /* it can run trials */
     bool used;     /* this or an earlier slot of the seat has run one */
     int64_t since; /* when it started its first, or 0 */
@@ -97,6 +98,7 @@ struct gang_seat {
     enum gang_seat_state state;
     int slot;                         /* its number plus a multiple of the number of seats */
     bool forced;                      /* the engine was told to stop the slot */
+    bool is_loss_free;                /* the slot was lost together with a coordinator */
     struct gang_message_hello *agent; /* NULL until its agent has answered roll call */
     int64_t deadline;                 /* for whatever it is doing, or 0 */
 
@@ -136,7 +138,8 @@ struct gang_core {
     const char *run_id;
     int64_t now;
     enum gang_phase phase;
-    struct gang_queue *queue; /* NULL for a gang */
+    struct gang_queue *queue;       /* NULL for a gang */
+    struct gang_adoption *adoption; /* while it takes over from another coordinator; or NULL */
 
     struct gang_seat *seats; /* role by role */
     int seat_count;
@@ -207,6 +210,8 @@ struct gang_core {
 /* These queue an action. Those that take JSON take it over. */
 void gang_core_act(struct gang_core *core, struct gang_action action);
 void gang_core_record(struct gang_core *core, json_t *event);
+/* For an event that only a later coordinator needs. Where none can come, it is dropped. */
+void gang_core_record_for_successor(struct gang_core *core, json_t *event);
 void gang_core_note(struct gang_core *core, const char *format, ...) GANG_PRINTF(2, 3);
 void gang_seat_send(struct gang_core *core, const struct gang_seat *seat, json_t *message);
 void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, const char *kind,
@@ -214,6 +219,9 @@ void gang_seat_record(struct gang_core *core, const struct gang_seat *seat, cons
 
 /* Clears the last phase's deadlines. `limit_ms` is the new phase's, or 0 for none. */
 void gang_core_enter(struct gang_core *core, enum gang_phase phase, int64_t limit_ms);
+
+/* The seat that has this slot now, or NULL. */
+struct gang_seat *gang_seat_of_slot(const struct gang_core *core, int slot);
 
 void gang_seat_move(struct gang_core *core, struct gang_seat *seat, enum gang_seat_state state);
 
@@ -227,6 +235,8 @@ void gang_seat_forget_task(struct gang_seat *seat);
 void gang_seat_request(struct gang_core *core, struct gang_seat *seat);
 /* Asks the engine to end the slot by force. */
 void gang_seat_vacate(struct gang_core *core, struct gang_seat *seat);
+/* The slot has ended. */
+void gang_seat_vacated(struct gang_core *core, struct gang_seat *seat);
 /* Gives the slot back, unless it has a task. */
 void gang_seat_release(struct gang_core *core, struct gang_seat *seat);
 void gang_seat_stop_task(struct gang_core *core, const struct gang_seat *seat, bool at_once);

@@ -1,5 +1,6 @@
 #include "coordinator/core/stopping.h"
 
+#include "base/json.h"
 #include "base/memory.h"
 #include "coordinator/core/blame.h"
 #include "coordinator/core/restarts.h"
@@ -24,10 +25,23 @@ void gang_stop_tasks(struct gang_core *core, bool at_once)
             gang_seat_stop_task(core, &core->seats[i], at_once);
 }
 
+/* The tasks may take long to stop, and a new coordinator must not start them again. */
+static void record_verdict(struct gang_core *core)
+{
+    json_t *event =
+        json_pack("{ss ss si so}", "event", "verdict", "state", core->verdict.state, "exit_status",
+                  core->verdict.status, "message", gang_json_string(core->verdict.message));
+    if (core->verdict.failed_task)
+        json_object_set_new(event, "slot", json_integer(core->verdict.failed_task->slot));
+    gang_cause_set(event, core->verdict.cause_code);
+    gang_core_record_for_successor(core, event);
+}
+
 static void stop_for_good(struct gang_core *core, const char *state, int status)
 {
     core->verdict.state = state;
     core->verdict.status = status;
+    record_verdict(core);
     core->run_deadline = 0;
     core->culprit = NULL;
     gang_stop_tasks(core, false);

@@ -18,14 +18,16 @@ static void set_idle(struct gang_core *core, struct gang_seat *seat, bool idle)
     seat->task.idle = idle;
 }
 
-/* The gang stops waiting for a task that has not done its work. */
-static void mark_dropped(struct gang_core *core, struct gang_seat *seat)
+void gang_supervisor_mark_dropped(struct gang_core *core, struct gang_seat *seat)
 {
     core->restarts_promised -= seat->task.again;
     seat->task.again = seat->task.absent = false;
     seat->task.done = seat->task.dropped = true;
     core->ranks_done++;
     core->ranks_dropped++;
+    gang_core_record_for_successor(core,
+                                   json_pack("{ss si}", "event", "dropped", "slot",
+                                             GANG_MAX(seat->slot, (int)(seat - core->seats))));
     core->awaited--;
     gang_members_withdraw(core, seat);
 }
@@ -33,7 +35,7 @@ static void mark_dropped(struct gang_core *core, struct gang_seat *seat)
 static void dismiss(struct gang_core *core, struct gang_seat *seat, const char *why)
 {
     gang_core_note(core, "%s is no longer needed, since %s", gang_seat_name(seat).text, why);
-    mark_dropped(core, seat);
+    gang_supervisor_mark_dropped(core, seat);
     gang_seat_stop_task(core, seat, false);
     gang_seat_release(core, seat);
 }
@@ -90,7 +92,7 @@ static void drop(struct gang_core *core, struct gang_seat *seat)
     gang_core_note(core, "%s on %s %s; going on with %d (min_replicas is %d)",
                    gang_seat_name(seat).text, gang_seat_host(seat), seat->task.outcome.cause,
                    count_others(core, seat), seat->role->min_replicas);
-    mark_dropped(core, seat);
+    gang_supervisor_mark_dropped(core, seat);
 }
 
 static void stop_gang(struct gang_core *core, struct gang_seat *failed)

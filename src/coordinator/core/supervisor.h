@@ -20,3 +20,6 @@ void gang_supervisor_do_without(struct gang_core *core, struct gang_seat *seat);
 /* The seat's agent is lost. `was_needed` says that the gang had more for the seat to do. */
 void gang_supervisor_lost(struct gang_core *core, struct gang_seat *seat, bool was_launched,
                           bool was_needed);
+
+/* The gang stops waiting for a task that has not done its work. */
+void gang_supervisor_mark_dropped(struct gang_core *core, struct gang_seat *seat);

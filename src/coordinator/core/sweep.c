@@ -198,7 +198,8 @@ bool gang_sweep_step(struct gang_core *core)
         if (seat->state != GANG_SEAT_EMPTY || !wants_another_slot(core))
             continue;
         add_held_time(queue, seat, core->now);
-        seat->sweep = (struct gang_sweep_seat){.trial = -1, .used = seat->sweep.used};
+        seat->sweep =
+            (struct gang_sweep_seat){.trial = -1, .position = -1, .used = seat->sweep.used};
         gang_seat_request(core, seat);
     }
     watch_for_slots(core);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "coordinator/core/assign.h"
 #include "coordinator/core/env_templates.h"
 #include "coordinator/core/kvs.h"
 #include "spec/command.h"
@@ -255,6 +256,8 @@ static void record_launch(struct gang_core *core, const struct gang_seat *seat)
     json_object_set(fields, "cpus", seat->cpus ?: json_null());
     json_object_set_new(fields, "threads", json_integer(seat->threads));
     json_object_set(fields, "gpus", seat->gpus ?: json_null());
+    if (core->job->timeouts.failover)
+        json_object_set_new(fields, "seat", gang_assign_describe(core, seat));
     gang_seat_record(core, seat, "launch", fields);
 }
 

@@ -22,6 +22,8 @@ void gang_task_note_exit(struct gang_core *core, struct gang_seat *seat,
 void gang_task_record_exit(struct gang_core *core, const struct gang_seat *seat, json_t *usage)
 {
     const struct gang_outcome *outcome = &seat->task.outcome;
+    if (seat->task.is_exit_recorded)
+        return;
     json_t *fields =
         json_pack("{ss so so}", "state", outcome->state, "exit_code",
                   gang_json_natural(outcome->exit_code), "cause", gang_json_string(outcome->cause));

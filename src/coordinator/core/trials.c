@@ -85,6 +85,19 @@ void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat)
     gang_launch_alone(core, seat, trial->attempts++);
 }
 
+void gang_trial_adopt(struct gang_core *core, struct gang_seat *seat, int trial,
+                      const json_t *curve)
+{
+    core->queue->trials[trial].state = GANG_TRIAL_RUNNING;
+    core->queue->queued--;
+    seat->sweep.trial = trial;
+    /* It has passed these rungs already, against the rivals that there were then. */
+    for (size_t i = 0; i < json_array_size(curve); i++)
+        gang_halving_prunes(core->queue, &core->job->sweep->halving, trial, ++seat->task.logs,
+                            json_array_get(curve, i));
+    core->queue->metric_seen = core->queue->metric_seen || seat->task.logs;
+}
+
 static void requeue(struct gang_queue *queue, int index)
 {
     struct gang_trial *trial = &queue->trials[index];

@@ -24,3 +24,7 @@ void gang_trial_reported(struct gang_core *core, struct gang_seat *seat,
 
 /* The seat's trial has ended: records its result, or queues it again. */
 void gang_trial_settle(struct gang_core *core, struct gang_seat *seat);
+
+/* Seats a trial that an earlier coordinator launched. `curve` is what it has logged for halving. */
+void gang_trial_adopt(struct gang_core *core, struct gang_seat *seat, int trial,
+                      const json_t *curve);

@@ -39,12 +39,9 @@ static pid_t start_recorder(struct gang_server_setup *setup, const struct gang_c
     _exit(result < 0 ? GANG_EXIT_ERROR : 0);
 }
 
-/* Takes over from an earlier coordinator, if there was one, and records where this one runs. */
-static int take_over(const struct gang_cluster_mode *mode, struct gang_run *run,
-                     struct gang_record *record, struct gang_past *past, struct gang_error *error)
+static int record_host(const struct gang_cluster_mode *mode, struct gang_record *record,
+                       struct gang_error *error)
 {
-    if (gang_takeover(mode->job, run, record, past, error) < 0)
-        return -1;
     if (!mode->host)
         return 0;
     json_auto_t *event =
@@ -60,11 +57,12 @@ static int coordinate(const struct gang_cluster_mode *mode, struct gang_engine *
     if (!run)
         return -1;
     off_t offset = record->size;
-    struct gang_past past;
-    if (take_over(mode, run, record, &past, error) < 0)
-        return -1;
+    GANG_AUTO_PAST struct gang_past past;
+    gang_takeover(mode->job, run, &past);
     if (run->over)
         return 0;
+    if (record_host(mode, record, error) < 0)
+        return -1;
 
     GANG_AUTO_CLOSE int payload = mode->payload ? open(mode->payload, O_RDONLY | O_CLOEXEC) : -1;
     struct gang_server_setup setup = {
@@ -73,6 +71,7 @@ static int coordinate(const struct gang_cluster_mode *mode, struct gang_engine *
         record,
         payload,
         .past = &past,
+        .secret = mode->secret,
         .why_client_goes = "its record could not be written, as when the disk is full"};
     pid_t recorder = start_recorder(&setup, mode, offset, error);
     if (recorder < 0)

@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "coordinator/server/control.h"
 #include "coordinator/server/slots.h"
+#include "coordinator/server/summons.h"
+#include "coordinator/server/takeover.h"
 #include "host/inventory.h"
 #include "host/spawn.h"
 
@@ -29,6 +31,7 @@ struct server {
     struct gang_port *port;
     char *endpoints; /* the port's, with commas between */
     struct gang_slots *slots;
+    struct gang_summons *summons; /* or NULL */
     struct gang_store *store;
     struct gang_store_writer *writer; /* or NULL */
     struct gang_timer *deadline, *handover;
@@ -36,7 +39,7 @@ struct server {
     struct gang_watch *client;
     struct gang_trap *traps[2];
     int interruptions;
-    bool journal_failed;
+    bool journal_failed, has_handed_over;
 };
 
 static void tell_core(struct server *server, struct gang_event event)
@@ -65,6 +68,8 @@ static void start_slot(struct server *server, const struct gang_action *action)
     add_option(arguments, "--slot", json_sprintf("%d", action->slot));
     add_option(arguments, "--lost", json_sprintf("%lldms", (long long)timeouts->lost));
     add_option(arguments, "--grace", json_sprintf("%lldms", (long long)timeouts->grace));
+    if (timeouts->failover)
+        add_option(arguments, "--failover", json_sprintf("%lldms", (long long)timeouts->failover));
     if (server->engine->type->traits.is_local)
         json_array_append_new(arguments, json_string("--local"));
     const struct gang_slot slot = {action->slot, action->role, arguments, &server->secret};
@@ -185,6 +190,12 @@ static void on_note(void *owner, const char *text)
     dispatch(owner, (struct gang_event){GANG_EVENT_NOTE, .reason = text});
 }
 
+static void hand_over(void *owner)
+{
+    ((struct server *)owner)->has_handed_over = true;
+    gang_loop_stop();
+}
+
 static void try_handover(void *owner)
 {
     struct server *server = owner;
@@ -192,8 +203,7 @@ static void try_handover(void *owner)
         gang_timer_start(server->handover, HANDOVER_LOOK_MS);
         return;
     }
-    server->engine->keeps_slots = true;
-    gang_loop_stop();
+    hand_over(server);
 }
 
 /* A drain evicts tasks together with their coordinator. Those need it for the last of their
@@ -294,16 +304,26 @@ static int leave_terminal(const char *folder, struct gang_error *error)
     return dup2(fd, STDERR_FILENO) < 0 ? gang_fail_errno(error, "cannot write %s", path) : 0;
 }
 
+static void take_over_slots(struct server *server, const struct gang_past *past)
+{
+    for (int i = 0; i < past->seat_count; i++)
+        if (gang_past_has_agent(&past->seats[i]))
+            gang_slots_expect_orphan(server->slots, past->seats[i].slot);
+    json_auto_t *slots = gang_takeover_list_slots(past);
+    server->engine->type->slots->take_over(server->engine, slots);
+    server->summons = gang_summons_start(past, &server->secret, server->endpoints);
+}
+
 static void serve(struct server *server)
 {
     static const struct gang_slots_listener agents = {on_message, ring_client, on_agent_lost,
                                                       on_fault};
-    static const struct gang_engine_listener reports = {on_slot_ended, on_engine_broke,
-                                                        on_cancelled, on_note, on_stored};
+    static const struct gang_engine_listener reports = {on_slot_ended, on_engine_broke, hand_over,
+                                                        on_cancelled,  on_note,         on_stored};
     const struct gang_server_setup *setup = server->setup;
 
     server->core = gang_core_create(setup->job, setup->record->id);
-    if (setup->past)
+    if (setup->past && setup->past->attempts)
         gang_core_take_over(server->core, setup->past);
     static const struct gang_store_writer_listener writes = {on_stored, on_note};
     if (setup->job->store && !gang_job_engine(setup->job)->remote)
@@ -325,6 +345,8 @@ static void serve(struct server *server)
     server->engine->listener = &reports;
     server->engine->owner = server;
     server->engine->type->slots->open(server->engine, setup->job);
+    if (setup->past)
+        take_over_slots(server, setup->past);
 
     ring_client(server);
     dispatch(server, (struct gang_event){.kind = GANG_EVENT_BEGIN});
@@ -344,7 +366,9 @@ static int check_file_limit(const struct gang_job *job, struct gang_error *error
 
 int gang_server_run(const struct gang_server_setup *setup, struct gang_error *error)
 {
-    struct server server = {.setup = setup, .engine = setup->engine, .secret = gang_key_random()};
+    struct server server = {.setup = setup,
+                            .engine = setup->engine,
+                            .secret = setup->secret ? *setup->secret : gang_key_random()};
     gang_spawn_raise_file_limit();
     if (check_file_limit(setup->job, error) < 0)
         return -1;
@@ -355,11 +379,12 @@ int gang_server_run(const struct gang_server_setup *setup, struct gang_error *er
         result = leave_terminal(setup->record->folder, error);
     if (result == 0)
         serve(&server);
-    if (server.engine->keeps_slots)
+    if (server.has_handed_over)
         result = GANG_SERVER_HANDED_OVER;
 
     gang_control_withdraw(setup->record->folder);
     gang_port_close(server.port);
+    gang_summons_destroy(server.summons);
     gang_slots_destroy(server.slots);
     gang_store_destroy(server.store);
     gang_store_writer_destroy(server.writer);

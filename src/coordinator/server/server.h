@@ -17,8 +17,9 @@ struct gang_server_setup {
      * it got. Unless `detached`, the run ends if the socket closes. */
     int client;
     bool detached;
-    const char *why_client_goes;  /* if the client is not `gangline run`; or NULL */
-    const struct gang_past *past; /* may be NULL */
+    const char *why_client_goes;   /* if the client is not `gangline run`; or NULL */
+    const struct gang_past *past;  /* may be NULL */
+    const struct gang_key *secret; /* of the run, or NULL for a new one */
 };
 
 enum {

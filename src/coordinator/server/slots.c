@@ -139,6 +139,20 @@ void gang_slots_expect(struct gang_slots *slots, int id)
         (struct slot){.slots = slots, .id = id, .expected = true, .log.fd = -1, .result.fd = -1};
 }
 
+static void open_connection(struct slot *slot)
+{
+    static const struct gang_reliable_channel_handler handler = {.message = on_message,
+                                                                 .lost = on_lost};
+    const struct gang_slots_setup *setup = &slot->slots->setup;
+    slot->connection = gang_reliable_channel_create(setup->lost_ms, setup->redials, &handler, slot);
+}
+
+void gang_slots_expect_orphan(struct gang_slots *slots, int id)
+{
+    gang_slots_expect(slots, id);
+    open_connection(slots->by_id[id]);
+}
+
 void gang_slots_forget(struct gang_slots *slots, int id)
 {
     struct slot *slot = find_slot(slots, id);
@@ -156,8 +170,6 @@ void gang_slots_forget(struct gang_slots *slots, int id)
 void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
                       const struct gang_message_agent *introduction)
 {
-    static const struct gang_reliable_channel_handler handler = {.message = on_message,
-                                                                 .lost = on_lost};
     struct slot *slot = find_slot(slots, introduction->slot);
     const char *token = introduction->token;
     if (!slot || (slot->token && !gang_text_is(slot->token, token))) {
@@ -165,12 +177,20 @@ void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
         gang_channel_send(channel, GANG_MESSAGE(release), NULL, 0);
         return;
     }
-    if (!slot->token) {
+    if (!slot->token)
         gang_set_text(&slot->token, token);
-        slot->connection = gang_reliable_channel_create(slots->setup.lost_ms, slots->setup.redials,
-                                                        &handler, slot);
-    }
+    if (!slot->connection)
+        open_connection(slot);
     gang_reliable_channel_attach(slot->connection, channel);
+}
+
+static void begin_task(struct slot *slot, const char *task, int attempt)
+{
+    const struct gang_slots_setup *setup = &slot->slots->setup;
+    aim_file(&slot->log, gang_log_path(setup->folder, task, attempt));
+    aim_file(&slot->result, gang_result_path(setup->folder, task, attempt));
+    gang_store_close(slot->outputs);
+    slot->outputs = gang_store_open(setup->store, slot->id, task, slot->connection);
 }
 
 void gang_slots_send(struct gang_slots *slots, int id, json_t *head)
@@ -182,12 +202,10 @@ void gang_slots_send(struct gang_slots *slots, int id, json_t *head)
     }
     struct gang_message order;
     struct gang_error ignored; /* the agent will say what is wrong with it */
-    if (gang_message_decode(head, &order, &ignored) == 0 && order.type == GANG_MESSAGE_START) {
-        const char *folder = slots->setup.folder;
-        aim_file(&slot->log, gang_log_path(folder, order.start.task, order.start.attempt));
-        aim_file(&slot->result, gang_result_path(folder, order.start.task, order.start.attempt));
-        gang_store_close(slot->outputs);
-        slot->outputs = gang_store_open(slots->setup.store, id, order.start.task, slot->connection);
-    }
+    gang_message_decode(head, &order, &ignored);
+    if (order.type == GANG_MESSAGE_START)
+        begin_task(slot, order.start.task, order.start.attempt);
+    else if (order.type == GANG_MESSAGE_ADOPTED && order.adopted.task)
+        begin_task(slot, order.adopted.task, order.adopted.attempt);
     gang_reliable_channel_send(slot->connection, head, NULL, 0);
 }

@@ -31,6 +31,9 @@ void gang_slots_destroy(struct gang_slots *slots);
 void gang_slots_expect(struct gang_slots *slots, int slot);
 void gang_slots_forget(struct gang_slots *slots, int slot);
 
+/* The same, for an agent of an earlier coordinator, which is lost if it does not come in time. */
+void gang_slots_expect_orphan(struct gang_slots *slots, int slot);
+
 /* Claims a channel whose first message was an agent's introduction, or sends that agent away. */
 void gang_slots_admit(struct gang_slots *slots, struct gang_channel *channel,
                       const struct gang_message_agent *introduction);

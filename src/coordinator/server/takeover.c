@@ -4,51 +4,57 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "journal/folder.h"
 #include "outputs/draft.h"
 
-static int record_losses(const struct gang_run *run, struct gang_record *record,
-                         struct gang_error *error)
+#include <sys/stat.h>
+
+/* The task's agent sends its log from where ours ends, and its value from the start. */
+static void prepare_files(const char *folder, struct gang_past_seat *seat)
 {
-    const char *name;
-    const json_t *task;
-    json_object_foreach(run->tasks, name, task) {
-        const char *state = gang_json_text(task, "state");
-        if (!json_is_integer(json_object_get(task, "attempt")) ||
-            (!gang_text_is(state, "running") && !gang_text_is(state, "pending")))
-            continue;
-        json_auto_t *event = json_pack("{ss ss sO ss sn ss}", "event", "exit", "task", name,
-                                       "attempt", json_object_get(task, "attempt"), "state", "lost",
-                                       "exit_code", "cause", "was lost with its coordinator");
-        if (gang_record_event(record, event, error) < 0)
-            return -1;
-    }
-    return 0;
+    const char *task = gang_json_text(seat->launch, "task");
+    int attempt = gang_json_int_or(seat->launch, "attempt", 0);
+    GANG_AUTO_FREE char *log = gang_log_path(folder, task, attempt);
+    GANG_AUTO_FREE char *result = gang_result_path(folder, task, attempt);
+    struct stat facts;
+    seat->log_bytes = stat(log, &facts) < 0 ? 0 : facts.st_size;
+    unlink(result);
 }
 
-int gang_takeover(struct gang_job *job, struct gang_run *run, struct gang_record *record,
-                  struct gang_past *past, struct gang_error *error)
+void gang_takeover(struct gang_job *job, struct gang_run *run, struct gang_past *past)
 {
     double began = 0;
-    *past = (struct gang_past){0};
+    gang_past_open(past, job);
     for (json_t *event; (event = gang_run_next(run)); json_decref(event)) {
-        past->restarts_used += gang_json_flag(event, "charged");
+        gang_past_note(past, event);
         if (began == 0 && gang_text_is(gang_json_text(event, "event"), "launch"))
             began = gang_json_number(event, "time");
     }
-    past->attempts = gang_json_int_or(run->status, "attempts", 0);
+    past->now = gang_wall_time();
     past->outputs = run->outputs;
-    if (run->over || past->attempts == 0)
-        return 0;
-    gang_draft_remove_abandoned(record->folder);
     past->tasks = json_object_get(run->status, "tasks");
+    if (run->over || past->attempts == 0)
+        return;
+    gang_draft_remove_abandoned(run->folder);
+    for (int i = 0; i < past->seat_count; i++)
+        if (past->seats[i].launch && !past->seats[i].exit)
+            prepare_files(run->folder, &past->seats[i]);
     if (job->timeouts.run && began > 0)
-        job->timeouts.run =
-            GANG_MAX(job->timeouts.run - (int64_t)((gang_wall_time() - began) * 1000), 1);
+        job->timeouts.run = GANG_MAX(job->timeouts.run - (int64_t)((past->now - began) * 1000), 1);
+}
 
-    /* The engine keeps the count of these, since only it knows which were preemptions. */
-    json_auto_t *event = json_pack(
-        "{ss sb ss}", "event", "restart", "charged", false, "text",
-        job->sweep ? "the coordinator was lost; another goes on with the trials that are left"
-                   : "the coordinator was lost; another restarts the gang");
-    return record_losses(run, record, error) < 0 ? -1 : gang_record_event(record, event, error);
+json_t *gang_takeover_list_slots(const struct gang_past *past)
+{
+    json_t *slots = json_array();
+    for (const struct gang_past_seat *seat = past->seats; seat < past->seats + past->seat_count;
+         seat++) {
+        if (!gang_past_has_agent(seat))
+            continue;
+        const json_t *name =
+            json_object_get(seat->agent, "container") ?: json_object_get(seat->agent, "pod");
+        json_array_append_new(slots, json_pack("{si ss ss}", "slot", seat->slot, "role",
+                                               gang_json_text(seat->agent, "role"), "name",
+                                               json_string_value(name) ?: ""));
+    }
+    return slots;
 }

@@ -71,12 +71,14 @@ static int coordinate(const struct gang_engine_type *type, const struct gang_key
     job->timeouts.pause = LONGEST_BACKOFF_MS;
     if (gang_json_flag(plan, "has_service"))
         job->timeouts.failover = job->timeouts.lost + LONGEST_BACKOFF_MS + job->timeouts.start;
+    const struct gang_key agents_secret = gang_key_derive(secret, "agents", sizeof "agents");
     const struct gang_cluster_mode mode = {
         .job = job,
         .engine = gang_provider_create(type, plan, secret, is_successor),
         .folder = GANG_POD_RUN_FOLDER,
         .replication_log = GANG_POD_REPLICATION_LOG,
         .payload = GANG_POD_PAYLOAD,
+        .secret = &agents_secret,
         .syncs_log = gang_pod_has_volume(),
         .host = getenv(GANG_POD_NODE_VARIABLE),
     };

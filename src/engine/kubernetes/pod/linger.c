@@ -20,6 +20,7 @@ enum {
     LOOK_MS = 50,
     LINGER_MS = 10 * 60 * 1000,
     OUTPUTS_LINGER_MS = 7 * 24 * 60 * 60 * 1000,
+    PODS_MS = 1000,
     WITNESS_MS = 30 * 1000,
     LATE_POD_MS = 60 * 1000, /* the timeouts.lost that such a pod is told */
 };
@@ -29,6 +30,7 @@ struct lingering {
     bool needs_client, has_outputs, has_succeeded;
     int64_t deadline;
     int64_t witness_deadline; /* or 0, once it has heard the outcome or if there is none */
+    int64_t pods_deadline;    /* for the tasks' pods to call, and be told to leave */
     struct gang_timer *look;
 };
 
@@ -48,7 +50,7 @@ static void look(void *owner)
 {
     struct lingering *linger = owner;
     bool is_awaited = (linger->needs_client && access(GANG_POD_PLAYED, F_OK) < 0) ||
-                      gang_now_ms() < linger->witness_deadline;
+                      gang_now_ms() < GANG_MAX(linger->witness_deadline, linger->pods_deadline);
     if (gang_now_ms() < linger->deadline &&
         (is_awaited || flock(linger->users, LOCK_EX | LOCK_NB) < 0))
         gang_timer_start(linger->look, LOOK_MS);
@@ -89,7 +91,9 @@ void gang_pod_linger(const struct gang_key *secret, bool is_thinned)
     if (users < 0 || gang_loop_open() < 0)
         return;
     struct lingering linger = {users, .deadline = gang_now_ms() + LINGER_MS};
-    if (!gang_pod_has_volume()) {
+    if (gang_pod_has_volume()) {
+        linger.pods_deadline = gang_now_ms() + PODS_MS;
+    } else {
         read_run(&linger);
         linger.needs_client = is_thinned || linger.has_outputs;
         linger.witness_deadline = gang_now_ms() + WITNESS_MS;

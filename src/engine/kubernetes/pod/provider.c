@@ -17,6 +17,8 @@
 enum {
     FIRST_LOOK_MS = 2000,
     LOOK_MS = 1000,
+    LOOKS_TO_REJOIN = 5, /* for a pod that its Job has replaced, and that may be in its grace */
+    LOOKS_TO_RECORD = 2, /* for the end of a slot to reach the volume */
     LOOKS_FOR_CAUSE = 5, /* for a watcher to say why a pod has vanished */
     CHUNK = 256 << 10,
     MOST_WATCHERS = 32,
@@ -35,8 +37,9 @@ struct replica {
     bool is_leaving, was_stopped;
     bool has_stale_agent; /* of a slot that has ended; it has been told to stop */
     int64_t arrival;
-    int *short_stays; /* of the index's pods, in a row */
-    int looks_left;   /* the looks that are left, after its pod has vanished */
+    int *short_stays;   /* of the index's pods, in a row */
+    int looks_left;     /* the looks that are left, after its pod has vanished */
+    int looks_to_leave; /* the same, until its pod is told to leave; or 0 */
 };
 
 struct provider {
@@ -47,11 +50,13 @@ struct provider {
     struct gang_port *port;
     struct replica *replicas; /* in pairs, in the order of the core's seats */
     int count;
-    int *short_stays; /* for each pair */
-    json_t *requests; /* the orders of the slots that wait for a pod, by id */
-    json_t *news;     /* the slots that have ended, for the listener */
-    json_t *callers;  /* by the name of each pod that has called, whether it has joined */
-    json_t *told;     /* the troubles that were noted */
+    int *short_stays;  /* for each pair */
+    json_t *requests;  /* the orders of the slots that wait for a pod, by id */
+    json_t *inherited; /* {slot, looks} for each slot of an earlier coordinator, by its pod's name,
+                          until that pod joins again */
+    json_t *news;      /* the slots that have ended, for the listener */
+    json_t *callers;   /* by the name of each pod that has called, whether it has joined */
+    json_t *told;      /* the troubles that were noted */
     struct gang_channel *watchers[MOST_WATCHERS];
     struct gang_timer *settler, *looker;
     struct gang_error failure;
@@ -140,13 +145,40 @@ static void settle(void *owner)
     }
 }
 
+static void end_inherited(struct provider *provider, const char *pod)
+{
+    GANG_AUTO_FREE char *reason = gang_format(
+        "its pod %s was lost, or its agent ended, while the run had no coordinator", pod);
+    int slot = gang_json_int_or(json_object_get(provider->inherited, pod), "slot", -1);
+    add_news(provider, slot, reason, GANG_CAUSE_OTHER);
+    json_object_del(provider->inherited, pod);
+}
+
+static void count_down_inherited(struct provider *provider)
+{
+    const char *pod;
+    json_t *entry;
+    void *spare;
+    json_object_foreach_safe(provider->inherited, spare, pod, entry)
+    {
+        int looks = gang_json_int_or(entry, "looks", 0);
+        if (looks == 1)
+            end_inherited(provider, pod);
+        else if (looks > 1)
+            json_object_set_new(entry, "looks", json_integer(looks - 1));
+    }
+}
+
 static void look(void *owner)
 {
     struct provider *provider = owner;
     bool is_urgent = false;
     provider->has_looked = true;
+    count_down_inherited(provider);
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
+        if (replica->looks_to_leave && --replica->looks_to_leave == 0 && replica->connection)
+            gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
         if (!replica->looks_left)
             continue;
         if (--replica->looks_left == 0)
@@ -170,10 +202,15 @@ static void on_agent_ended(struct replica *replica, const char *reason)
     }
     end_slot(replica, replica->was_stopped ? "" : reason, GANG_CAUSE_OTHER);
     bool is_finished = !*reason && !replica->was_stopped;
-    if (is_finished && !replica->is_leaving) {
-        replica->is_leaving = true;
+    if (!is_finished || replica->is_leaving)
+        return;
+    replica->is_leaving = true;
+    /* A pod that has left is never replaced, so a new coordinator must know that it is not needed.
+     */
+    if (replica->provider->job->timeouts.failover)
+        replica->looks_to_leave = LOOKS_TO_RECORD;
+    else
         gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
-    }
 }
 
 static void on_pod_message(void *owner, const struct gang_frame *frame)
@@ -229,6 +266,34 @@ static struct replica *choose_for_arrival(struct replica *pair,
     return has_grace ? older : newer;
 }
 
+/* The pods of one index of a Job differ only in the last part of their names. */
+static bool is_of_same_index(const char *pod, const char *other)
+{
+    const char *dash = strrchr(pod, '-');
+    return dash && strlen(pod) == strlen(other) &&
+           strncmp(pod, other, (size_t)(dash + 1 - pod)) == 0;
+}
+
+/* Returns the slot of an earlier coordinator's that this pod still has, or -1. */
+static int claim_inherited(struct provider *provider, const struct gang_pod_message_join *join)
+{
+    const char *pod;
+    json_t *entry;
+    if (!join->is_again)
+        json_object_foreach(provider->inherited, pod, entry)
+            if (is_of_same_index(pod, join->pod))
+                json_object_set_new(entry, "looks", json_integer(LOOKS_TO_REJOIN));
+    entry = json_object_get(provider->inherited, join->pod);
+    if (!entry)
+        return -1;
+    if (gang_json_int_or(entry, "slot", -1) != join->slot) {
+        end_inherited(provider, join->pod);
+        return -1;
+    }
+    json_object_del(provider->inherited, join->pod);
+    return join->slot;
+}
+
 static void admit(struct provider *provider, struct gang_channel *channel,
                   const struct gang_pod_message_join *join)
 {
@@ -252,7 +317,10 @@ static void admit(struct provider *provider, struct gang_channel *channel,
     replica->connection =
         gang_reliable_channel_create(provider->job->timeouts.lost, false, &handler, replica);
     replica->is_leaving = join->is_leaving;
-    replica->has_stale_agent = join->slot >= 0;
+    replica->slot = claim_inherited(provider, join);
+    replica->has_stale_agent = join->slot != replica->slot;
+    replica->was_stopped = false;
+    replica->looks_to_leave = 0;
     replica->arrival = join->is_leaving ? 0 : gang_now_ms(); /* so it is never the newer */
     gang_set_text(&replica->pod, join->pod);
     json_object_set(provider->callers, replica->pod, json_true());
@@ -408,6 +476,14 @@ static void provider_stop(struct gang_engine *engine, int slot)
     GANG_AUTO_FREE char *key = gang_format("%d", slot);
     if (json_object_del(provider->requests, key) == 0)
         add_news(provider, slot, "", GANG_CAUSE_OTHER);
+    const char *pod;
+    const json_t *entry;
+    json_object_foreach(provider->inherited, pod, entry) {
+        if (gang_json_int_or(entry, "slot", -1) == slot) {
+            end_inherited(provider, pod); /* if the pod comes back, its agent is stale */
+            return;
+        }
+    }
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
         if (replica->slot == slot && replica->connection) {
@@ -415,6 +491,16 @@ static void provider_stop(struct gang_engine *engine, int slot)
             gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(stop, ), NULL, 0);
         }
     }
+}
+
+static void provider_take_over(struct gang_engine *engine, json_t *slots)
+{
+    struct provider *provider = (struct provider *)engine;
+    size_t i;
+    const json_t *slot;
+    json_array_foreach(slots, i, slot)
+        json_object_set_new(provider->inherited, gang_json_text(slot, "name"),
+                            json_pack("{sO}", "slot", json_object_get(slot, "slot")));
 }
 
 static bool provider_is_evicting(const struct gang_engine *engine)
@@ -431,7 +517,8 @@ static void provider_destroy(struct gang_engine *engine)
     struct provider *provider = (struct provider *)engine;
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
-        if (replica->connection && !engine->keeps_slots)
+        /* A pod that can wait calls again, and is told to leave once the run's end is recorded. */
+        if (replica->connection && !provider->job->timeouts.failover)
             gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
         gang_reliable_channel_destroy(replica->connection);
         free(replica->pod);
@@ -442,6 +529,7 @@ static void provider_destroy(struct gang_engine *engine)
     gang_timer_destroy(provider->settler);
     gang_timer_destroy(provider->looker);
     json_decref(provider->requests);
+    json_decref(provider->inherited);
     json_decref(provider->news);
     json_decref(provider->callers);
     json_decref(provider->told);
@@ -451,7 +539,7 @@ static void provider_destroy(struct gang_engine *engine)
 }
 
 const struct gang_slot_operations gang_provider_slots = {provider_open, provider_start,
-                                                         provider_stop};
+                                                         provider_stop, provider_take_over};
 
 struct gang_engine *gang_provider_create(const struct gang_engine_type *type, const json_t *plan,
                                          const struct gang_key *secret, bool is_successor)
@@ -465,6 +553,7 @@ struct gang_engine *gang_provider_create(const struct gang_engine_type *type, co
                           .plan = plan,
                           .secret = *secret,
                           .requests = json_object(),
+                          .inherited = json_object(),
                           .news = json_array(),
                           .callers = json_object(),
                           .told = json_object()};

@@ -18,7 +18,7 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 
 /** How an agent is started in a container, and what the container's end means. */
 final class Agents {
-    private static final Text SECRET = new Text("gangline"); // src/cli/agent.c looks for it
+    static final Text SECRET = new Text("gangline"); // src/cli/credentials.c looks for it
     private static final int LONGEST_VARIABLE = 100_000;
     private static final int EXIT_UNREACHABLE = 124; // see on_lost in src/agent/agent.c
 
@@ -64,8 +64,8 @@ final class Agents {
             .append(" exec " + Launch.INSTALLED + "/bin/gangline");
         for (JsonNode word : order.path("arguments"))
             command.append(" '").append(word.asText()).append('\'');
-        return command + " --credentials --own-folder --granted-cpus=" + shape.vcores
-            + " --claim-gpus=" + shape.gpus;
+        return command + " --credentials --container=$CONTAINER_ID --own-folder --granted-cpus="
+            + shape.vcores + " --claim-gpus=" + shape.gpus;
     }
 
     /** `order` is the coordinator's "start". */

@@ -10,6 +10,7 @@ import java.util.Locale;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import org.apache.hadoop.yarn.api.protocolrecords.RegisterApplicationMasterResponse;
 import org.apache.hadoop.yarn.api.records.ApplicationAttemptId;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
@@ -62,14 +63,16 @@ public final class Master {
         manager.init(conf);
         manager.start();
         String host = System.getenv("NM_HOST");
-        ResourceUtils.reinitializeResources(
-            manager.registerApplicationMaster(host, -1, Tracking.url(conf)).getResourceTypes());
+        RegisterApplicationMasterResponse registered =
+            manager.registerApplicationMaster(host, -1, Tracking.url(conf));
+        ResourceUtils.reinitializeResources(registered.getResourceTypes());
         conf.setInt(YarnConfiguration.CLIENT_NM_CONNECT_MAX_WAIT_MS, 20_000);
         conf.setInt(YarnConfiguration.CLIENT_NM_CONNECT_RETRY_INTERVAL_MS, 2000);
         NMClient nodes = NMClient.createNMClient();
         nodes.init(conf);
         nodes.start();
-        return new Slots(plan, coordinator, manager, nodes);
+        return new Slots(
+            plan, coordinator, manager, nodes, registered.getContainersFromPreviousAttempts());
     }
 
     private void obey(JsonNode order, Slots slots) throws IOException {
@@ -79,6 +82,9 @@ public final class Master {
                 break;
             case "stop":
                 slots.stop(order.path("slot").asInt(), order.path("failure").textValue());
+                break;
+            case "take_over":
+                slots.takeOver(order.path("slots"));
                 break;
             case "put":
                 storing.execute(() -> coordinator.post(outputs.put(order)));

@@ -49,18 +49,21 @@ final class Slots {
     private final Map<Integer, Slot> slots = new TreeMap<>();
     private final Map<ContainerId, Slot> byContainer = new HashMap<>();
     private final Map<Long, Slot> byRequest = new HashMap<>();
+    private final Map<String, Container> inherited = new HashMap<>(); // from earlier masters
     private long requests; // a size is rounded, so a container is known by its request's number
     private final Set<String> failing = new HashSet<>(); // the hosts where a launch failed
     private Set<String> shunned = new HashSet<>();
     private long lastGrant = System.currentTimeMillis();
     private int crowding; // how many more than its share a host may take, since others are full
 
-    Slots(JsonNode plan, Line coordinator, AMRMClient<ContainerRequest> manager, NMClient nodes) {
+    Slots(JsonNode plan, Line coordinator, AMRMClient<ContainerRequest> manager, NMClient nodes,
+        List<Container> inherited) {
         this.plan = plan;
         this.coordinator = coordinator;
         this.manager = manager;
         this.nodes = nodes;
         agents = new Agents(plan);
+        inherited.forEach(container -> this.inherited.put(container.getId().toString(), container));
     }
 
     private JsonNode roleOf(Slot slot) {
@@ -73,6 +76,25 @@ final class Slots {
         slot.role = order.path("role").asText();
         slots.put(slot.id(), slot);
         lastGrant = System.currentTimeMillis();
+    }
+
+    /** Keeps the earlier masters' containers that the record names, and releases the others. */
+    void takeOver(JsonNode named) throws IOException {
+        for (JsonNode order : named) {
+            Slot slot = new Slot();
+            slot.order = order;
+            slot.role = order.path("role").asText();
+            slot.container = inherited.remove(order.path("name").asText());
+            if (slot.container == null) {
+                end(slot, "its container ended while the application had no master", "");
+                continue;
+            }
+            slots.put(slot.id(), slot);
+            byContainer.put(slot.container.getId(), slot);
+        }
+        inherited.values().forEach(
+            container -> manager.releaseAssignedContainer(container.getId()));
+        inherited.clear();
     }
 
     /** `failure` is that of its launch, or null if the coordinator asked for it. */
@@ -213,6 +235,10 @@ final class Slots {
     void heartbeat() throws IOException, YarnException {
         askForWaiting();
         AllocateResponse news = manager.allocate(0);
+        // After its own restart, the ResourceManager may learn of one too late to be taken over.
+        for (Container late : news.getContainersFromPreviousAttempts())
+            if (!byContainer.containsKey(late.getId()))
+                manager.releaseAssignedContainer(late.getId());
         news.getAllocatedContainers().forEach(this::take);
         for (ContainerStatus status : news.getCompletedContainersStatuses()) {
             Slot slot = byContainer.remove(status.getContainerId());

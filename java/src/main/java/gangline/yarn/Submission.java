@@ -5,7 +5,9 @@ import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.File;
 import java.io.IOException;
 import java.io.OutputStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.security.SecureRandom;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -17,6 +19,7 @@ import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.SecurityUtil;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.util.StringUtils;
 import org.apache.hadoop.yarn.api.records.ApplicationId;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.client.api.YarnClientApplication;
@@ -27,6 +30,8 @@ import org.apache.hadoop.yarn.conf.YarnConfiguration;
 final class Submission {
     private static final long NOTED_UPLOAD = 32 << 20;
     private static final long UPLOADS_TAKE_MS = TimeUnit.DAYS.toMillis(1);
+    private static final long MASTER_FAILURES_COUNT_MS = TimeUnit.HOURS.toMillis(1);
+    private static final int SECRET_BYTES = 32;
     private static final String JAVA = "{{JAVA_HOME}}/bin/java -XX:+UseSerialGC"
         + " -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=48m"
         + " -XX:CompressedClassSpaceSize=64m";
@@ -146,6 +151,13 @@ final class Submission {
         return credentials;
     }
 
+    /** In hexadecimal. YARN gives it to each master, so a new one can talk to the old agents. */
+    private static byte[] makeSecret() {
+        byte[] secret = new byte[SECRET_BYTES];
+        new SecureRandom().nextBytes(secret);
+        return StringUtils.byteToHexString(secret).getBytes(StandardCharsets.UTF_8);
+    }
+
     /** All that the master is told. The coordinator reads its "job". */
     private ObjectNode makePlan(JsonNode order) throws IOException, Refusal {
         ObjectNode plan = Line.JSON.createObjectNode()
@@ -187,12 +199,15 @@ final class Submission {
         String command = "exec " + JAVA + " -Xmx" + memory / 3 + "m"
             + (version.matches("[\\w.-]+") ? " -Dhdp.version=" + version : "") + " "
             + Master.class.getName();
-        application.setAMContainerSpec(
-            Launch.context(files, variables, command, obtainTokens(plan.path("files"))));
+        Credentials credentials = obtainTokens(plan.path("files"));
+        credentials.addSecretKey(Agents.SECRET, makeSecret());
+        application.setAMContainerSpec(Launch.context(files, variables, command, credentials));
         application.setResource(new Shape(memory, 1, 0).resource());
         application.setApplicationName(job.path("name").asText());
         application.setApplicationType(Report.TYPE);
-        application.setMaxAppAttempts(job.path("restarts").asInt() + 1);
+        application.setMaxAppAttempts(Math.max(job.path("restarts").asInt(), 1) + 1);
+        application.setAttemptFailuresValidityInterval(MASTER_FAILURES_COUNT_MS);
+        application.setKeepContainersAcrossApplicationAttempts(true);
         if (!settings.text("queue").isEmpty())
             application.setQueue(settings.text("queue"));
         if (!settings.text("label").isEmpty())
