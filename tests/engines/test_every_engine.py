@@ -7,7 +7,6 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -77,42 +76,6 @@ def test_what_a_task_writes_is_kept_and_found_by_its_next_attempt(gl):
     assert (gl.folder / "ckpt/log.1").read_text() == "0\n1\n"
     if CLUSTER:
         assert [file["path"] for file in gl.json("outputs", run)] == ["ckpt/log.0", "model.0"]
-
-
-TRAIN = """
-import os, sys, keras, numpy as np, gangline
-keras.utils.set_random_seed(0)
-x = np.random.normal(size=(640, 4)).astype("f4")
-y = (x.sum(1) > 0).astype("i4")
-model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, "softmax")])
-model.compile(optimizer="adam", loss="sparse_categorical_crossentropy")
-model = gangline.keras.distribute(model)
-
-def lose_host(batch, logs):
-    is_victim = os.environ.get("GANGLINE_ATTEMPT") == "0" and gangline.rank() == 0
-    if is_victim and model.optimizer.iterations == 14:
-        os.kill(os.getppid(), 9)  # the agent, whose slot and folder go with it
-
-callbacks = [keras.callbacks.LambdaCallback(on_train_batch_end=lose_host)]
-model.fit(x, y, batch_size=64 // gangline.size(), epochs=5, callbacks=callbacks, verbose=0)
-model.save("model.keras")
-if sys.argv[1:]:
-    for ours, right in zip(keras.saving.load_model(sys.argv[1]).weights, model.weights):
-        np.testing.assert_allclose(ours.numpy(), right.numpy(), atol=1e-5)
-"""
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("flags", [[], ["--min-workers=1"]], ids=["restart", "elastic"])
-def test_training_loses_a_host_and_its_model_comes_back_right(gl, flags):
-    gl.job(TRAIN, "train.py")
-    job = gl.job("image: test/python:1\nrestarts: 1\nroles: {worker: {replicas: 2}}")
-    python = "python" if ENGINE == "spark" else sys.executable
-    said = gl("run", job, "--on", ENGINE, *flags, "--", python, "train.py").stderr
-    assert ("going on with 1 of 2" if flags else "going on from the snapshot, in epoch 2") in said
-    gl("outputs", "last", "-o", ".")
-    (gl.folder / "model.keras").rename(gl.folder / "fetched.keras")
-    subprocess.run([sys.executable, "train.py", "fetched.keras"], cwd=gl.folder, check=True)
 
 
 def test_a_sweep_keeps_going_after_a_trial_fails(gl):

@@ -2,7 +2,8 @@
 
 SCENE names its data and model. KILLS is JSON: a list of [moment, ranks, what]. A moment is a place
 in the script, such as "step 0 2 5" for the end of batch 5 of epoch 2 in the first `fit`. `what` is
-"task", "agent", "term", "raise", or a delay in seconds before the task is killed. Each happens once.
+"task", "agent", "coordinator", "term", "raise", or a delay in seconds before the task is killed.
+Each happens once.
 """
 
 import json
@@ -29,6 +30,10 @@ RANK, SIZE = gangline.rank(), gangline.size()
 ROWS, BATCH, EPOCHS = 250, 24 // SIZE, 4
 
 
+def parent_of(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+
+
 def reach(moment, kills):
     for number, (when, ranks, what) in enumerate(kills):
         mark = FOLDER / f"killed-{number}-{RANK}"
@@ -41,7 +46,9 @@ def reach(moment, kills):
         if what == "agent":
             os.kill(os.getppid(), signal.SIGKILL)
             time.sleep(60)
-        if isinstance(what, float):
+        if what == "coordinator":  # the parent of the agent's guard
+            os.kill(parent_of(parent_of(os.getppid())), signal.SIGKILL)
+        elif isinstance(what, float):
             threading.Timer(what, os.kill, (os.getpid(), signal.SIGKILL)).start()
         else:
             os.kill(os.getpid(), signal.SIGTERM if what == "term" else signal.SIGKILL)

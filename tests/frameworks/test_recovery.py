@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from support import Gangline
+from support import Gangline, processes_of, wait_for
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -23,6 +23,10 @@ def run(gl, scene, kills, *flags, expect=0):
     command = ["--", sys.executable, SCRIPT, gl.folder, scene, json.dumps(kills)]
     client = gl.start("run", "--stall-timeout=3m", *flags, *command)
     out, err = client.communicate(timeout=1500)
+    while "its coordinator died" in err:  # which nothing replaces on one machine
+        wait_for(lambda: not processes_of(gl.home), "the tasks to end")
+        client = gl.start("run", "--resume=last")
+        out, err = client.communicate(timeout=1500)
     assert client.returncode == expect, f"{kills}\n{err}"
     return err
 
@@ -178,7 +182,9 @@ def draw_kill(draw, size):
     """Some rank always survives. A delay makes the kill fall inside a step or an exchange."""
     moment = draw_moment(draw)
     ranks = draw.sample(range(size), 2 if size > 2 and draw.random() < 0.25 else 1)
-    what = draw.choice(["task", "task", "agent", "term"])
+    what = draw.choice([*["task"] * 3, *["agent", "term"] * 2, "coordinator"])
+    if what == "coordinator":
+        ranks = ranks[:1]
     return [moment, ranks, draw.uniform(0, 0.004) if moment.startswith("before") else what]
 
 

@@ -6,6 +6,7 @@ import signal
 
 import failover
 import pytest
+import saved_model
 from kube import (
     BUSYBOX,
     ON,
@@ -52,6 +53,16 @@ def test_the_tasks_go_on_while_a_drained_coordinator_is_replaced(gl):
     failover.assert_undisturbed(gl, done, lost_at)
     assert len({event["host"] for event in gl.events("coordinator")}) == 2
     await_tidiness(status, pods=0)
+
+
+@pytest.mark.long
+@saved_model.each_way
+def test_fit_loses_the_coordinators_node_and_its_model_comes_back_right(gl, flags):
+    """That node has one of the workers too."""
+    client = saved_model.start(gl, "kubernetes", [*OPEN, *flags])
+    status = gl.status()
+    with drain(coordinators(status)[0]["spec"]["nodeName"], of_run(status)):
+        saved_model.assert_it_comes_back(gl, client, flags)
 
 
 SAVER = """[ -e saved ] && { echo "found $(cat saved)"; exit; }

@@ -20,11 +20,14 @@ def cluster_processes():
     return found
 
 
-def kill_own_executor():
-    pid = os.getpid()
+def executor_of(pid):
     while "CoarseGrainedExecutorBackend" not in Path(f"/proc/{pid}/cmdline").read_text():
         pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-    os.kill(pid, 9)
+    return pid
+
+
+def kill_own_executor():
+    os.kill(executor_of(os.getpid()), 9)
 
 
 @contextlib.contextmanager

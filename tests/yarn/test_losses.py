@@ -1,5 +1,6 @@
 """Clients, containers, nodes, masters and applications that go."""
 
+import contextlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ import cluster
 import failover
 import gangline
 import pytest
+import saved_model
 from gangline import fs
 from support import lines_by_task, python, wait_for
 from yarn import ON_YARN, application, assert_ended, await_text, containers, kill_processes, master
@@ -55,18 +57,35 @@ def assert_resumed(gl, client):
     return done.stderr
 
 
-def test_a_nodemanager_is_lost_in_mid_training(gl, folder):
-    client = start_training(gl, folder, 1)
+@contextlib.contextmanager
+def lose_a_node():
+    """The one that does not have the master."""
     node = cluster.other(master()[1])
     cluster.send(node, "nodemanager", signal.SIGKILL)
     kill_processes(NM_HOST=node)
     try:
-        assert f"on {node} lost its agent" in assert_resumed(gl, client)
-        assert node not in {task["host"] for task in gl.status()["tasks"]}
+        yield node
     finally:
         subprocess.run([cluster.SCRIPT, "start", node, "nodemanager"], check=True)
         log = cluster.RUN / f"{node}.nodemanager.log"
         wait_for(lambda: "Registered with ResourceManager" in log.read_text(), "the node", 180)
+
+
+def test_a_nodemanager_is_lost_in_mid_training(gl, folder):
+    client = start_training(gl, folder, 1)
+    with lose_a_node() as node:
+        assert f"on {node} lost its agent" in assert_resumed(gl, client)
+        assert node not in {task["host"] for task in gl.status()["tasks"]}
+
+
+@pytest.mark.long
+@saved_model.each_way
+def test_fit_loses_its_master_and_then_a_node_and_its_model_comes_back_right(gl, flags):
+    client = saved_model.start(gl, "yarn", flags)
+    os.kill(master()[0], signal.SIGKILL)
+    failover.await_adoptions(gl, 2)
+    with lose_a_node():
+        saved_model.assert_it_comes_back(gl, client, flags)
 
 
 def signal_tasks(word, number, **wanted):
