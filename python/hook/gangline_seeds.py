@@ -2,8 +2,8 @@
 
 A script that goes on from a snapshot is run again from its top. It must then split and shuffle its
 data as it did before. So the usual generators are seeded from one seed of the process, in place of
-the system's entropy. `distribute` keeps that seed beside the snapshots, with its program's name.
-Any other program, and any first run, gets a fresh one.
+the system's entropy. `distribute` keeps that seed beside the snapshots. Only the same program in a
+later attempt or run takes it from there, and any other process gets a fresh one.
 """
 
 from __future__ import annotations
@@ -19,22 +19,34 @@ if TYPE_CHECKING:
 _DEFAULT_GRAPH_SEED = 87654321  # TensorFlow's, where the script has set none
 
 
+def _name_program() -> str:
+    """Its script, module or code. `sys.argv` has only "-m" or "-c" for the last two."""
+    with open("/proc/self/cmdline", "rb") as file:
+        words = file.read().split(b"\0")[:-1]
+    return ascii(os.path.basename(words[-len(getattr(sys, "argv", [""]))]))
+
+
+_PROGRAM = _name_program()
+_ATTEMPT = "{}/{}".format(os.environ.get("GANGLINE_RUN"), os.environ.get("GANGLINE_ATTEMPT"))
+
+
 def _choose_seed() -> str:
-    words = getattr(sys, "argv", [""])
-    program = ascii(os.path.basename(words[0]) + " child" * ("--multiprocessing-fork" in words))
     name = "seed-" + os.environ.get("GANGLINE_RANK", "")
     for variable in ("GANGLINE_SNAPSHOTS", "GANGLINE_RESUMED"):
         try:
             with open(os.path.join(os.environ[variable], name)) as file:
-                kept = file.read()
-        except (KeyError, OSError):
+                seed, attempt, program = file.read().split("\n")
+        except (KeyError, OSError, ValueError):
             continue
-        if kept.partition(" ")[2] == program:
-            return kept
-    return os.urandom(16).hex() + " " + program
+        if attempt == _ATTEMPT:
+            break
+        if program == _PROGRAM:
+            return seed
+    return os.urandom(16).hex()
 
 
 SEED = _choose_seed()
+TO_KEEP = f"{SEED}\n{_ATTEMPT}\n{_PROGRAM}"
 
 
 def _source(purpose: str) -> Any:
@@ -68,7 +80,8 @@ def seed_shuffles(tf: Any) -> None:
 
     @functools.wraps(shuffle)
     def seeded(self: Any, buffer_size: Any, seed: Any = None, *args: Any, **kwargs: Any) -> Any:
-        is_eager = seed is None and tf.executing_eagerly()
+        may_resume = "gangline" in sys.modules or os.environ.get("GANGLINE_RECOVERY")
+        is_eager = may_resume and seed is None and tf.executing_eagerly()
         if is_eager and tf.compat.v1.random.get_seed(1) == (_DEFAULT_GRAPH_SEED, 1):
             seed = draw(30) + 1
         return shuffle(self, buffer_size, seed, *args, **kwargs)

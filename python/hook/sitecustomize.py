@@ -103,8 +103,7 @@ def _make_seeds_repeatable():
     seeds, loss = sys.modules["gangline_seeds"], "a restart will draw other random numbers"
     _AFTER_IMPORT["random"] = [(seeds.seed_python, loss)]
     _AFTER_IMPORT["numpy.random"] = [(seeds.seed_numpy, loss)]
-    if os.environ.get("GANGLINE_RECOVERY"):
-        _AFTER_IMPORT["tensorflow"].append((seeds.seed_shuffles, loss))
+    _AFTER_IMPORT["tensorflow"].append((seeds.seed_shuffles, loss))
     if "random" in sys.modules:
         seeds.seed_python(sys.modules["random"])
 

@@ -15,6 +15,7 @@
 #include "outputs/draft.h"
 
 #include <fcntl.h>
+#include <limits.h>
 
 enum {
     COPY_SIZE = 1 << 20,
@@ -76,24 +77,38 @@ static int add_source(struct selection *selection, const char *task, struct gang
     return 0;
 }
 
-/* `wanted` is a task, a role, or NULL for rank 0; or in a sweep, for all trials. */
-static bool is_chosen(const json_t *task, const char *wanted)
+/* 0, unless the run has succeeded without that rank. The lowest that was left has then saved. */
+static int find_head(const struct gang_run *run)
+{
+    int head = INT_MAX;
+    size_t i;
+    const json_t *task;
+    json_array_foreach(json_object_get(run->status, "tasks"), i, task)
+        if (gang_text_is(gang_json_text(task, "state"), "succeeded"))
+            head = GANG_MIN(head, gang_json_int_or(task, "rank", INT_MAX));
+    bool has_succeeded = gang_text_is(gang_json_text(run->status, "state"), "succeeded");
+    return has_succeeded && head != INT_MAX ? head : 0;
+}
+
+/* `wanted` is a task, a role, or NULL for the head; or in a sweep, for all trials. */
+static bool is_chosen(const json_t *task, const char *wanted, int head)
 {
     if (wanted)
         return gang_text_is(gang_json_text(task, "task"), wanted) ||
                gang_text_is(gang_json_text(task, "role"), wanted);
-    return json_object_get(task, "params") || gang_json_int_or(task, "rank", -1) == 0;
+    return json_object_get(task, "params") || gang_json_int_or(task, "rank", -1) == head;
 }
 
 static int select_tasks(struct selection *selection, const char *wanted, struct gang_error *error)
 {
     const struct gang_run *run = selection->runs[0];
     struct gang_list all = {0};
+    int head = find_head(run);
     size_t i;
     const json_t *task;
     json_array_foreach(json_object_get(run->status, "tasks"), i, task) {
         gang_list_add(&all, "%s", gang_json_text(task, "task"));
-        if (is_chosen(task, wanted) &&
+        if (is_chosen(task, wanted, head) &&
             add_source(selection, gang_json_text(task, "task"), error) < 0)
             return -1;
     }

@@ -22,11 +22,11 @@ OWN = ["shard", "own", "reader"]
 def run(gl, scene, kills, *flags, expect=0):
     command = ["--", sys.executable, SCRIPT, gl.folder, scene, json.dumps(kills)]
     client = gl.start("run", "--stall-timeout=3m", *flags, *command)
-    out, err = client.communicate(timeout=1500)
+    _, err = client.communicate(timeout=1500)
     while "its coordinator died" in err:  # which nothing replaces on one machine
         wait_for(lambda: not processes_of(gl.home), "the tasks to end")
         client = gl.start("run", "--resume=last")
-        out, err = client.communicate(timeout=1500)
+        _, err = client.communicate(timeout=1500)
     assert client.returncode == expect, f"{kills}\n{err}"
     return err
 

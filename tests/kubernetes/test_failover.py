@@ -113,7 +113,7 @@ def test_a_run_is_killed_while_it_has_no_coordinator(gl):
 @pytest.mark.long
 def test_a_coordinator_whose_node_dies_is_replaced(gl):
     """The node's link goes down, and its coordinator is killed with no word to anyone."""
-    script = "trap 'echo done; exit' USR1; echo up; sleep 600 & wait"
+    script = "trap 'echo done; exit 0' USR1; echo up; sleep 600 & wait"
     job = gl.job("{labels: {pool: worker}, timeouts: {lost: 5s}}")
     kubectl("cordon", "node2", admin=True)
     try:

@@ -77,6 +77,12 @@ def test_what_a_task_made_or_changed_comes_back(gl):
     assert len(content(gl)) == 6  # the two models, among others, are one
 
 
+def test_without_rank_0_the_files_are_those_of_its_successor(gl):
+    script = "[ $RANK = 0 ] && kill -9 $$; sleep 1; echo $RANK >model"
+    run(gl, script, "-n3", "--min-workers=1")
+    assert fetched(gl) == {"model": b"1\n"}
+
+
 @pytest.mark.parametrize("how", ["fails", "is killed", "is killed at once", "is evicted"])
 def test_files_are_kept_however_the_task_ends(gl, how):
     script = "trap 'echo late >last; exit 1' TERM; exec 3>open; echo half >&3; echo up; "

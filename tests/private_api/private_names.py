@@ -19,8 +19,8 @@ OWNERS = {
     "pandas:DataFrame": "_metadata",
     # Keras 3
     "keras:Layer": "_flatten_layers _call_has_training_arg",
-    "keras:Model": """_compile_loss _compile_metrics _compute_loss _distribute_strategy
-        _flatten_metrics_in_order _initial_epoch _maybe_symbolic_build""",
+    "keras:Model": """_compile_config _compile_loss _compile_metrics _compute_loss
+        _distribute_strategy _flatten_metrics_in_order _initial_epoch _maybe_symbolic_build""",
     "keras.src.backend:Variable": """_direct_assign _initialize_with_initializer _maybe_autocast
         _restore_from_tensors _serialize_to_tensors _value""",
     "keras.callbacks:BackupAndRestore": "_save_model _weights_path",

@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from support import wait_for
+from support import parent_of, wait_for
 
 
 def cluster_processes():
@@ -22,7 +22,7 @@ def cluster_processes():
 
 def executor_of(pid):
     while "CoarseGrainedExecutorBackend" not in Path(f"/proc/{pid}/cmdline").read_text():
-        pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+        pid = parent_of(pid)
     return pid
 
 

@@ -32,6 +32,7 @@ class State:
     last_transport = "none"  # before it was set
     departures = 0  # calls of `leave`
     exchanges = 0  # operations that have been made, but for barriers
+    barriers = 0
 
 
 @contextlib.contextmanager
@@ -231,6 +232,7 @@ def allgather(array: ArrayLike, *, name: str | None = None) -> Any:
 def barrier() -> None:
     """Return when every rank has called it."""
     if not State.is_alone:
+        State.barriers += 1
         native.call("gang_perform", _communicator(), native.Operation(constants.BARRIER))
 
 

@@ -51,6 +51,12 @@ def read(path: Path) -> Any:
         return pickle.load(file)
 
 
+def read_beside(name: str) -> list[str]:
+    """What this run and a run that is resumed have kept under that name."""
+    folders = filter(None, map(_folder, ("GANGLINE_RESUMED", "GANGLINE_SNAPSHOTS")))
+    return [(folder / name).read_text() for folder in folders if (folder / name).exists()]
+
+
 def write_beside(name: str, text: str) -> None:
     """Keep a small file with the snapshots."""
     if folder := _folder("GANGLINE_SNAPSHOTS"):

@@ -67,6 +67,11 @@ def all_layers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers())
 
 
+def compile_arguments(model: Any) -> dict[str, Any]:
+    """What `compile` was given."""
+    return dict(getattr(getattr(model, "_compile_config", None), "config", {}))
+
+
 def initial_epoch(model: Any) -> int | None:
     """The epoch that `BackupAndRestore` has told `fit` to start from."""
     epoch: int | None = model._initial_epoch

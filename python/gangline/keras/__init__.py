@@ -28,6 +28,8 @@ from gangline.keras._whole_or_own import MODES
 __all__ = ["distribute", "strategy"]
 
 _Model = TypeVar("_Model")
+_SAVERS = "save", "save_weights", "export"
+_READERS = "predict", "predict_on_batch", "get_weights"
 
 
 def _check(model: Any) -> None:
@@ -103,8 +105,8 @@ def distribute(model: _Model, data: str = "auto") -> _Model:
     methods["export"] = _saving.in_turn(getattr(model, "export"))  # noqa: B009
     for name in ("save", "save_weights"):
         methods[name] = _saving.atomically(getattr(model, name))
-    for name in ("save", "save_weights", "export", "predict"):
+    for name in (*_SAVERS, *_READERS):
         method = methods.get(name) or getattr(model, name)
-        methods[name] = _methods.unless_stale(trainer, method, saves=name != "predict")
+        methods[name] = _methods.using_weights(trainer, method, saves=name in _SAVERS)
     vars(model).update(methods)  # past Keras's and TensorFlow's tracking of attributes
     return model

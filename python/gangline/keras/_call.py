@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 from typing import Any, Protocol
 
 from gangline._core import recovery
@@ -10,6 +9,7 @@ from gangline.keras._feed import Phase
 from gangline.keras._trainer import Trainer
 
 State = dict[str, Any]  # plain values and tensors, since snapshots store it
+WEIGHTS, CALLBACKS = "set of first weights", "set of callbacks"  # two parts of an identity
 
 
 class Supervisor(Protocol):
@@ -34,7 +34,7 @@ class Unsupervised:
         pass
 
 
-class Call(abc.ABC):
+class Call:
     """A call is set up and then run. If a rank is lost meanwhile, the members meet, each brings its
     call to the same state, and they run it on. A call that an earlier attempt finished is replayed
     from its record instead."""
@@ -62,9 +62,9 @@ class Call(abc.ABC):
     def set_up(self) -> None:
         """All members call it, and may do so again if it fails."""
 
-    @abc.abstractmethod
     def run(self) -> None:
         """From the call's present state to its end."""
+        raise NotImplementedError
 
     def capture(self) -> State:
         """The latest state from which the call can go on. It must have been set up."""
@@ -93,13 +93,13 @@ class Call(abc.ABC):
     def reconnect(self) -> None:
         """All members call it, when they have the same state."""
 
-    @abc.abstractmethod
     def record(self) -> State:
         """Once it has run. Under "variables" it may have what `Trainer.read` gives."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def replay(self, record: State) -> None:
         """Leave all as that earlier call did, with no exchange."""
+        raise NotImplementedError
 
 
 class Distribute(Call):

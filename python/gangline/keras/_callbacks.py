@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+import contextlib
+import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import keras
 
+from gangline._core import collectives, recovery, task
 from gangline._private_api import keras_internals
-from gangline.keras import _callback_state, _members, _saving, _variables
+from gangline.keras import _batches, _callback_state, _members, _saving, _variables
 from gangline.keras._callback_state import Tracked
 
 States = dict[str, Any]  # by a callback's key: its changed attributes, and its variables' values
+Attributes = dict[tuple[str, str], Any]  # pickles, by a callback's key and an attribute's name
+
+
+@contextlib.contextmanager
+def _watch_exchanges(is_repeated: bool) -> Iterator[None]:
+    """A rank that joins late repeats some events, and the others would not answer it there."""
+    before = collectives.State.exchanges, collectives.State.barriers
+    yield
+    if is_repeated and (collectives.State.exchanges, collectives.State.barriers) != before:
+        recovery.tell_standing(is_rigid=True)
 
 
 class Callbacks:
     """Each has a key, such as "EarlyStopping 0", by which other ranks know it.
 
     Some run only on the head: the writers, and those that the script gives to no other rank. The
-    head tells the others their state after each epoch, so that its successor can go on.
+    head tells the others their state after each epoch, so that its successor can go on. In the same
+    way, the ranks tell each other those attributes in which a callback differs from rank to rank.
     """
 
     def __init__(self, model: Any, given: Any, is_fit: bool, **params: Any) -> None:
@@ -38,6 +52,16 @@ class Callbacks:
         self._active: dict[str, Tracked] = {}
         self._begun: set[str] = set()
         self.heads_states: States = {}
+        self._by_rank: dict[int, Attributes] = {}  # those that differ; None if it is as at first
+        self._rank = task.rank()  # whose attributes they have here
+
+    def all(self) -> list[Any]:
+        return [self._tracked[key].callback for key in self.keys()]
+
+    def custom_keys(self) -> list[str]:
+        """Keras's own do the same on every rank."""
+        kinds = {key: type(one.callback) for key, one in self._tracked.items()}
+        return [key for key, kind in kinds.items() if not kind.__module__.startswith("keras.")]
 
     def keys(self) -> list[str]:
         """Those that the script gave."""
@@ -61,11 +85,12 @@ class Callbacks:
         is_numbered = "batch" in event or "epoch" in event
         number, given = args[:is_numbered], args[is_numbered:]
         logs = keras_internals.pythonify_logs(*given or [None])
-        for callback in self._list.callbacks:
+        for tracked in self._active.values():
             if "batch" in event:
-                getattr(callback, event)(*number, logs=logs)
-            else:
-                getattr(callback, event)(*number, logs)
+                getattr(tracked.callback, event)(*number, logs=logs)
+                continue
+            with tracked.watch_data(), _watch_exchanges(event == "on_epoch_begin"):
+                getattr(tracked.callback, event)(*number, logs)
         return logs
 
     def _take_unbegun(self) -> list[Any]:
@@ -78,8 +103,12 @@ class Callbacks:
 
     def begin(self) -> None:
         """Give the call's first event to those that have not had it."""
-        for callback in self._take_unbegun():
-            self._begin(callback)
+        with _watch_exchanges(True):
+            for callback in self._take_unbegun():
+                self._begin(callback)
+
+    def has_changed_rank(self) -> bool:
+        return self._rank != task.rank()
 
     def has_unbegun(self) -> bool:
         return not self._begun.issuperset(self._active)
@@ -87,11 +116,12 @@ class Callbacks:
     def begin_late(self, epoch: int) -> None:
         """So that each opens its files and so on. Whatever else it does, `restore` undoes."""
         undoable = keras.callbacks.BackupAndRestore, keras.callbacks.CSVLogger
-        for callback in self._take_unbegun():
-            if not isinstance(callback, undoable):
-                self._begin(callback)
-            if self._is_fit:
-                callback.on_epoch_begin(epoch, {})
+        with _watch_exchanges(True):
+            for callback in self._take_unbegun():
+                if not isinstance(callback, undoable):
+                    self._begin(callback)
+                if self._is_fit:
+                    callback.on_epoch_begin(epoch, {})
 
     def _held(self, tracked: Tracked) -> list[Any]:
         return _callback_state.held_variables(tracked.callback, self._model)
@@ -103,14 +133,48 @@ class Callbacks:
             for key, one in chosen.items()
         }
 
-    def read(self) -> States:
-        return {**self.heads_states, **self.read_only(self._active)}
+    def compare_ranks(self) -> None:
+        """Every member calls it. It finds the attributes that are each rank's own."""
+        own = {
+            (key, name): dumped
+            for key in self.custom_keys()
+            if key in self._active
+            for name, dumped in self._active[key].read().items()
+            if dumped
+        }
+        digests = _batches.gather_objects({place: zlib.crc32(one) for place, one in own.items()})
+        places = {place for one in digests for place, _ in one.items() ^ digests[0].items()}
+        places.update(*self._by_rank.values())
+        if places:
+            told = task.rank(), {place: own.get(place) for place in places}
+            self._by_rank = {**self._by_rank, **dict(_batches.gather_objects(told))}
 
-    def restore(self, states: States) -> None:
+    def read(self) -> dict[str, Any]:
+        states = {**self.heads_states, **self.read_only(self._active)}
+        return {"states": states, "rank": self._rank, "by_rank": self._by_rank}
+
+    def _attributes_for_this_rank(self, saved: dict[str, Any], key: str) -> dict[str, Any]:
+        attributes = dict(saved["states"].get(key, ({}, []))[0])
+        if saved["rank"] == task.rank():
+            return attributes
+        own = saved["by_rank"].get(task.rank(), {})
+        for place in set().union(*saved["by_rank"].values()):
+            if place[0] == key:
+                attributes.pop(place[1], None)
+                attributes.update({place[1]: own[place]} if own.get(place) else {})
+        return attributes
+
+    def restore_data(self, saved: dict[str, Any]) -> None:
+        """Only what the callbacks have changed in the data."""
+        for key, tracked in self._tracked.items():
+            tracked.restore_data(self._attributes_for_this_rank(saved, key))
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        states, self._by_rank, self._rank = saved["states"], saved["by_rank"], task.rank()
         self.heads_states = {key: one for key, one in states.items() if key not in self._active}
         for key, tracked in self._active.items():
-            attributes, values = states.get(key, ({}, []))
-            tracked.restore(attributes)
+            tracked.restore(self._attributes_for_this_rank(saved, key))
+            _, values = states.get(key, ({}, []))
             if len(held := self._held(tracked)) == len(values):
                 _variables.adopt(held, values)
 

@@ -42,6 +42,7 @@ class Recipe:
     tables: list[list[Any]] = dataclasses.field(default_factory=list)  # each a list of columns
     digest: Any = dataclasses.field(default_factory=hashlib.sha256)
     facts: list[Any] = dataclasses.field(default_factory=list)  # all that went into the digest
+    codes: list[types.CodeType] = dataclasses.field(default_factory=list)  # the user's own
     is_complete: bool = True  # else it holds something that could not be looked into
     has_rows: bool = False  # a table is a dataset's source, or too long to be a mere constant
     has_own_shard: bool = False  # it reads through one of our readers, which is divided already
@@ -115,6 +116,7 @@ class _Walk:
         if code.co_filename.startswith(LIBRARIES):
             self.recipe.is_complete &= code.co_name not in _RANK_FINDERS
             return
+        self.recipe.codes.append(code)
         for one in _codes(code):
             if _RANK_FINDERS.intersection(one.co_names):
                 self.recipe.is_complete = False

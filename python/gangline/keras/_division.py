@@ -55,7 +55,7 @@ def _redivide(batches: list[Any], parts: int) -> list[Any] | None:
 
 
 class Dealt:
-    """One rank reads all of the data, and deals a batch for each of the job's ranks in each step."""
+    """One rank reads all of the data, and in each step deals a batch for each of the ranks."""
 
     def __init__(self, source: Own) -> None:
         self.cursor = Cursor(source, _ONE_READER, task.size())

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gangline._core import collectives, recovery, task
+from gangline._core import collectives, recovery, snapshots, task
 from gangline._private_api import keras_internals
 from gangline.keras import _backup, _batch_sources, _batches, _members
 from gangline.keras._call import State
@@ -85,7 +85,7 @@ class Fit(LoopCall):
         return f"in epoch {self.counter.position.epoch + 1}"
 
     def _own_weight(self, plan: Plan) -> int:
-        """A rank is taken to have adapted its Normalization layers on the data that it trains on."""
+        """A rank is taken to have adapted its Normalization layers on its training data."""
         x = self._all_data[0]
         if plan["is_whole"]:
             return int(plan["is_identical"] or _members.index() == 0)
@@ -125,11 +125,13 @@ class Fit(LoopCall):
         keras_internals.set_initial_epoch(self.model, record["initial_epoch"])
         self.result = self.model.history
 
-    def _tell_heads_state(self) -> None:
+    def _share_callbacks_state(self) -> None:
         keys, ranks = self.roles["on_head"], recovery.roster().ranks
         if keys and recovery.IS_RECOVERABLE:
             own = self.callbacks.read_only(keys) if _members.is_head() else None
             self.callbacks.heads_states = _batches.send(own, ranks.index(_members.head()))
+        if self.roles["are_custom"] and (recovery.IS_RECOVERABLE or snapshots.are_on()):
+            self.callbacks.compare_ranks()
 
     def after_begin(self) -> None:
         """BackupAndRestore has just restored the head."""
@@ -138,7 +140,7 @@ class Fit(LoopCall):
         keras_internals.set_initial_epoch(self.model, epoch)
         if epoch:
             _backup.restore(self.callbacks, epoch, self.trainer, self.feed)
-        self._tell_heads_state()
+        self._share_callbacks_state()
 
     def _on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self.counter.skip_event():
@@ -166,7 +168,7 @@ class Fit(LoopCall):
         super().reconnect()
 
     def validate(self, arguments: dict[str, Any]) -> Any:
-        """`evaluate`, as `fit` calls it. Under a subclass's own, it has the data as it was given."""
+        """`evaluate`, as `fit` calls it. Under a subclass's own, the data is as it was given."""
         if self.counter.is_skipping:
             return {}
         if not isinstance(arguments["x"], LoopData):
@@ -193,7 +195,7 @@ class Fit(LoopCall):
         self._end_training_steps()
         logs = self.callbacks.send("on_epoch_end", epoch, logs)
         _backup.save(self.callbacks, epoch + 1, self.trainer, self.feed)
-        self._tell_heads_state()
+        self._share_callbacks_state()
         _, wishes = vote(Phase.ENDING_AN_EPOCH, wish=Wish.STOP if self.model.stop_training else 0)
         self.model.stop_training = bool(wishes)
         if _members.index() == 0:

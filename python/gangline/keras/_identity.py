@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import glob
+import inspect
 import json
 import os
 import re
@@ -13,11 +14,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from gangline._private_api import keras_internals
-from gangline.keras import _batch_sources, _batches, _dataset_digest
+from gangline.keras import _batch_sources, _batches, _dataset_digest, _saving
 
 _MOST_BYTES_READ = 256 << 20  # of a data set's files; past that, their sizes stand for them
 _MOST_PATHS = 1000  # in one table; a longer one is not looked up on the disk
@@ -55,7 +57,7 @@ def _config_of(part: Any) -> Any:
 
 def of_model(model: Any) -> int:
     layers = keras_internals.all_layers(model)
-    loss = getattr(model, "loss", None)
+    loss, compiled = getattr(model, "loss", None), keras_internals.compile_arguments(model)
     optimizer = _config_of(model.optimizer) or {}
     if isinstance(optimizer.get("learning_rate"), float):  # a variable, so part of the state
         optimizer["learning_rate"] = None
@@ -63,14 +65,33 @@ def of_model(model: Any) -> int:
         [(tuple(one.shape), one.dtype, one.trainable) for one in model.weights],
         [(layer, _config_of(layer)) for layer in layers if layer is not model],
         [model, loss, _config_of(loss), model.optimizer, optimizer],
+        [compiled.get(name) for name in ("loss_weights", "metrics", "weighted_metrics")],
     ]
     return _of_text(json.dumps(facts, default=_describe, skipkeys=True))
 
 
-def of_weights(model: Any) -> int:
+def of_weights(model: Any) -> tuple[int, int]:
+    """And of the learning rate, which a file of weights may hold too."""
     rate = keras_internals.given_learning_rate(model.optimizer)
-    variables = [*model.weights, *([rate] if hasattr(rate, "assign") else [])]
-    return _batches.fingerprint([variable.numpy() for variable in variables])
+    weights = _batches.fingerprint([variable.numpy() for variable in model.weights])
+    return weights, _batches.fingerprint([rate.numpy()] if hasattr(rate, "assign") else [])
+
+
+def _describe_callback(callback: Any) -> Any:
+    """Its code, and the numbers that it was given. A text is often a path with the time in it."""
+    if isinstance(callback, keras.callbacks.LearningRateScheduler):
+        recipe = _dataset_digest.recipe_of(callback.schedule)
+        return list(map(repr, recipe.facts)), list(map(_describe_code, recipe.codes))
+    is_builtin = type(callback).__module__.startswith("keras.")
+    kinds = (int, float, types.FunctionType, *[str] * is_builtin)
+    names = inspect.signature(type(callback).__init__).parameters
+    given = {name: one for name in names if isinstance(one := vars(callback).get(name), kinds)}
+    return callback, {**given, "verbose": None, "mode": None}
+
+
+def of_callbacks(callbacks: Iterable[Any]) -> int:
+    facts = [_describe_callback(one) for one in callbacks if not _saving.is_writer(one)]
+    return _of_text(json.dumps(facts, default=_describe))
 
 
 def of_arguments(arguments: dict[str, Any], callbacks: Iterable[str]) -> int:
@@ -112,9 +133,13 @@ def of_data(data: tuple[Any, ...]) -> int:
     if _batch_sources.is_arrays(data):
         return _batches.fingerprint(data)
     recipe = _dataset_digest.recipe_of(data[0])
-    facts = list(map(repr, recipe.facts))
+    facts = list(map(repr, [*recipe.facts, *map(_describe_code, recipe.codes)]))
     names: list[str] = []
     for column in (column for table in recipe.tables for column in table):
+        if isinstance(column, np.memmap) and column.filename:  # which may be far larger than memory
+            facts.append(repr((column.shape, column.dtype)))
+            names.append(glob.escape(os.fspath(column.filename)))
+            continue
         is_dense = isinstance(column, (list, np.ndarray, tf.Tensor))
         cells = (
             np.asarray(column, object if isinstance(column, list) else None) if is_dense else None

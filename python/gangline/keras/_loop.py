@@ -1,8 +1,8 @@
 """Keras's loop, entered at any point of a call.
 
-`fit` and `evaluate` are given a `LoopData` in place of their data and a `LoopCallbacks` in place of their
-callbacks. Both count what the loop does. To go on from a point, the loop is begun again at that
-epoch, and the same number of its events and steps do nothing.
+`fit` and `evaluate` are given a `LoopData` in place of their data and a `LoopCallbacks` in place of
+their callbacks. Both count what the loop does. To go on from a point, the loop is begun again at
+that epoch, and the same number of its events and steps do nothing.
 """
 
 from __future__ import annotations

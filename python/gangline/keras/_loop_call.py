@@ -15,7 +15,7 @@ from gangline._core import collectives, recovery
 from gangline._core.errors import Error
 from gangline._private_api import keras_internals
 from gangline.keras import _batches, _identity, _members
-from gangline.keras._call import Call, State
+from gangline.keras._call import CALLBACKS, WEIGHTS, Call, State
 from gangline.keras._callbacks import Callbacks
 from gangline.keras._feed import Feed, Wish
 from gangline.keras._feed_plan import Given, Plan
@@ -43,7 +43,7 @@ def capped(given: int | None, name: str) -> int | None:
     return min(given or limit, limit) if limit else given
 
 
-class LoopCall(Call):
+class LoopCall(Call, abc.ABC):
     """Its first data set is the one whose steps are counted."""
 
     training: bool
@@ -60,9 +60,7 @@ class LoopCall(Call):
         self.plans: dict[str, Plan] = {}
         self.feeds: dict[str, Feed] = {}
         self.roles: dict[str, Any] = {}  # of the callbacks; see `_agree_on_callbacks`
-        self.mark: State | None = (
-            None  # the state before callbacks that a lost rank may not have run
-        )
+        self.mark: State | None = None  # from before callbacks that a lost rank may not have run
         self._data: LoopData | None = None
         self._stops = False  # the stop flag, while the loop is not running
 
@@ -90,7 +88,8 @@ class LoopCall(Call):
             "model": _identity.of_model(self.model),
             **{f"{what} data": _identity.of_data(one.data) for what, one in self.given.items()},
             "list of arguments": _identity.of_arguments(self.arguments(), self.callbacks.keys()),
-            "set of first weights": _identity.of_weights(self.model),
+            CALLBACKS: _identity.of_callbacks(self.callbacks.all()),
+            WEIGHTS: _identity.of_weights(self.model),
         }
 
     def identity(self) -> dict[str, Any]:
@@ -99,10 +98,14 @@ class LoopCall(Call):
     # Setting up
 
     def _agree_on_callbacks(self) -> dict[str, Any]:
-        everyones = _batches.gather_objects((self.callbacks.keys(), self.callbacks.common_keys()))
-        given = {key for keys, _ in everyones for key in keys}
-        common = set.intersection(*(set(keys) for _, keys in everyones))
-        return {"are_given": bool(given), "on_head": sorted(given - common)}
+        own = self.callbacks.keys(), self.callbacks.common_keys(), self.callbacks.custom_keys()
+        keys, commons, customs = zip(*_batches.gather_objects(own))
+        given, common = set().union(*keys), set.intersection(*map(set, commons))
+        return {
+            "are_given": bool(given),
+            "are_custom": any(customs),
+            "on_head": sorted(given - common),
+        }
 
     def refuse_to_divide_state(self, plan: Plan) -> None:
         for layer in self.trainer.stateful_layers() if plan["is_whole"] else ():
@@ -183,6 +186,7 @@ class LoopCall(Call):
     def warm_up(self, state: State) -> None:
         self._take_plans(state)
         self.trainer.load(self.training, state["variables"])
+        self.callbacks.restore_data(state["callbacks"])
         self.feed.move_to(state["place"])
         self.feed.read_ahead()
 
@@ -208,7 +212,8 @@ class LoopCall(Call):
             return
         state = self._read_state() if _members.is_head() else None
         self.callbacks.choose(self.steps or self.feed.length)
-        if state and self.progress and self.callbacks.has_unbegun():  # it is the head only now
+        is_new_head = self.callbacks.has_unbegun() or self.callbacks.has_changed_rank()
+        if state and self.progress and is_new_head:
             self.adopt(state)
 
     def _begin_epoch_again(self) -> None:

@@ -69,12 +69,16 @@ def train_on_batch(
     return logs if return_dict else keras_internals.logs_as_list(trainer.model, logs)
 
 
-def unless_stale(trainer: Trainer, method: Callable[..., Any], saves: bool) -> Callable[..., Any]:
+def using_weights(trainer: Trainer, method: Callable[..., Any], saves: bool) -> Callable[..., Any]:
     """Wrap a method that uses the weights, which after a skipped call may not be the right ones."""
 
     @functools.wraps(method)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if not trainer.is_stale:
+            if saves:
+                session().changes.note_save(trainer.model)
+            else:
+                session().note_use(trainer)
             return method(*args, **kwargs)
         if saves and tf.io.gfile.exists(str(args[0] if args else kwargs.get("filepath"))):
             return None  # an earlier attempt has saved them

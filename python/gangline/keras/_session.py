@@ -21,14 +21,17 @@ import tensorflow as tf
 
 from gangline._core import collectives, recovery, snapshots, task
 from gangline._core.errors import Error, PeerError
-from gangline.keras import _batches, _members, _variables
+from gangline.keras import _batches, _members, _records, _variables
 from gangline.keras._call import Call, State
+from gangline.keras._changes import Changes
 from gangline.keras._feed import Phase, Wish, vote
 from gangline.keras._members import Regroup
 from gangline.keras._records import Records
+from gangline.keras._trainer import Trainer
 from gangline.tensorflow import _ops
 
 _JOIN_TRIES = 10  # another rank may be lost while the members connect
+_ATTEMPT = os.environ.get("GANGLINE_RUN"), os.environ.get("GANGLINE_ATTEMPT")
 
 
 def _say(text: str) -> None:
@@ -51,12 +54,12 @@ class Standing(NamedTuple):
 
 class Session:
     def __init__(self) -> None:
-        self._records = Records()
+        self._records, self.changes = Records(), Changes()
         self._number = 0  # of the present call, which is less than that of the records in a replay
         self._era = 0  # grows when a snapshot is found not to fit, so that later ones outrank it
         self._unfinished: State | None = None  # a snapshot's call after its last record
         self._call: Call | None = None
-        self._is_sealed = self._was_aborted = False
+        self._is_sealed = self._was_aborted = self._is_full = False
 
         self._has_state = not recovery.IS_LATE
         self._must_meet = recovery.IS_LATE
@@ -91,7 +94,8 @@ class Session:
         if has_trained and progress > self._saved:
             self._saved = progress
             content = {"ranks": task.size(), "records": list(records), "unfinished": present}
-            (self._writer.write if waits else self._writer.start)(progress, content)
+            write = self._writer.write if waits else self._writer.start
+            write(progress, {**content, "attempt": _ATTEMPT})
         if waits:
             self._writer.wait()
 
@@ -102,8 +106,13 @@ class Session:
             return
         holder = found.index(max(found))
         is_holder = own is not None and self._index == holder
-        content = _batches.send(snapshots.read(own[1]) if own and is_holder else None, holder)
-        self._era, self._saved = max(found)[0], max(found)
+        content = snapshots.read(own[1]) if own and is_holder else None
+        is_foreign = content and content["attempt"] == _ATTEMPT  # the task's previous program's
+        content = _batches.send(None if is_foreign else content, holder)
+        self._era, self._saved = max(found)[0] + (content is None), max(found)
+        if content is None:
+            return
+        self.changes.is_other_run = content["attempt"][0] != _ATTEMPT[0]
         self._records, self._unfinished = Records(content["records"]), content["unfinished"]
         if content["ranks"] != task.size():
             self._discard("number of ranks")
@@ -127,7 +136,7 @@ class Session:
             os.register_at_fork(after_in_child=self._forget_in_child)
         if seeds := sys.modules.get("gangline_seeds"):  # see python/hook
             with contextlib.suppress(OSError):  # the first snapshot will say so
-                snapshots.write_beside(f"seed-{recovery.own_rank()}", seeds.SEED)
+                snapshots.write_beside(f"seed-{recovery.own_rank()}", seeds.TO_KEEP)
 
     def _forget_in_child(self) -> None:
         if signal.getsignal(signal.SIGTERM) == self._on_sigterm:
@@ -280,28 +289,13 @@ class Session:
 
     # A call
 
-    def _find_change(self, call: Call, record: State) -> str | None:
-        """Every member calls it. What differs from the call that the record is of, if anything."""
-        earlier = record["identities"].get(recovery.own_rank(), {})
-        changes = [
-            name
-            for name, digest in call.identity().items()
-            if earlier.get(name, digest) != digest
-            and not (call.trainer.is_stale and "weights" in name)
-        ]
-        if record["kind"] != type(call).__name__:
-            changes = ["order of calls"]
-        elif not changes and not call.can_take(record):
-            changes = ["number of epochs"]
-        return next(filter(None, _batches.gather_objects(next(iter(changes), None))), None)
-
     def _replay(self, call: Call) -> None:
         record = self._records.all[self._number]
         if record["kind"] != type(call).__name__:
             raise Error("this rank's script makes other calls than the others' have")
         call.replay(record)
-        if "variables" in record:
-            call.trainer.is_stale = record["variables"] is None
+        if record.get("variables", True) is None:
+            call.trainer.make_stale()
         if "epochs" in record and _members.is_head():
             _say("skipping a call of fit that had finished")
 
@@ -314,7 +308,7 @@ class Session:
             self._load()
         is_finished = self._number < len(self._records.all)
         earlier = self._records.all[self._number] if is_finished else self._unfinished
-        if earlier and (change := self._find_change(call, earlier)):
+        if earlier and (change := self.changes.find(call, earlier)):
             self._discard(change)
         elif is_finished and call.is_skippable:
             self._replay(call)
@@ -353,10 +347,12 @@ class Session:
         if not call.is_set_up and not self._set_up(call):
             return False
         self._resume(call)
-        call.trainer.is_stale = call.has_run = False
+        call.has_run = False
         call.run()
         call.has_run = True
-        vote(Phase.ENDING_A_CALL)  # so that the head's files are there when any rank goes on
+        # The vote also makes sure that the head's files are there when any rank goes on.
+        wish = 0 if self._records.make_room() else Wish.STOP
+        self._is_full = bool(vote(Phase.ENDING_A_CALL, wish=wish)[1])
         return True
 
     def _persist(self, call: Call) -> bool:
@@ -380,8 +376,8 @@ class Session:
             self._must_meet = True
 
     def seal(self) -> None:
-        """What the script does from here on cannot be replayed. A loss restarts the whole gang, which
-        goes on from the calls that were finished before."""
+        """What the script does from here on cannot be replayed. A loss restarts the whole gang,
+        which goes on from the calls that were finished before."""
         if self._is_on and not self._is_sealed:
             recovery.tell_standing(is_rigid=True)
             if not self._has_state:
@@ -400,25 +396,38 @@ class Session:
             raise Error(f"rank {min(regroup.needs)} has gone, and is needed") from None
         return call.result
 
+    def note_use(self, trainer: Trainer) -> None:
+        """The script reads the model's weights, so it would need them again after a loss."""
+        if not self._call and self._number == len(self._records.all):
+            self._records.note_use(trainer.serial)
+
+    def _add_record(self, call: Call) -> None:
+        record = call.record() if self.keeps_state else {}
+        kind, model = type(call).__name__, call.trainer.serial
+        self._records.add({**record, "kind": kind, "model": model, "identities": call.identities})
+        if self._is_full and _members.is_head():
+            _say(
+                "the weights after each call have grown too large to keep; after a loss, the "
+                "later calls will run again"
+            )
+
     def perform(self, call: Call) -> Any:
-        if self._was_aborted or call.trainer.stateful_layers():
+        if self._was_aborted or self._is_full or call.trainer.stateful_layers():
             self.seal()
         if not self._is_on or self._is_sealed or self._call:
             return self._run_plainly(call)
         if self._number == 0 or collectives.State.exchanges != self._exchanges:
             # A rank that came late could not make the script's own exchanges again.
             recovery.tell_standing(is_rigid=collectives.State.exchanges != self._exchanges)
-        self._call, call.supervisor, self._was_aborted = call, self, True
+        self._call, call.supervisor = call, self
         try:
-            has_run = self._persist(call)
-            if has_run and self._number == len(self._records.all):
-                record = call.record() if self.keeps_state else {}
-                kind, model = type(call).__name__, call.trainer.serial
-                self._records.add(
-                    {**record, "kind": kind, "model": model, "identities": call.identities}
-                )
+            if self._persist(call) and self._number == len(self._records.all):
+                self._add_record(call)
+            _records.watch(call.trainer.serial, call.trainer.model)
             self._number += 1
-            self._was_aborted = False
+        except BaseException:
+            self._was_aborted = True
+            raise
         finally:
             self._call, self._exchanges = None, collectives.State.exchanges
             if self._is_terminating:

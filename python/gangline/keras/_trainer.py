@@ -110,6 +110,7 @@ class Trainer:
 
     def load(self, training: bool, values: dict[str, Any]) -> None:
         """It makes no exchange."""
+        self.is_stale = False
         self.state.vary_seeds()
         if len(self.model.weights) == len(values["weights"]):
             _variables.adopt(self.model.weights, values["weights"])
@@ -123,6 +124,12 @@ class Trainer:
         if "example" in values:
             _variables.adopt(self.model.weights, values["weights"])
             _variables.adopt(self._step_variables(training), values["others"])
+
+    def make_stale(self) -> None:
+        """With NaN, no use of the weights can pass for a right one."""
+        self.is_stale = True
+        for weight in self.model.trainable_weights:
+            weight.assign(keras.ops.full_like(weight, float("nan")))
 
     def align_steps(self) -> None:
         """Every member calls it when the members have changed. A step that some have traced in

@@ -18,7 +18,7 @@ def distinct(variables: Sequence[Any]) -> list[Any]:
 
 
 def read(variables: Sequence[Any]) -> list[Any]:
-    """This copies nothing. TensorFlow does, if it next changes a variable while its value is held."""
+    """This copies nothing. TensorFlow does, if it changes a variable while its value is held."""
     return [backing(variable).value() for variable in variables]
 
 
