@@ -6,6 +6,7 @@ in the script, such as "step 0 2 5" for the end of batch 5 of epoch 2 in the fir
 Each happens once.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -128,7 +129,9 @@ def make_data(kind, x, y):
         return {"x": Shuffled(x, y)}
     assert kind == "reader"
     np.savetxt(FOLDER / f"rows-{RANK}", np.c_[x, y], delimiter=",", header="a,b,c,d,y", comments="")
-    path = (FOLDER / f"rows-{RANK}").replace(FOLDER / "rows.csv")
+    with contextlib.suppress(FileExistsError):  # another rank may be reading it
+        os.link(FOLDER / f"rows-{RANK}", path := FOLDER / "rows.csv")
+    (FOLDER / f"rows-{RANK}").unlink()
     reader = gangline.data.csv(path, BATCH, shuffle=True, seed=1, types="float32")
     join = lambda row, y: (tf.stack(list(row.values()), 1), y[:, None])  # noqa: E731
     return {"x": reader.to_tf(label="y").map(join)}

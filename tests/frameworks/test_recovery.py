@@ -25,7 +25,7 @@ def run(gl, scene, kills, *flags, expect=0):
     _, err = client.communicate(timeout=1500)
     while "its coordinator died" in err:  # which nothing replaces on one machine
         wait_for(lambda: not processes_of(gl.home), "the tasks to end")
-        client = gl.start("run", "--resume=last")
+        client = gl.start("run", "--resume=last", *flags)
         _, err = client.communicate(timeout=1500)
     assert client.returncode == expect, f"{kills}\n{err}"
     return err
@@ -106,6 +106,13 @@ def test_rows_that_only_a_lost_rank_had_are_never_dropped(gl, undisturbed):
     gl("run", "--resume=last")
     assert_same_result(result_of(gl.folder, "own plain"), undisturbed("own plain", 2))
     assert count_repeats(gl, 0) == 0
+
+
+@pytest.mark.long
+def test_a_second_call_on_an_endless_dataset_keeps_its_order(gl, undisturbed):
+    kills = [["step 1 0 3", [0], "task"]]
+    run(gl, "stream plain", kills, "-n2", "--min-workers=1", "--restarts=1")
+    assert_same_result(result_of(gl.folder, "stream plain"), undisturbed("stream plain", 2))
 
 
 @pytest.mark.long

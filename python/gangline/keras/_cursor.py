@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 import random
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +21,7 @@ import tensorflow as tf
 from gangline.keras import _batch_sources, _batches, _tf_data
 
 PASS = "pass"
+_CATCH_UP_SECONDS = 10
 
 
 @dataclasses.dataclass
@@ -118,6 +121,18 @@ class Cursor:
         while self._index < place.taken and self._held:
             self._advance()
         return self._held
+
+    def catch_up(self, place: Place) -> None:
+        """Leave the data as a finished call did. An endless dataset draws a new order for each of
+        its repeats, so it must be read as far; but only the order of a later call is at stake."""
+        x = self._source.x
+        is_dataset = isinstance(x, tf.data.Dataset)
+        repeats = is_dataset and x.cardinality() < 0 and bool(_tf_data.shuffle_seeds(x))
+        place.is_open = (place.is_open and repeats) or not self.can_rewind
+        deadline = time.monotonic() + (_CATCH_UP_SECONDS if self.can_rewind else math.inf)
+        self.follow(place)
+        while self._index < place.taken and self._held and time.monotonic() < deadline:
+            self._advance()
 
     def report(self, place: Place) -> Any:
         """For `note`, at the start of a pass."""

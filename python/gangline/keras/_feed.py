@@ -139,13 +139,11 @@ class Feed:
         """Leave the data as a finished call did, in case the script goes on to use it again."""
         self.place.dealer = _members.head()  # who will read it then
         if self._division.reads(self.place):
-            cursor = self._division.cursor
-            self.place.is_open = not cursor.can_rewind
-            cursor.take(self.place)
+            self._division.cursor.catch_up(self.place)
 
-    def reconnect(self, is_stream: bool) -> bool:
+    def reconnect(self, is_stream: bool, has_stopped: bool) -> bool:
         """Every member calls it when the members have changed. It returns False if the rest of the
-        pass cannot be told from the part that is done. In a stream, that does not matter."""
+        pass cannot be told from the part that is done. A stream then just goes on."""
         self._spare = self._next = None
         place, ranks = self.place, recovery.roster().ranks
         usual = place.dealer
@@ -159,7 +157,7 @@ class Feed:
             is_lost = self._division.reads(place) and not cursor.repeats_order(place)
             if not collectives.allreduce(is_lost, "max"):
                 return True
-            if usual != place.dealer and usual in recovery.roster().coming and not is_stream:
+            if usual != place.dealer and usual in recovery.roster().coming and not has_stopped:
                 raise _members.Regroup([usual])
         except BaseException:
             place.dealer = usual

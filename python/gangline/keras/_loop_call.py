@@ -233,7 +233,8 @@ class LoopCall(Call, abc.ABC):
         self.trainer.align_steps()
         self.trainer.count_steps_from(self.counter.position.steps)
         is_stream = self._stops or (self.steps is not None and self.feed.length is None)
-        if not all([feed.reconnect(is_stream) for feed in self.feeds.values()]):  # noqa: C419
+        found = [feed.reconnect(is_stream, self._stops) for feed in self.feeds.values()]
+        if not all(found):
             self._begin_epoch_again()
 
     def record(self) -> State:
