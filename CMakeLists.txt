@@ -129,7 +129,7 @@ else()
 endif()
 
 # It loads libcurl when it first needs it.
-gang_sources(fs_sources fs/*.c fs/hdfs/*.c)
+gang_sources(fs_sources fs/*.c fs/*/*.c)
 add_library(gang_fs STATIC ${fs_sources})
 target_link_libraries(gang_fs PUBLIC gang_common ${z_ARCHIVE} dl)
 
@@ -150,6 +150,12 @@ gang_sources(data_cli_sources cli/data/*.c cli/command.c)
 add_executable(gangline-data ${data_cli_sources})
 target_link_libraries(gangline-data PRIVATE gang_library_objects gang_launcher)
 
+# The same commands for Python to run, with fsspec; see src/cli/data/python_host.h.
+add_library(gang_data_tool MODULE ${data_cli_sources} src/linker/library_stubs.c $<TARGET_OBJECTS:gang_fs>)
+target_link_libraries(gang_data_tool PRIVATE gang_library_objects gang_launcher)
+target_link_options(gang_data_tool PRIVATE LINKER:--exclude-libs,ALL,--wrap=stdin)
+set_target_properties(gang_data_tool PROPERTIES OUTPUT_NAME gangline_data_tool)
+
 # The op must name TensorFlow's libraries as dependencies, or it cannot see their symbols. TensorFlow
 # 2.16 has the functions for strings in the second.
 foreach(name tensorflow_framework tensorflow_cc)
@@ -165,20 +171,22 @@ set_target_properties(gang_tensorflow PROPERTIES OUTPUT_NAME gangline_tensorflow
                       INSTALL_RPATH $ORIGIN)
 
 # This stands alone, since a task's Python need not have the package.
-add_library(gang_hdfs MODULE src/tensorflow/filesystem.c src/linker/library_stubs.c)
+add_library(gang_hdfs MODULE src/tensorflow/filesystem.c src/linker/library_stubs.c $<TARGET_OBJECTS:gang_fs>)
 target_link_options(gang_hdfs PRIVATE LINKER:--no-as-needed,--exclude-libs,ALL,--wrap=stdin)
 target_link_libraries(gang_hdfs PRIVATE gang_fs gang_tensorflow_framework_stub)
 set_target_properties(gangline-boot gangline-data gang_hdfs PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY libexec/gangline LIBRARY_OUTPUT_DIRECTORY libexec/gangline)
 set_target_properties(gang_hdfs PROPERTIES OUTPUT_NAME gangline_hdfs)
-set(hook_files python/hook/gangline_strategies.py python/hook/gangline_keras_hdfs.py python/hook/gangline_seeds.py python/hook/gangline_step_counter.py python/hook/sitecustomize.py)
+set(hook_files python/hook/gangline_strategies.py python/hook/gangline_keras_urls.py python/hook/gangline_file_systems.py python/hook/gangline_seeds.py python/hook/gangline_step_counter.py python/hook/sitecustomize.py)
 foreach(file ${hook_files})
   get_filename_component(name ${file} NAME)
   configure_file(${file} libexec/gangline/${name} COPYONLY)
 endforeach()
-# The hook's copy of the part of the package that patches Keras for a script's own strategy.
-file(GLOB shipped_files RELATIVE ${CMAKE_SOURCE_DIR}/python/gangline CONFIGURE_DEPENDS python/gangline/_strategies/*.py)
-list(APPEND shipped_files _atomic_save.py _datasets.py _joining.py)
+# The hook's copy of the parts of the package that patch Keras for a script's own strategy, and that
+# give TensorFlow fsspec's URLs.
+file(GLOB shipped_files RELATIVE ${CMAKE_SOURCE_DIR}/python/gangline CONFIGURE_DEPENDS python/gangline/_strategies/*.py
+     python/gangline/_fsspec/*.py)
+list(APPEND shipped_files _atomic_save.py _core/constants.py _datasets.py _joining.py)
 foreach(file ${shipped_files})
   configure_file(python/gangline/${file} libexec/gangline/gangline_shipped/${file} COPYONLY)
 endforeach()
@@ -243,7 +251,7 @@ if(SKBUILD)
   gang_install_shared(${SKBUILD_DATA_DIR})
   gang_install_static(gangline ${SKBUILD_SCRIPTS_DIR})
   gang_install_static(gangline gangline/bin)
-  install(TARGETS gang_library gang_tensorflow DESTINATION gangline/lib)
+  install(TARGETS gang_library gang_tensorflow gang_data_tool DESTINATION gangline/lib)
   install(DIRECTORY include DESTINATION gangline)
 else()
   gang_install_libexec(.)

@@ -34,7 +34,8 @@ demo:
 
 test:
 	scripts/install-system.sh build test
-	$(MAKE) $(STAMPS)/test $(call if_it_runs,hadoop,downloads) $(call if_it_runs,spark) $(call if_it_runs,kubernetes)
+	$(MAKE) $(STAMPS)/test $(call if_it_runs,hadoop,downloads) $(call if_it_runs,spark,$(if $(LONG),delta)) $(call if_it_runs,kubernetes) \
+	    $(call if_it_runs,stores)
 	$(MAKE) build checked
 	scripts/test.sh $(ONLY)
 
@@ -98,20 +99,33 @@ $(STAMPS)/build: requirements/build.txt scripts/install-system.sh
 	.venv/bin/pip install --quiet --no-compile -r requirements/build.txt
 	mkdir -p $(STAMPS) && touch $@
 
-fetch_jars = mvn --quiet --batch-mode --file tests/clusters/hadoop/$(1) -DoutputDirectory=$(CURDIR)/build/clusters/$(2) \
+fetch_jars = mvn --quiet --batch-mode --file tests/clusters/$(1) -DoutputDirectory=$(CURDIR)/build/clusters/$(2) \
     -DincludeScope=runtime org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
 
 $(STAMPS)/hadoop: $(wildcard tests/clusters/hadoop/*.xml) $(STAMPS)/build
 	scripts/install-system.sh hadoop
 	rm -rf build/clusters/hadoop-jars
-	$(call fetch_jars,pom.xml,hadoop-jars)
-	$(call fetch_jars,router.xml,hadoop-jars/router)
+	$(call fetch_jars,hadoop/pom.xml,hadoop-jars)
+	$(call fetch_jars,hadoop/router.xml,hadoop-jars/router)
 	touch $@
 
 # Kubernetes 1.34 is the last whose kubelet takes cgroups of version 1 unasked.
 $(STAMPS)/kubernetes: $(STAMPS)/build
 	scripts/install-system.sh kubernetes
 	scripts/install-conda.sh build/clusters/kubernetes/programs etcd $(addprefix kubernetes-,$(addsuffix =1.34,server node client))
+	touch $@
+
+$(STAMPS)/delta: tests/clusters/delta.xml $(STAMPS)/build
+	scripts/install-system.sh yarn
+	rm -rf build/clusters/delta-jars
+	$(call fetch_jars,delta.xml,delta-jars)
+	touch $@
+
+$(STAMPS)/stores: requirements/stores.txt $(STAMPS)/build
+	scripts/install-system.sh stores
+	.venv/bin/pip install --quiet --no-compile -r $<
+	scripts/install-conda.sh build/clusters/stores/seaweedfs seaweedfs
+	npm install --silent --prefix build/clusters/stores/azurite azurite
 	touch $@
 
 # A pretrained model and some photographs, since the test clusters have no route out.

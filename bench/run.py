@@ -17,6 +17,7 @@ import reading
 import recovery
 import scale
 import spark
+import tables
 import training
 import tuning
 import yarn
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "watching": tuning.watching,
     "spark": spark.main,
     "reading": reading.main,
+    "tables": tables.main,
     "hdfs": hdfs.main,
     "yarn": yarn.main,
     "kubernetes": kubernetes.main,

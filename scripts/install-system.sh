@@ -3,7 +3,7 @@
 set -euo pipefail
 
 usage() {
-    echo "usage: $0 build|demo|test|bench|fuzz|release|yarn|spark|hadoop|kubernetes..." >&2
+    echo "usage: $0 build|demo|test|bench|fuzz|release|yarn|spark|hadoop|kubernetes|stores..." >&2
     exit 2
 }
 
@@ -47,6 +47,10 @@ for purpose; do
         need_java
         ;;
     kubernetes) packages+=(iproute2 util-linux procps openssl containerd runc containernetworking-plugins busybox-static iptables) ;;
+    stores)
+        packages+=(iproute2 util-linux procps openssl)
+        command -v npm >/dev/null || packages+=(npm)
+        ;;
     *) usage ;;
     esac
 done

@@ -12,7 +12,7 @@ from typing import Any
 
 
 def is_url(filepath: Any) -> bool:
-    """Hadoop also writes hdfs:/path. python/hook/gangline_keras_hdfs.py takes files there whole."""
+    """Hadoop also writes hdfs:/path. python/hook/gangline_keras_urls.py takes files there whole."""
     return "://" in str(filepath) or bool(re.match("(s?web)?hdfs:/", str(filepath), re.IGNORECASE))
 
 

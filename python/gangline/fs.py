@@ -1,7 +1,7 @@
-"""Files on HDFS, or local ones, by one set of functions and with no JVM.
+"""Files on HDFS, on object stores or local, by one set of functions and with no JVM.
 
-A path is local, or starts with hdfs://, webhdfs:// or swebhdfs://. Failures are the usual
-subclasses of OSError.
+A path is local, starts with hdfs://, webhdfs:// or swebhdfs://, or is a URL that fsspec knows.
+Failures are the usual subclasses of OSError.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ import io
 import os
 import runpy
 import sys
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_size_t, c_void_p
 from typing import IO, Any, NamedTuple, Union
 
 from gangline._core import constants, native
+from gangline._fsspec.bridge import Status as _Status
 
 __all__ = [
     "Entry",
@@ -25,6 +26,7 @@ __all__ = [
     "listdir",
     "makedirs",
     "open",
+    "register_with_fsspec",
     "register_with_tensorflow",
     "remove",
     "rename",
@@ -46,21 +48,6 @@ class Entry(NamedTuple):
     size: int
     modified: float
     is_folder: bool
-
-
-class _Status(ctypes.Structure):
-    """struct gang_fs_status."""
-
-    _fields_ = (
-        ("size", c_uint64),
-        ("modified_ns", c_int64),
-        ("identity", c_uint64),
-        ("device", c_uint64),
-        ("mode", c_int),
-        ("is_folder", c_bool),
-        ("is_special", c_bool),
-        ("is_link", c_bool),
-    )
 
 
 class _Found(ctypes.Structure):
@@ -93,14 +80,23 @@ def _pointer(view: memoryview) -> Any:
     return bytes(view) if view.readonly else (ctypes.c_char * view.nbytes).from_buffer(view)
 
 
+def _to_entry(path: str, status: _Status) -> Entry:
+    return Entry(path, status.size, status.modified_ns / 1e9, status.is_folder)
+
+
+def open_handle(path: _Path) -> tuple[int, Entry]:
+    """For the rest of the package: a struct gang_fs_reader, and what the file is now."""
+    handle = native.call("gang_fs_open", _encode(path))
+    return handle, _to_entry(os.fspath(path), _Opened.from_address(handle).status)
+
+
 class _Input(io.RawIOBase):
     _handle = None
 
     def __init__(self, path: _Path) -> None:
         self.name = os.fspath(path)
-        self._handle = native.call("gang_fs_open", _encode(path))
-        self._size: int = _Opened.from_address(self._handle).status.size
-        self._position = 0
+        self._handle, entry = open_handle(path)
+        self._size, self._position = entry.size, 0
 
     def readable(self) -> bool:
         return True
@@ -138,13 +134,18 @@ class _Input(io.RawIOBase):
 
 class _Output(io.RawIOBase):
     _handle = None
+    is_in_block = False
 
     def __init__(self, path: _Path, mode: str) -> None:
         self.name = os.fspath(path)
         self.appends = mode == "a"
         self._process = os.getpid()
         self._handle = native.call("gang_fs_create", _encode(path), _WRITING_MODES[mode])
-        self._position = stat(path).size if self.appends else 0
+        self._position = stat(path).size if self.appends and exists(path) else 0
+
+    @property
+    def is_own(self) -> bool:
+        return self._process == os.getpid()
 
     def writable(self) -> bool:
         return True
@@ -156,7 +157,7 @@ class _Output(io.RawIOBase):
         """After any failure, even an interruption, it is not known what has been written."""
         if self.closed:
             raise ValueError("the file is closed")
-        if self._process != os.getpid():
+        if not self.is_own:
             raise ValueError("a child of fork cannot write its parent's file; open it there")
         try:
             native.call(function, self._handle, *arguments)
@@ -175,13 +176,13 @@ class _Output(io.RawIOBase):
 
     def discard(self) -> None:
         handle, self._handle = self._handle, None
-        if handle and self._process == os.getpid():
+        if handle and self.is_own:
             native.library().gang_fs_release(handle)
         super().close()
 
     def close(self) -> None:
         try:
-            if self._handle and self._process == os.getpid():
+            if self._handle and self.is_own:
                 self.publish()
         finally:
             self.discard()
@@ -197,8 +198,22 @@ def _finish(file: Any, raw: Any, failed: bool) -> None:
         raw.discard()
 
 
+def _publish_if_left_open(file: Any, raw: Any, has_failed: bool) -> None:
+    """At exit; see _fsspec/bridge.py. A `with` block is left to its own end."""
+    if not raw.closed and not raw.is_in_block and raw.is_own and (raw.appends or not has_failed):
+        file.flush()
+        raw.publish()
+
+
 class _BinaryOutput(io.BufferedWriter):
     raw: Any
+
+    def publish_if_left_open(self, has_failed: bool) -> None:
+        _publish_if_left_open(self, self.raw, has_failed)
+
+    def __enter__(self) -> Any:
+        self.raw.is_in_block = True
+        return super().__enter__()
 
     def flush(self) -> None:
         super().flush()
@@ -219,6 +234,13 @@ class _TextOutput(io.TextIOWrapper):
         self._raw = binary.raw
         if unmarked and binary.tell() == 0:
             self.write("\ufeff")
+
+    def publish_if_left_open(self, has_failed: bool) -> None:
+        _publish_if_left_open(self, self._raw, has_failed)
+
+    def __enter__(self) -> Any:
+        self._raw.is_in_block = True
+        return super().__enter__()
 
     def close(self) -> None:
         _finish(self, self._raw, False)
@@ -260,7 +282,7 @@ def stat(path: _Path) -> Entry:
     """A file's or a folder's size and time."""
     status = _Status()
     native.call("gang_fs_measure", _encode(path), byref(status))
-    return Entry(os.fspath(path), status.size, status.modified_ns / 1e9, status.is_folder)
+    return _to_entry(os.fspath(path), status)
 
 
 def exists(path: _Path) -> bool:
@@ -272,24 +294,26 @@ def exists(path: _Path) -> bool:
     return True
 
 
-def _gather(function: str, path: _Path, field: str) -> list[str]:
+def list_entries(function: str, path: _Path) -> list[Entry]:
+    """For the rest of the package: what one of the functions in C that fill a listing gives."""
     listing = _Listing()
     try:
         native.call(function, _encode(path), byref(listing))
-        return [os.fsdecode(getattr(found, field)) for found in listing.entries[: listing.count]]
+        found = listing.entries[: listing.count]
+        return [_to_entry(os.fsdecode(one.path), one.status) for one in found]
     finally:
         native.library().gang_fs_listing_free(byref(listing))
 
 
 def listdir(path: _Path) -> list[str]:
     """The names in a folder, in order."""
-    return _gather("gang_fs_list", path, "name")
+    return [entry.path.rpartition("/")[2] for entry in list_entries("gang_fs_list", path)]
 
 
 def glob(pattern: _Path) -> list[str]:
     """The paths that match, in order. A pattern may have *, ?, [a-z], {a,b} and **."""
     try:
-        return _gather("gang_fs_match", pattern, "path")
+        return [entry.path for entry in list_entries("gang_fs_match", pattern)]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
@@ -305,21 +329,40 @@ def remove(path: _Path, *, recursive: bool = False) -> None:
 
 
 def rename(source: _Path, target: _Path) -> None:
-    """Move within a file system, in one step, in place of any file at `target`."""
+    """Move within a file system, in place of any file at `target`. An object store copies."""
     native.call("gang_fs_rename", _encode(source), _encode(target))
 
 
+def _load_hook(name: str) -> dict[str, Any]:
+    return runpy.run_path(str(native.PACKAGE / f"libexec/gangline/{name}.py"))
+
+
+def register_with_fsspec() -> None:
+    """Make hdfs:// work in fsspec, pandas and PyArrow through this client, with no JVM.
+
+    In a job it has been done already, unless the machine has Hadoop's libhdfs.
+    """
+    import fsspec
+
+    from gangline._hdfs_fsspec import HadoopFileSystem
+
+    fsspec.register_implementation("hdfs", HadoopFileSystem, clobber=True)
+    with contextlib.suppress(ImportError):
+        import pyarrow.fs
+
+        _load_hook("gangline_file_systems")["patch_pyarrow"](pyarrow.fs)
+
+
 def register_with_tensorflow() -> None:
-    """Make hdfs:// work in `tf.io.gfile`, `tf.data`, checkpoints, summaries and Keras's files.
+    """Make these URLs work in `tf.io.gfile`, `tf.data`, checkpoints, summaries and Keras's files.
 
     In a job it has been done already, as it has once `gangline.keras` is imported.
     """
     import tensorflow as tf
 
-    hook = runpy.run_path(str(native.PACKAGE / "libexec/gangline/sitecustomize.py"))
-    hook["register"](tf)
+    _load_hook("gangline_file_systems")["register_with_tensorflow"](tf)
     with contextlib.suppress(ImportError):
         import keras  # noqa: F401
     for name in ("keras", "tf_keras"):
         if name in sys.modules:
-            hook["register_keras"](sys.modules[name])
+            _load_hook("gangline_keras_urls")["patch"](sys.modules[name])

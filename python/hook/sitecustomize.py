@@ -1,5 +1,6 @@
-"""In a task of Gangline's, gives TensorFlow and Keras hdfs://, and `import horovod` Gangline's own;
-shows the agent where Python stands when the task hangs; and makes random numbers repeatable.
+"""In a task of Gangline's, gives TensorFlow and Keras hdfs:// and fsspec's URLs, fsspec and PyArrow
+hdfs://, and `import horovod` Gangline's own; shows the agent where Python stands when the task
+hangs; and makes random numbers repeatable.
 
 The agent puts this folder first on PYTHONPATH, so every Python of the task runs this, however old:
 it keeps to the syntax of 2.7. It then runs the sitecustomize that it hides, if there is one.
@@ -12,30 +13,17 @@ _HERE = os.path.dirname(os.path.abspath(__file__))
 _STACK_SIGNAL = 61  # as in src/task/gauges.h
 
 
-def register(tensorflow):
-    # type: (object) -> None
-    """Leave alone a TensorFlow that has HDFS of its own, or will get it from tensorflow-io."""
-    from importlib.util import find_spec
+def _later(module, function):
+    # type: (str, str) -> object
+    """A function of a neighbouring file, which is loaded only when it is called."""
 
-    files = getattr(getattr(tensorflow, "io", None), "gfile", None)
-    schemes = getattr(files, "get_registered_schemes", None)  # from TensorFlow 2.8
-    if schemes and "hdfs" not in schemes() and not find_spec("tensorflow_io"):
-        plugin = os.path.join(_HERE, "libgangline_hdfs.so")
-        vars(tensorflow)["experimental"].register_filesystem_plugin(plugin)
+    def call(imported):
+        # type: (object) -> None
+        from runpy import run_path
 
+        run_path(os.path.join(_HERE, module + ".py"))[function](imported)
 
-def register_keras(keras):
-    # type: (object) -> None
-    from runpy import run_path
-
-    run_path(os.path.join(_HERE, "gangline_keras_hdfs.py"))["patch"](keras)
-
-
-def watch_strategies(tensorflow):
-    # type: (object) -> None
-    from runpy import run_path
-
-    run_path(os.path.join(_HERE, "gangline_strategies.py"))["watch"](tensorflow)
+    return call
 
 
 def _find_horovod():
@@ -88,9 +76,14 @@ def _count_steps(module):
 
 # What is done when a module has been imported, and what is lost if that fails.
 _AFTER_IMPORT = {
-    "tensorflow": [(register, "no hdfs:// here"), (watch_strategies, "no `fit` in a strategy")],
-    "keras": [(register_keras, "no .h5 files on hdfs:// here")],
-    "tf_keras": [(register_keras, "no .h5 files on hdfs:// here")],
+    "tensorflow": [
+        (_later("gangline_file_systems", "register_with_tensorflow"), "no hdfs:// or s3:// here"),
+        (_later("gangline_strategies", "watch"), "no `fit` in a strategy"),
+    ],
+    "keras": [(_later("gangline_keras_urls", "patch"), "no .h5 files at URLs here")],
+    "tf_keras": [(_later("gangline_keras_urls", "patch"), "no .h5 files at URLs here")],
+    "fsspec": [(_later("gangline_file_systems", "register_with_fsspec"), "no hdfs:// here")],
+    "pyarrow.fs": [(_later("gangline_file_systems", "register_with_pyarrow"), "no hdfs:// here")],
 }  # type: dict[str, list[tuple[object, str]]]
 if os.environ.get("GANGLINE_TUNE"):
     for _name in ("keras", "tf_keras", "torch"):

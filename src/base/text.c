@@ -165,3 +165,12 @@ const char *gang_list_text(struct gang_list *list)
     list->count = list->shown;
     return list->text;
 }
+
+char *gang_url_find_password(const char *url, const char *end)
+{
+    const char *colon = url + strcspn(url, ":/@[");
+    if (colon >= end || *colon != ':' || !memchr(colon, '@', (size_t)(end - colon)))
+        return NULL;
+    bool is_port = colon[1 + strspn(colon + 1, "0123456789")] == '/';
+    return is_port ? NULL : (char *)colon + 1;
+}

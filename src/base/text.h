@@ -28,6 +28,10 @@ char *gang_text_print(const char *format, ...) GANG_PRINTF(1, 2);
 size_t gang_text_valid_length(const char *text, size_t size);
 bool gang_text_is_valid(const char *text);
 
+/* Where the password starts in a URL, given from after its "://"; or NULL. It ends at the last "@".
+ * It may have slashes, as a secret key of AWS does, unless it then looks like a port. */
+char *gang_url_find_password(const char *url, const char *end);
+
 /* Offer each known word in turn; `best` is then the one that `word` may be a slip for, or NULL. */
 struct gang_guess {
     const char *word;

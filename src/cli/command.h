@@ -22,7 +22,7 @@ extern const struct gang_subcommand gang_cli_run, gang_cli_plan, gang_cli_sweep,
     gang_cli_doctor, gang_cli_probe, gang_cli_ui, gang_cli_tune, gang_cli_wait, gang_cli_outputs;
 
 #define GANG_COUNT_SUMMARY "Count the lines or records of files"
-#define GANG_FS_SUMMARY "List, copy, move and remove files on HDFS"
+#define GANG_FS_SUMMARY "List, copy, move and remove files on HDFS and object stores"
 
 #define GANG_JSON_OPTION {"--json", .help = "print JSON, for programs"}
 #define GANG_RUN_HELP                                                                              \

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "engine/type.h"
+#include "store/home_client.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -88,6 +89,7 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     json_set_alloc_funcs(allocate_for_json, free);
+    gang_url_home_attach(&gang_store_home_client);
 
     struct gang_error error;
     int status = sodium_init() < 0 ? gang_fail(&error, "libsodium cannot start")

@@ -9,6 +9,7 @@
 #include "engine/remote_run.h"
 #include "journal/folder.h"
 #include "journal/mirror.h"
+#include "journal/object_store.h"
 
 #include <limits.h>
 
@@ -45,7 +46,7 @@ static int remove_run(const char *name, bool force, struct gang_error *error)
                 error->text);
         gang_say("warning: the record is still on the cluster: %s", error->text);
     }
-    return gang_folder_remove(folder) < 0 ? gang_fail_errno(error, "cannot remove %s", folder) : 0;
+    return gang_object_store_remove(folder, error);
 }
 
 static int rm(const struct gang_arguments *arguments, struct gang_error *error)

@@ -64,7 +64,9 @@ int gang_dataset_check_file(const struct gang_dataset *dataset, size_t file,
                             const struct gang_fs_status *now, struct gang_error *error)
 {
     const struct gang_fs_entry *entry = &dataset->files.entries[file];
-    if (now->size == entry->status.size && now->modified_ns == entry->status.modified_ns)
+    /* An object store gives the time only to the second. */
+    if (now->size == entry->status.size && now->modified_ns == entry->status.modified_ns &&
+        (now->identity == entry->status.identity || !gang_fs_needs_fsspec(entry->path)))
         return 0;
     return gang_fail_as(error, GANG_ERROR_STORAGE,
                         "%s has changed since this reader was made; make a new one", entry->path);
@@ -82,6 +84,9 @@ void gang_dataset_close(struct gang_dataset *dataset)
     }
     gang_fs_listing_free(&dataset->files);
     gang_buffer_free(&dataset->warnings);
+    free(dataset->table.id);
+    free(dataset->table.path);
+    free(dataset->table.digest);
     free(dataset->encoding);
     free(dataset->columns);
     free(dataset->extras);

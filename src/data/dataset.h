@@ -26,7 +26,15 @@ struct gang_column_extra {
     bool has_long_integers; /* that a float64 would round */
 };
 
+/* Of a table that PyArrow decodes; see arrow/stream.h. */
+struct gang_table_names {
+    char *id;
+    char *path;   /* for messages */
+    char *digest; /* of its files, for same_files.h */
+};
+
 struct gang_dataset {
+    struct gang_table_names table; /* if it has an id, it has no format and no files */
     const struct gang_format *format;
     struct gang_fs_listing files; /* but for those of no bytes */
     char *encoding;               /* NULL unless the text has to be converted from one */

@@ -19,7 +19,8 @@ struct signature {
 
 #define MAGIC(bytes) {bytes, sizeof(bytes) - 1}
 #define REPACK "unpack it, or repack it with gzip or zstd"
-#define CONVERT "save it as CSV or TFRecord"
+#define CONVERT "save it as Parquet, CSV or TFRecord"
+#define TABLE(format) .advice = "read it with gangline.data." format, .table_format = format
 
 static const struct signature compressions[] = {
     {MAGIC("\x1f\x8b"), {"gzip", &gang_gzip_codec}},
@@ -40,12 +41,13 @@ static const struct signature byte_order_marks[] = {
 
 /* Some of these magic numbers could start a text, so they count only with a control byte. */
 static const struct signature binary_formats[] = {
-    {MAGIC("PAR1"), {"a Parquet file", .advice = CONVERT}},
-    {MAGIC("ORC"), {"an ORC file", .advice = CONVERT}},
+    {MAGIC("PAR1"), {"a Parquet file", TABLE("parquet")}},
+    {MAGIC("ORC"), {"an ORC file", TABLE("orc")}},
     {MAGIC("Obj\x01"), {"an Avro file", .advice = CONVERT}},
     {MAGIC("SEQ\x06"), {"a SequenceFile", .advice = CONVERT}},
     {MAGIC("RCF\x01"), {"an RCFile", .advice = CONVERT}},
-    {MAGIC("ARROW1"), {"an Arrow or Feather file", .advice = CONVERT}},
+    {MAGIC("ARROW1"), {"an Arrow or Feather file", TABLE("arrow")}},
+    {MAGIC("\xff\xff\xff\xff"), {"an Arrow stream", TABLE("arrow")}},
     {MAGIC("\x89HDF"), {"an HDF5 file", .advice = CONVERT}},
     {MAGIC("\x93NUMPY"), {"a NumPy file", .advice = CONVERT}},
     {MAGIC("\x80\x04\x95"), {"a pickle", .advice = CONVERT}},

@@ -12,6 +12,7 @@ struct gang_file_kind {
     const char *name;
     const struct gang_codec *codec; /* or NULL, if we cannot read it */
     const char *advice;             /* what to do then */
+    const char *table_format;       /* the function of gangline.data that reads it, or NULL */
 };
 
 /* The compression of a file that starts with these bytes, or NULL. Hadoop's is known only if they

@@ -2,6 +2,7 @@
 #include "data/pipeline.h"
 
 #include "base/memory.h"
+#include "data/arrow/stream.h"
 #include "data/boundary.h"
 #include "data/shard.h"
 
@@ -17,6 +18,7 @@ struct gang_reader {
     struct gang_pass pass;
     struct gang_plan plan;
     struct gang_pipeline *pipeline;
+    struct gang_arrow_stream *stream; /* in place of the plan and the pipeline, for a table */
     uint64_t random;
     uint64_t seen; /* the pipeline's rows so far, this shard's or not */
 
@@ -92,6 +94,10 @@ static int set_up(struct gang_reader *reader, const struct gang_dataset *dataset
         return gang_fail_as(error, GANG_ERROR_ARGUMENT, "the pass's reserved field is not zero");
     if (!reader->values || !gang_rows_are_whole(&reader->batch))
         return gang_fail_memory(error);
+    if (dataset->table.id) {
+        reader->plan.stride = 1;
+        return (reader->stream = gang_arrow_stream_open(dataset, pass, error)) ? 0 : -1;
+    }
     if (make_plan(reader, error) < 0)
         return -1;
     return (reader->pipeline = gang_pipeline_create(dataset, &reader->plan, error)) ? 0 : -1;
@@ -111,6 +117,7 @@ void gang_reader_close(struct gang_reader *reader)
 {
     if (!reader)
         return;
+    gang_arrow_stream_close(reader->stream);
     gang_pipeline_destroy(reader->pipeline);
     gang_plan_free(&reader->plan);
     gang_buffer_free(&reader->order);
@@ -143,7 +150,8 @@ static uint32_t *make_order(struct gang_reader *reader, size_t count)
 
 static int supply_in_order(struct gang_reader *reader, struct gang_error *error)
 {
-    int more = gang_pipeline_next(reader->pipeline, &reader->supply, error);
+    int more = reader->stream ? gang_arrow_stream_next(reader->stream, &reader->supply, error)
+                              : gang_pipeline_next(reader->pipeline, &reader->supply, error);
     reader->is_ordered = false;
     reader->used = 0;
     reader->count = more > 0 ? reader->supply->count : 0;
@@ -246,6 +254,7 @@ int gang_reader_next(struct gang_reader *reader, struct gang_batch *batch, struc
 void gang_reader_tally(const struct gang_reader *reader, struct gang_tally *tally)
 {
     /* Where all shards read all the rows, the first answers for those that are passed over. */
-    *tally = reader->plan.phase ? (struct gang_tally){0} : *gang_pipeline_tally(reader->pipeline);
+    bool has_tally = reader->pipeline && !reader->plan.phase;
+    *tally = has_tally ? *gang_pipeline_tally(reader->pipeline) : (struct gang_tally){0};
     tally->records = reader->records;
 }

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "data/arrow/stream.h"
 #include "data/open.h"
 
 #include <string.h>
@@ -108,11 +109,27 @@ static struct gang_dataset *open_with_findings(const struct gang_data_options *o
     return gang_dataset_open_for(options, purpose, error);
 }
 
+static struct gang_dataset *open_table(const json_t *stream, struct gang_error *error)
+{
+    const struct gang_table_names names = {.id = (char *)gang_json_text(stream, "id"),
+                                           .path = (char *)gang_json_text(stream, "path"),
+                                           .digest = (char *)gang_json_text(stream, "digest")};
+    size_t count;
+    GANG_AUTO_FREE struct gang_column *columns =
+        read_columns(json_object_get(stream, "columns"), &count);
+    if (columns)
+        return gang_arrow_dataset_open(&names, columns, count, error);
+    gang_fail_memory(error);
+    return NULL;
+}
+
 struct gang_dataset *gang_reader_spec_open(const char *spec, struct gang_error *error)
 {
     json_auto_t *all = load(spec, error);
     if (!all)
         return NULL;
+    if (json_object_get(all, "stream"))
+        return open_table(json_object_get(all, "stream"), error);
     struct gang_data_options options = {
         .format = (enum gang_data_format)size_at(all, "format"),
         .encoding = json_string_value(json_object_get(all, "encoding")),

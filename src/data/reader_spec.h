@@ -3,7 +3,8 @@
  *
  * Its keys are the fields of gang_data_options, gang_purpose and gang_pass, and enums are their
  * numbers. One that has been opened before also has the keys of gang_reader_spec_findings. The same
- * columns must then be found again, and the files are not read through for their types. */
+ * columns must then be found again, and the files are not read through for their types. A table
+ * that PyArrow decodes has the pass and "stream": the fields of gang_table_names, and "columns". */
 #pragma once
 
 #include <gangline/data.h>

@@ -61,8 +61,10 @@ int gang_dataset_check_shared(const struct gang_dataset *dataset, size_t rank,
     if (dataset->files.count &&
         gang_prefix_reader_read(&prefix_reader, 0, COMPARED_BYTES, error) < 0)
         return -1;
-    struct gang_files_digest digest =
-        gang_files_digest(&dataset->files, prefix_reader.prefix.bytes);
+    const struct gang_table_names *table = &dataset->table;
+    struct gang_files_digest digest = gang_files_digest(
+        &dataset->files, table->id ? gang_slice_of(table->digest) : prefix_reader.prefix.bytes);
+    const char *path = dataset->files.count ? dataset->files.entries[0].path : table->path;
 
     char key[64];
     size_t number = passed;
@@ -84,5 +86,5 @@ int gang_dataset_check_shared(const struct gang_dataset *dataset, size_t rank,
         "ranks would lose rows. To read all of the files that a rank names, give shard=(0, 1); "
         "to divide files, name the same on every rank, or give shard=(gangline.rank(), "
         "gangline.size())",
-        rank, dataset->files.count ? dataset->files.entries[0].path : "only empty files");
+        rank, path ? path : "only empty files");
 }

@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define HIDDEN_BY_HADOOP "._"
-
 enum {
     /* Linux follows at most 40 links in one path. */
     MOST_LINKS_IN_A_PATH = 32
@@ -35,7 +33,7 @@ static int add_files(struct finder *finder, const struct gang_fs_entry *entry, i
         gang_fs_list(entry->path, &inside, error) < 0)
         return -1;
     for (size_t i = 0; i < inside.count; i++)
-        if (!gang_fs_is_hidden(inside.entries[i].name, HIDDEN_BY_HADOOP) &&
+        if (!gang_fs_is_hidden(inside.entries[i].name, GANG_FS_HIDDEN_BY_HADOOP) &&
             add_entry(finder, &inside.entries[i], depth + 1) < 0)
             return -1;
     return 0;
@@ -75,7 +73,7 @@ int gang_fs_find_files(const char *pattern, struct gang_fs_listing *listing,
     json_auto_t *visited = json_object();
     if (!visited)
         return gang_fail_memory(error);
-    if (gang_fs_match_hiding(pattern, HIDDEN_BY_HADOOP, visited, &matches, error) < 0)
+    if (gang_fs_match_hiding(pattern, GANG_FS_HIDDEN_BY_HADOOP, visited, &matches, error) < 0)
         return -1;
 
     size_t first = listing->count;

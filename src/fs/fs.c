@@ -10,6 +10,7 @@ const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error)
     static const struct gang_fs *const tables[] = {
         [GANG_FS_LOCAL] = &gang_local_fs,
         [GANG_FS_HDFS] = &gang_hdfs,
+        [GANG_FS_FSSPEC] = &gang_fsspec,
     };
     return tables[gang_fs_kind_of(path, error)];
 }

@@ -1,5 +1,6 @@
-/* Files by path, on this machine or on HDFS. A path is plain, or starts with file://, hdfs://,
- * webhdfs:// or swebhdfs://; what follows is taken as it is, so % is only a character.
+/* Files by path, on this machine, on HDFS or on an object store. A path is plain, or starts with
+ * file://, hdfs://, webhdfs://, swebhdfs:// or a scheme of fsspec's; what follows is taken as it
+ * is, so % is only a character.
  *
  * What is exported here is for the Python package alone, and may change. A reader or a writer is
  * for one thread at a time. Every error names the path. */
@@ -65,15 +66,15 @@ GANG_API int gang_fs_match(const char *pattern, struct gang_fs_listing *listing,
 /* The same, but a folder stands for the files at any depth in it; and neither that nor a wildcard
  * takes those that Hadoop hides, whose names start with a dot or an underscore. A file that several
  * links lead to is added once. */
-int gang_fs_find_files(const char *pattern, struct gang_fs_listing *listing,
-                       struct gang_error *error);
+GANG_API int gang_fs_find_files(const char *pattern, struct gang_fs_listing *listing,
+                                struct gang_error *error);
 
 /* Also makes any that are missing above it. It may exist already. */
 GANG_API int gang_fs_make_folder(const char *path, struct gang_error *error);
 
 GANG_API int gang_fs_remove(const char *path, bool with_contents, struct gang_error *error);
 
-/* In one step, in place of any file that is there. */
+/* In place of any file that is there. It takes one step, but on an object store it copies. */
 GANG_API int gang_fs_rename(const char *from, const char *to, struct gang_error *error);
 
 /* The same, but it is an error if anything is there. */
@@ -84,6 +85,7 @@ int gang_fs_rename_new(const char *from, const char *to, struct gang_error *erro
 int gang_fs_trash(const char *path, char **place, struct gang_error *error);
 
 bool gang_fs_is_remote(const char *path);
+bool gang_fs_needs_fsspec(const char *path);
 bool gang_fs_has_scheme(const char *path);
 
 /* A new string, or NULL. */
@@ -115,7 +117,7 @@ enum gang_fs_mode {
 };
 
 /* Writes to a hidden draft beside the file, which shows under its name only when it is published.
- * On HDFS, missing folders above it are made. */
+ * On HDFS and object stores, missing folders above it are made. */
 GANG_API struct gang_fs_writer *gang_fs_create(const char *path, enum gang_fs_mode mode,
                                                struct gang_error *error);
 

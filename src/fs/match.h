@@ -3,6 +3,8 @@
 
 #include "fs/table.h"
 
+#define GANG_FS_HIDDEN_BY_HADOOP "._"
+
 /* Whether a name starts with one of the characters of `hiding`. As in Spark, the folder of a
  * partition such as _day=1 is not hidden. */
 bool gang_fs_is_hidden(const char *name, const char *hiding);

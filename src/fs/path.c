@@ -7,9 +7,6 @@
 #include <sodium.h>
 #include <string.h>
 
-#define MOUNT_IT "mount it, as with rclone or s3fs, and give the mounted path"
-#define USE_MOUNT "give the mounted path, such as /lakehouse/default/Files/... on Fabric"
-
 static const struct {
     const char *scheme;
     enum gang_fs_kind kind;
@@ -19,18 +16,8 @@ static const struct {
     {"hdfs", GANG_FS_HDFS},
     {"webhdfs", GANG_FS_HDFS},
     {"swebhdfs", GANG_FS_HDFS},
-    {"abfs", .advice = USE_MOUNT},
-    {"abfss", .advice = USE_MOUNT},
-    {"wasb", .advice = USE_MOUNT},
-    {"wasbs", .advice = USE_MOUNT},
     {"dbfs", .advice = "give the mounted path, /dbfs/... or /Volumes/..."},
     {"viewfs", .advice = "give the hdfs:// path that its mount table leads to"},
-    {"gs", .advice = "mount it, as with gcsfuse, and give the mounted path"},
-    {"s3", .advice = MOUNT_IT},
-    {"s3a", .advice = MOUNT_IT},
-    {"s3n", .advice = MOUNT_IT},
-    {"http", .advice = "download it first; for WebHDFS, write webhdfs://host:port/path"},
-    {"https", .advice = "download it first; for WebHDFS, write swebhdfs://host:port/path"},
 };
 
 const char *gang_fs_local_path(const char *path)
@@ -47,6 +34,14 @@ static bool names_another_host(const char *path)
 {
     return strncasecmp(path, "file://", strlen("file://")) == 0 &&
            gang_fs_local_path(path) == path + strlen("file:");
+}
+
+/* A password before the host, or a query such as ?sig=. A lone "?" is a wildcard. */
+static bool has_credentials(const char *authority)
+{
+    const char *query = strchr(authority, '?');
+    return gang_url_find_password(authority, strchr(authority, '\0')) ||
+           (query && query[strcspn(query, "=/")] == '=');
 }
 
 enum gang_fs_kind gang_fs_kind_of(const char *path, struct gang_error *error)
@@ -73,15 +68,28 @@ enum gang_fs_kind gang_fs_kind_of(const char *path, struct gang_error *error)
     }
     if (!advice && !gang_text_starts(path + length, "://"))
         return GANG_FS_LOCAL;
-    gang_fail_as(error, GANG_ERROR_ARGUMENT, "Gangline does not read %.*s://; %s", length, path,
-                 advice ? advice : "it reads local paths, hdfs://, webhdfs:// and swebhdfs://");
+    if (advice)
+        gang_fail_as(error, GANG_ERROR_ARGUMENT, "Gangline does not read %.*s://; %s", length, path,
+                     advice);
+    else if (has_credentials(path + length + strlen("://")))
+        gang_fail_as(error, GANG_ERROR_ARGUMENT,
+                     "a path takes no password and no query, since paths are logged; give "
+                     "credentials to fsspec, in its variables or its configuration");
+    else
+        return GANG_FS_FSSPEC;
     return GANG_FS_NONE;
 }
 
 bool gang_fs_is_remote(const char *path)
 {
     struct gang_error ignored;
-    return gang_fs_kind_of(path, &ignored) == GANG_FS_HDFS;
+    return gang_fs_kind_of(path, &ignored) == GANG_FS_HDFS || gang_fs_needs_fsspec(path);
+}
+
+bool gang_fs_needs_fsspec(const char *path)
+{
+    struct gang_error ignored;
+    return gang_fs_kind_of(path, &ignored) == GANG_FS_FSSPEC;
 }
 
 bool gang_fs_has_scheme(const char *path)

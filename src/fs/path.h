@@ -7,6 +7,7 @@ enum gang_fs_kind {
     GANG_FS_NONE,
     GANG_FS_LOCAL,
     GANG_FS_HDFS,
+    GANG_FS_FSSPEC,
 };
 
 /* By the path's scheme. With GANG_FS_NONE, the error says why. */

@@ -17,6 +17,8 @@ struct gang_fs_writer {
 };
 
 struct gang_fs {
+    bool stores_whole_files; /* `store` shows all of a file or none, so it needs no draft */
+
     int (*stat)(const char *path, struct gang_fs_status *status, struct gang_error *error);
     int (*list)(const char *path, struct gang_fs_listing *listing, struct gang_error *error);
     int (*make_folder)(const char *path, struct gang_error *error);
@@ -45,7 +47,7 @@ struct gang_fs {
     void (*release)(struct gang_fs_writer *writer);
 };
 
-extern const struct gang_fs gang_local_fs, gang_hdfs;
+extern const struct gang_fs gang_local_fs, gang_hdfs, gang_fsspec;
 
 /* The file system of a path, or NULL. */
 const struct gang_fs *gang_fs_of(const char *path, struct gang_error *error);

@@ -49,21 +49,22 @@ static struct gang_fs_writer *create(const char *path, enum gang_fs_mode mode,
     const struct gang_fs *fs = gang_fs_of(path, error);
     struct gang_fs_status status = {.mode = -1};
     int exists = fs ? check_target(fs, path, mode, &status, error) : -1;
-    if (exists == 0 && mode == GANG_FS_APPEND)
+    if (exists == 0 && mode == GANG_FS_APPEND && !fs->stores_whole_files)
         exists = make_empty(path, error);
     if (exists < 0)
         return NULL;
     bool in_place = exists && (mode == GANG_FS_APPEND || status.is_special);
     char *target = settle(fs, path, exists && !in_place);
-    char *draft = target && !in_place ? gang_fs_name_draft(target) : NULL;
+    bool needs_draft = !in_place && !fs->stores_whole_files;
+    char *draft = target && needs_draft ? gang_fs_name_draft(target) : NULL;
 
     struct gang_fs_writer *writer = NULL;
-    if (!target || (!in_place && !draft))
+    if (!target || (needs_draft && !draft))
         gang_fail_errno(error, "cannot name a draft of it");
     else
-        writer = fs->create(in_place ? target : draft, in_place, status.mode, error);
+        writer = fs->create(needs_draft ? draft : target, in_place, status.mode, error);
     if (writer) {
-        *writer = (struct gang_fs_writer){fs, target, draft, .replaces = mode == GANG_FS_REPLACE};
+        *writer = (struct gang_fs_writer){fs, target, draft, .replaces = mode != GANG_FS_NEW};
     } else {
         free(target);
         free(draft);

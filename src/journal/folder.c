@@ -2,10 +2,21 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "journal/url_home.h"
 
 #include <ctype.h>
 #include <dirent.h>
+#include <sodium.h>
 #include <string.h>
+
+/* Where a URL's local copy lies in the usual home, as a new string that starts with a slash. */
+static char *name_local_copy(const char *url)
+{
+    unsigned char hash[crypto_generichash_BYTES_MIN];
+    char hex[2 * sizeof hash + 1];
+    crypto_generichash(hash, sizeof hash, (const void *)url, strlen(url), NULL, 0);
+    return gang_format("/homes/%s", sodium_bin2hex(hex, sizeof hex, hash, sizeof hash));
+}
 
 char *gang_home_folder(const char *name, struct gang_error *error)
 {
@@ -17,10 +28,11 @@ char *gang_home_folder(const char *name, struct gang_error *error)
         {"XDG_STATE_HOME", "/gangline"},
         {"HOME", "/.local/state/gangline"},
     };
-    for (size_t i = 0; i < GANG_COUNT(homes); i++) {
+    GANG_AUTO_FREE char *copy = gang_url_home() ? name_local_copy(gang_url_home()) : NULL;
+    for (size_t i = copy ? 1 : 0; i < GANG_COUNT(homes); i++) {
         const char *home = getenv(homes[i].variable);
         if (home && *home)
-            return gang_format("%s%s/%s", home, homes[i].below, name);
+            return gang_format("%s%s%s/%s", home, homes[i].below, copy ? copy : "", name);
     }
     gang_fail(error, "there is nowhere to keep runs; set GANGLINE_HOME to a folder");
     return NULL;
@@ -44,6 +56,8 @@ static int is_run(const struct dirent *entry)
 
 json_t *gang_runs_list(const char *runs, struct gang_error *error)
 {
+    if (gang_url_home_fetch(runs, GANG_FETCH_NAMES, error) < 0)
+        return NULL;
     struct dirent **entries = NULL;
     int count = scandir(runs, &entries, is_run, alphasort);
     if (count < 0 && errno != ENOENT) {

@@ -55,10 +55,10 @@ static int copy(const struct mirror *mirror, const char *name, const char *new_n
     GANG_AUTO_CLOSE int fd = open(source, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT)
         return 0;
-    if (fd < 0 || gang_object_store_put(target, fd, offset,
-                                        (end < 0 ? lseek(fd, 0, SEEK_END) : end) - offset) < 0)
-        return gang_fail_errno(error, "cannot write %s", target);
-    return 0;
+    if (fd < 0)
+        return gang_fail_errno(error, "cannot read %s", source);
+    off_t size = (end < 0 ? lseek(fd, 0, SEEK_END) : end) - offset;
+    return gang_object_store_put(target, fd, offset, size, error);
 }
 
 static void note_files(struct mirror *mirror, const char *task, int attempt)
@@ -100,7 +100,7 @@ static void remove_replaced_outputs(struct mirror *mirror)
         if (json_object_get(used, digest))
             continue;
         GANG_AUTO_FREE char *path = gang_output_path(mirror->record->object_store, digest);
-        unlink(path);
+        gang_object_store_remove(path, &(struct gang_error){0});
         json_object_del(mirror->content, digest);
     }
 }
@@ -165,8 +165,8 @@ static int copy_rest(struct mirror *mirror, struct gang_error *error)
     GANG_AUTO_FREE char *alive =
         gang_format("%s/" GANG_OBJECT_STORE_ALIVE, mirror->record->object_store);
     remove_replaced_outputs(mirror);
-    gang_folder_remove(parts);
-    unlink(alive);
+    gang_object_store_remove(parts, &(struct gang_error){0});
+    gang_object_store_remove(alive, &(struct gang_error){0});
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "journal/url_home.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -23,6 +24,8 @@ enum {
 
 bool gang_object_store_holds(const char *folder)
 {
+    if (gang_url_home())
+        return true;
     /* Some of these take appends and locks, and keep both to themselves. */
     struct statfs store;
     if (statfs(folder, &store) == 0 && store.f_type == FUSE_SUPER_MAGIC)
@@ -35,16 +38,29 @@ bool gang_object_store_holds(const char *folder)
     return lacking;
 }
 
-int gang_object_store_put(const char *to, int from, off_t offset, off_t size)
+int gang_object_store_put(const char *to, int from, off_t offset, off_t size,
+                          struct gang_error *error)
 {
     /* Readers should not meet half a file; but not every store can rename. */
     GANG_AUTO_FREE char *draft = gang_format("%s.draft", to);
     if (gang_file_copy(draft, from, offset, size) < 0)
-        return -1;
-    if (rename(draft, to) == 0)
+        return gang_fail_errno(error, "cannot write %s", to);
+    int result = gang_url_home_put(draft, to, error);
+    if (result == 0 && rename(draft, to) == 0)
         return 0;
     unlink(draft);
-    return gang_file_copy(to, from, offset, size);
+    if (result == 0 && gang_file_copy(to, from, offset, size) < 0)
+        return gang_fail_errno(error, "cannot write %s", to);
+    return result;
+}
+
+int gang_object_store_remove(const char *path, struct gang_error *error)
+{
+    if (gang_url_home_remove(path, error) < 0)
+        return -1;
+    if (unlink(path) < 0 && gang_folder_remove(path) < 0)
+        return gang_fail_errno(error, "cannot remove %s", path);
+    return 0;
 }
 
 int gang_object_store_beat(const char *folder, const char *origin, struct gang_error *error)
@@ -53,10 +69,9 @@ int gang_object_store_beat(const char *folder, const char *origin, struct gang_e
     json_auto_t *alive =
         json_pack("{so sf}", "origin", gang_json_string(origin), "time", gang_wall_time());
     GANG_AUTO_CLOSE int fd = memfd_create("alive", MFD_CLOEXEC);
-    if (fd < 0 || json_dumpfd(alive, fd, JSON_COMPACT) < 0 ||
-        gang_object_store_put(path, fd, 0, lseek(fd, 0, SEEK_CUR)) < 0)
+    if (fd < 0 || json_dumpfd(alive, fd, JSON_COMPACT) < 0)
         return gang_fail_errno(error, "cannot write %s", path);
-    return 0;
+    return gang_object_store_put(path, fd, 0, lseek(fd, 0, SEEK_CUR), error);
 }
 
 static json_t *read_alive(const char *folder)

@@ -25,9 +25,12 @@ enum {
 /* Whether a run's new folder is on such a store. */
 bool gang_object_store_holds(const char *folder);
 
-/* Writes the file `to` whole, from `size` bytes at `offset` of `from`. Returns -1 with errno set.
- */
-int gang_object_store_put(const char *to, int from, off_t offset, off_t size);
+/* Writes the file `to` whole, from `size` bytes at `offset` of `from`. */
+int gang_object_store_put(const char *to, int from, off_t offset, off_t size,
+                          struct gang_error *error);
+
+/* Removes a file, or a folder with all in it. It serves for any home. */
+int gang_object_store_remove(const char *path, struct gang_error *error);
 
 /* Says that the run is alive, and where. */
 int gang_object_store_beat(const char *folder, const char *origin, struct gang_error *error);

@@ -111,7 +111,7 @@ void gang_record_discard(const struct gang_record *record)
 {
     gang_folder_remove(record->folder);
     if (record->object_store)
-        gang_folder_remove(record->object_store);
+        gang_object_store_remove(record->object_store, &(struct gang_error){0});
 }
 
 void gang_record_destroy(struct gang_record *record)

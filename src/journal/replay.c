@@ -1,18 +1,21 @@
 #include "journal/replay.h"
 
+#include "base/clock.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/apply.h"
 #include "journal/folder.h"
 #include "journal/object_store.h"
+#include "journal/url_home.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
 
 enum {
-    READ_SIZE = 64 << 10
+    READ_SIZE = 64 << 10,
+    FETCH_MS = 2000, /* between two looks at a run that another machine keeps at a URL */
 };
 
 off_t gang_run_offset(const struct gang_run *run)
@@ -64,12 +67,22 @@ static json_t *read_event(struct gang_run *run)
     }
 }
 
-static bool writer_is_gone(const struct gang_run *run)
+static int fetch_record(struct gang_run *run, struct gang_error *error)
+{
+    if (run->fetched_ms && gang_now_ms() - run->fetched_ms < FETCH_MS)
+        return 0;
+    int result = gang_url_home_fetch(run->folder, GANG_FETCH_RECORD, error);
+    run->fetched_ms = gang_now_ms();
+    return result;
+}
+
+static bool writer_is_gone(struct gang_run *run)
 {
     if (run->is_replica)
         return false;
     if (run->part_start >= 0)
-        return gang_object_store_is_silent(run->folder);
+        return fetch_record(run, &(struct gang_error){0}) == 0 &&
+               gang_object_store_is_silent(run->folder);
     /* Where there are no locks, a journal is put only once it is whole. */
     if (flock(run->journal, LOCK_SH | LOCK_NB) < 0)
         return errno != EWOULDBLOCK;
@@ -110,6 +123,11 @@ struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
     if (access(path, F_OK) == 0 ||
         !(run->folder = gang_object_store_find_origin(folder, &run->hold)))
         run->folder = gang_format("%s", folder);
+    if (access(path, F_OK) < 0 && fetch_record(run, error) < 0) {
+        gang_run_close(run);
+        errno = EIO;
+        return NULL;
+    }
     int cause = open_next_file(run) ? ENOENT : errno;
     json_auto_t *first = run->journal < 0 ? NULL : read_event(run);
     int format = gang_json_int_or(first, "format", 0);
@@ -156,7 +174,7 @@ static bool answers_to(const char *folder, const char *name, bool only_if_live)
     return answers;
 }
 
-char *gang_run_locate(const char *name, bool live_first, struct gang_error *error)
+static char *find_folder(const char *name, bool live_first, struct gang_error *error)
 {
     GANG_AUTO_FREE char *runs = gang_runs_folder(error);
     json_auto_t *ids = runs ? gang_runs_list(runs, error) : NULL;
@@ -174,6 +192,15 @@ char *gang_run_locate(const char *name, bool live_first, struct gang_error *erro
         }
     }
     gang_fail(error, "there is no run \"%s\" in %s; `gangline ls` lists them", name, runs);
+    return NULL;
+}
+
+char *gang_run_locate(const char *name, bool live_first, struct gang_error *error)
+{
+    char *folder = find_folder(name, live_first, error);
+    if (!folder || gang_url_home_fetch(folder, GANG_FETCH_ALL, error) == 0)
+        return folder;
+    free(folder);
     return NULL;
 }
 

@@ -24,8 +24,9 @@ struct gang_run {
     int journal;
     struct gang_buffer unread;
     long line;
-    off_t part_start; /* where in the journal the open part starts, or -1 for the whole */
-    int hold;         /* on the origin, or -1 */
+    off_t part_start;   /* where in the journal the open part starts, or -1 for the whole */
+    int hold;           /* on the origin, or -1 */
+    int64_t fetched_ms; /* when it was last looked for at a home's URL */
 };
 
 /* What a "result" event gives a trial's entry in status.tasks. NULL ends them. */

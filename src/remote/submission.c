@@ -43,7 +43,7 @@ int gang_submission_prepare(struct gang_submission *submission, const struct gan
     if (record->object_store)
         return gang_fail(error,
                          "the run is kept on the cluster, and its replica needs a local disk; "
-                         "set GANGLINE_HOME to a folder that is not on a mounted object store");
+                         "set GANGLINE_HOME to a folder that is not on an object store");
     json_auto_t *facts = json_pack("{ss ss ss sO sI sI}", "engine", job->engine, "id",
                                    job->engine_id, "run", record->id, "place", job->cluster,
                                    "made_ms", (json_int_t)(gang_wall_time() * 1000), "start_ms",

@@ -11,9 +11,9 @@
 #include <sys/wait.h>
 
 /* A new array, or NULL. */
-static json_t *make_command(const char *url, struct gang_error *error)
+static json_t *make_command(bool uses_fsspec, struct gang_error *error)
 {
-    if (gang_store_kind_of(url) == GANG_STORE_URL) {
+    if (uses_fsspec) {
         GANG_AUTO_FREE char *python = gang_install_python(error);
         if (python)
             return json_pack("[sss]", python, "-c",
@@ -28,10 +28,10 @@ static json_t *make_command(const char *url, struct gang_error *error)
     return NULL;
 }
 
-int gang_store_helper_start(struct gang_store_helper *helper, const char *url,
-                            struct gang_error *error)
+static int start(struct gang_store_helper *helper, const char *url, bool uses_fsspec,
+                 struct gang_error *error)
 {
-    json_auto_t *words = make_command(url, error);
+    json_auto_t *words = make_command(uses_fsspec, error);
     if (!words)
         return -1;
     int ends[2];
@@ -49,6 +49,18 @@ int gang_store_helper_start(struct gang_store_helper *helper, const char *url,
         return -1;
     gang_json_stream_send(&helper->stream, GANG_STORE_MESSAGE(open, .url = url));
     return 0;
+}
+
+int gang_store_helper_start(struct gang_store_helper *helper, const char *url,
+                            struct gang_error *error)
+{
+    return start(helper, url, gang_store_kind_of(url) == GANG_STORE_URL, error);
+}
+
+int gang_store_helper_start_fsspec(struct gang_store_helper *helper, const char *url,
+                                   struct gang_error *error)
+{
+    return start(helper, url, true, error);
 }
 
 int gang_store_helper_read_answer(json_t *answer, bool *is_lasting, struct gang_error *error)

@@ -22,6 +22,10 @@ struct gang_store_helper {
 int gang_store_helper_start(struct gang_store_helper *helper, const char *url,
                             struct gang_error *error);
 
+/* The same, but the helper is Python's for any URL. Only that one can "fetch". */
+int gang_store_helper_start_fsspec(struct gang_store_helper *helper, const char *url,
+                                   struct gang_error *error);
+
 /* Returns 0 for "done", or -1 with the helper's reason. `is_lasting` may be NULL. */
 int gang_store_helper_read_answer(json_t *answer, bool *is_lasting, struct gang_error *error);
 

@@ -57,3 +57,14 @@ int gang_kvs_get(const char *key, json_t **value, json_t **hosts, struct gang_er
 {
     return ask(key, NULL, value, hosts, error);
 }
+
+int gang_kvs_offer_number(const char *key, int64_t *number, struct gang_error *error)
+{
+    if (!gang_kvs_is_available())
+        return 0;
+    json_auto_t *own = json_integer(*number);
+    json_auto_t *standing = gang_kvs_offer(key, own, error);
+    if (json_is_integer(standing))
+        *number = json_integer_value(standing);
+    return standing ? 0 : -1;
+}

@@ -1,4 +1,4 @@
-/* HDFS as a file system plug-in of TensorFlow's. */
+/* HDFS and fsspec's URLs as a file system plug-in of TensorFlow's. */
 #include "base/memory.h"
 #include "fs/fs.h"
 #include "tensorflow/filesystem_abi.h"
@@ -274,9 +274,20 @@ static TF_OpsTable table_of(const void *ops, size_t size)
     return (TF_OpsTable){.size = size, .ops = copy ? memcpy(copy, ops, size) : NULL};
 }
 
+static const char *const *schemes;
+static size_t scheme_count;
+
+/* Call it before TensorFlow registers the plug-in, until when the names are borrowed. */
+GANG_API void gang_tf_set_schemes(const char *const *names, size_t count);
+
+void gang_tf_set_schemes(const char *const *names, size_t count)
+{
+    schemes = names;
+    scheme_count = count;
+}
+
 void TF_InitPlugin(TF_FilesystemPluginInfo *info)
 {
-    static const char *const schemes[] = {"hdfs", "webhdfs", "swebhdfs"};
     static const TF_RandomAccessFileOps input = {close_input, read_input};
     static const TF_WritableFileOps output = {close_output, append, tell, flush, flush, publish};
     static const TF_FilesystemOps filesystem = {.init = init,
@@ -295,9 +306,8 @@ void TF_InitPlugin(TF_FilesystemPluginInfo *info)
                                                 .translate_name = keep_name,
                                                 .get_children = list,
                                                 .get_matching_paths = match};
-    *info =
-        (TF_FilesystemPluginInfo){0, calloc(GANG_COUNT(schemes), sizeof *info->ops), malloc, free};
-    for (; info->ops && info->num_schemes < GANG_COUNT(schemes); info->num_schemes++)
+    *info = (TF_FilesystemPluginInfo){0, calloc(scheme_count + 1, sizeof *info->ops), malloc, free};
+    for (; info->ops && info->num_schemes < scheme_count; info->num_schemes++)
         info->ops[info->num_schemes] = (TF_FilesystemPluginOps){
             strdup(schemes[info->num_schemes]), table_of(&filesystem, sizeof filesystem),
             table_of(&input, sizeof input), table_of(&output, sizeof output)};

@@ -159,13 +159,11 @@ def test_long_tables_in_cells_are_split_rightly_if_the_start_has_one(save):
 @pytest.mark.parametrize(
     ("path", "kind", "message"),
     [
-        (
-            "abfss://files@lake.example/x.csv",
-            ValueError,
-            "does not read abfss://; give the mounted path",
-        ),
-        ("s3a://bucket/x", ValueError, "mount it"),
-        ("ftp://host/x", ValueError, "it reads local paths, hdfs://"),
+        ("dbfs:/x.csv", ValueError, "does not read dbfs://; give the mounted path"),
+        ("nowhere://x", StorageError, "neither Gangline nor fsspec knows nowhere://"),
+        ("memory://me:hush@x/y", ValueError, r"me:\*+@x/y: a path takes no password"),
+        ("memory://me:hu/sh@x/y", ValueError, r"me:\*+@x/y: a path takes no password"),
+        ("memory://x/y?sig=hush", ValueError, r"x/y\?\*+: a path takes no password and no query"),
         ("/no/such/file", FileNotFoundError, "/no/such/file: No such file"),
         ("/no/such/*.csv", FileNotFoundError, "nothing matches /no/such/"),
         ("/dev/null", StorageError, "is a pipe, a device or a broken link"),

@@ -62,7 +62,7 @@ def test_count_shares_the_work_among_tasks(gl, save):
         (["count"], "usage: gangline count"),
         (["count", "missing"], "missing: No such file"),
         (["count", "-n", 2, "missing"], "missing: No such file"),
-        (["count", "abfss://a@b/c"], "give the mounted path"),
+        (["count", "dbfs:/c"], "give the mounted path"),
         (["count", "--format", "xml", "."], '"xml" is not one of'),
         (["count", "--header", "yes", "."], "go with --format csv"),
         (["count", "--format", "csv", "--comment", "//", "."], '"//" is not one character'),

@@ -6,8 +6,12 @@ import re
 import signal
 import socket
 import subprocess
+import threading
+from pathlib import Path
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from gangline import data, fs
 from support import python, wait_for
 
@@ -269,3 +273,54 @@ def test_an_entry_says_what_the_system_says(save):
         str(path), 4, pytest.approx(path.stat().st_mtime, abs=1e-3), False
     )
     assert fs.stat(path.parent).is_folder
+
+
+def test_a_name_that_a_driver_would_cut_short_overwrites_nothing():
+    class Forgetful(MemoryFileSystem):
+        protocol = "forgetful"
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(path.removeprefix("forgetful:/").partition("#")[0])
+
+    fsspec.register_implementation("forgetful", Forgetful, clobber=True)
+    with fs.open("forgetful://box/deep/a", "w") as file:
+        file.write("first")
+    with pytest.raises(OSError, match="would take that name for another"):
+        fs.open("forgetful://box/deep/a#1", "w")
+    assert Forgetful().cat("/box/deep/a") == b"first"
+
+
+def test_a_trial_of_tune_changes_no_object_store(monkeypatch):
+    fsspec.filesystem("memory").pipe("/tuned/kept", b"1")
+    monkeypatch.setenv("GANGLINE_DISCARD_WRITES", "1")
+    for change in (
+        lambda: fs.open("memory://tuned/kept", "w").close(),
+        lambda: fs.remove("memory://tuned/kept"),
+        lambda: fs.rename("memory://tuned/kept", "memory://tuned/moved"),
+    ):
+        with pytest.raises(PermissionError, match="a trial of `gangline tune` may not change"):
+            change()
+    assert fs.open("memory://tuned/kept").read() == "1"
+
+
+def test_an_upload_that_was_given_up_on_sends_no_other_file(tmp_path, monkeypatch):
+    may_go_on, has_ended = threading.Event(), threading.Event()
+
+    class Slow(MemoryFileSystem):
+        protocol = "slow"
+
+        def put_file(self, file, path, **options):
+            may_go_on.wait()
+            self.pipe_file("/late", Path(file).read_bytes())
+            has_ended.set()
+
+    fsspec.register_implementation("slow", Slow, clobber=True)
+    monkeypatch.setenv("GANGLINE_FSSPEC_TIMEOUT", "500ms")
+    with pytest.raises(OSError, match="waited"), fs.open("slow://box/late", "w") as file:
+        file.write("ours")
+    (tmp_path / "other").write_text("unrelated")
+    with (tmp_path / "other").open():
+        may_go_on.set()
+        assert has_ended.wait(30)
+    assert Slow().cat("/late") == b"ours"

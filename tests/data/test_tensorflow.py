@@ -3,7 +3,10 @@
 import gc
 from pathlib import Path
 
+import keras
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tensorflow as tf
 from gangline import DataError, data, fs
@@ -268,3 +271,84 @@ def test_tensorflow_gets_hdfs_however_often_it_is_registered(monkeypatch, tmp_pa
         fs.register_with_tensorflow()
     with pytest.raises(tf.errors.OpError, match="set HADOOP_CONF_DIR"):
         tf.io.gfile.stat("hdfs:///file")
+
+
+@pytest.fixture
+def numbers(tmp_path):
+    """A table whose columns are in no alphabetical order, and its inputs as a matrix."""
+    x = np.random.default_rng(0).integers(-3, 4, (100, 4))
+    columns = {"z": x[:, 0], "y": x @ [1.0, 2, 3, 4], "a": x[:, 1].astype("f4")}
+    columns["pair"] = pa.FixedSizeListArray.from_arrays(x[:, 2:].ravel(), 2)
+    pq.write_table(pa.table(columns), tmp_path / "t", row_group_size=30)
+    return tmp_path, x
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"equal_batches": True}])
+def test_a_table_gives_the_same_batches_as_a_dataset(numbers, options):
+    ours, right = (data.parquet(numbers[0], 7, shard=(1, 2), **options) for _ in range(2))
+    dataset = ours.to_tf()
+    for _ in range(2):
+        np.testing.assert_equal(list(dataset.as_numpy_iterator()), list(right))
+
+
+def test_texts_lists_times_and_errors_of_a_table_reach_tensorflow(tmp_path):
+    day = pa.array([1, 2], pa.date32())
+    pq.write_table(
+        pa.table({"s": ["é", ""], "l": [[1], []], "d": day, "n": [1, None]}), tmp_path / "t"
+    )
+    [batch] = data.parquet(tmp_path, fill={"n": 0}).to_tf()
+    assert list(batch["s"].numpy()) == ["é".encode(), b""] and batch["l"].to_list() == [[1], []]
+    assert list(batch["d"].numpy()) == [1, 2]
+    with pytest.raises(tf.errors.OpError, match='"n" has a missing value'):
+        list(data.parquet(tmp_path, columns=["n"]).to_tf())
+    with pytest.raises(ValueError, match='"s" is text, so it cannot be joined'):
+        data.parquet(tmp_path, fill={"n": 0}).to_tf(stack=True)
+
+
+def linear():
+    return keras.layers.Dense(
+        1, kernel_initializer=keras.initializers.Constant([[1], [2], [3], [4]])
+    )
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: keras.Sequential([keras.Input((4,)), linear()]),
+        lambda: keras.Sequential([linear()]),
+        lambda: keras.Model(given := keras.Input((4,)), linear()(given)),
+    ],
+)
+def test_columns_fill_a_models_one_input_in_their_order(numbers, make):
+    folder, x = numbers
+    model, batches = make(), data.parquet(folder, 32).to_tf(label="y").prefetch(1)
+    model.compile("sgd", "mse")
+    assert model.fit(batches, verbose=0).history["loss"] == [0]
+    np.testing.assert_array_equal(model.predict(batches, verbose=0), model(x))
+    [(stacked, _)] = data.parquet(folder).to_tf(label="y", stack=True)
+    np.testing.assert_array_equal(stacked, x)
+
+
+def test_a_model_with_named_inputs_gets_its_columns_and_a_wrong_width_is_explained(numbers):
+    folder, x = numbers
+    batches = data.parquet(folder, columns=["z", "a", "y"]).to_tf(label="y")
+    inputs = {name: keras.Input((), name=name) for name in ("z", "a")}
+    model = keras.Model(inputs, inputs["z"] - inputs["a"])
+    np.testing.assert_array_equal(model.predict(batches, verbose=0), x[:, 0] - x[:, 1])
+    with pytest.raises(ValueError, match="has 4 values in a row, and the columns give 2: z, a"):
+        keras.Sequential([keras.Input((4,)), linear()]).predict(batches, verbose=0)
+
+
+def test_a_model_keeps_the_order_of_columns_that_it_saw_first(numbers):
+    folder, x = numbers
+    orders = ["z", "a", "pair"], ["pair", "a", "z"]
+    datasets = [data.parquet(folder, columns=order).to_tf() for order in orders]
+    model = keras.Sequential([keras.Input((4,)), linear()])
+    for dataset in datasets:
+        np.testing.assert_array_equal(model.predict(dataset, verbose=0), model(x))
+
+
+def test_ids_reach_a_lookup_unrounded(tmp_path):
+    pq.write_table(pa.table({"id": [2**24, 2**24 + 1]}), tmp_path / "t")
+    model = keras.Sequential([keras.layers.IntegerLookup(vocabulary=[2**24, 2**24 + 1])])
+    assert model.predict(data.parquet(tmp_path).to_tf(), verbose=0).tolist() == [[1], [2]]

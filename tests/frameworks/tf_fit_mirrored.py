@@ -13,7 +13,7 @@ import tensorflow as tf
 
 sys.modules["gangline"] = None  # so that importing it fails
 stock_fit = keras.Model.fit
-assert not [name for name in sys.modules if name.startswith("gangline_shipped")]
+assert not [name for name in sys.modules if name.startswith("gangline_shipped._strat")]
 strategy = tf.distribute.MultiWorkerMirroredStrategy()
 assert keras.Model.fit is not stock_fit
 

@@ -9,8 +9,11 @@ import sys
 import urllib.request
 
 import cluster
+import deltalake
 import numpy as np
+import pyarrow as pa
 import pytest
+from arrow_tables import rows_of
 from gangline import StorageError, data, fs
 from hosts import Engine
 from support import EXECUTABLE, lines_by_task, python, wait_for
@@ -227,3 +230,34 @@ def test_each_rank_reads_the_blocks_of_its_own_host(gl, folder):
     )
     assert sum(counts[host] for host, counts in results) == 1_200_000
     assert gl("count", "-n", 3, folder).stdout == "1200000\n"
+
+
+def test_pandas_and_pyarrow_need_no_jvm_in_a_job(gl, folder):
+    code = f"""if True:
+        import pandas as pd, pyarrow.dataset, pyarrow.parquet as pq
+        frame = pd.DataFrame({{"id": range(6), "k": ["a", "b c"] * 3}})
+        frame.to_csv("{folder}/t.csv", index=False)
+        assert pd.read_csv("{folder}/t.csv").equals(frame)
+        frame.to_parquet("{folder}/one.parquet")
+        assert pd.read_parquet("{folder}/one.parquet").equals(frame)
+        frame.to_parquet("{folder}/t", partition_cols=["k"])
+        assert sorted(pd.read_parquet("{folder}/t")["id"]) == list(range(6))
+        assert len(pq.read_table("{folder}/t")) == 6
+        assert pyarrow.dataset.dataset("{folder}/t").count_rows() == 6
+        assert "libjvm" not in open("/proc/self/maps").read()"""
+    gl("run", *python(code), env={"HADOOP_HOME": "", "JAVA_HOME": "/nowhere"})
+    shards = [data.parquet(f"{folder}/t", shard=(i, 2)) for i in range(2)]
+    assert [(row["id"], row["k"]) for shard in shards for row in rows_of(shard)] == [
+        (i, ["a", "b c"][i % 2]) for i in (0, 2, 4, 1, 3, 5)
+    ]
+    assert gl("count", f"{folder}/t").stdout == "6\n"
+
+
+def test_a_delta_table_and_a_home_may_be_on_hdfs(gl, folder):
+    deltalake.write_deltalake(gl.folder / "t", pa.table({"id": range(5)}))
+    deltalake.DeltaTable(gl.folder / "t").delete("id = 2")
+    gl("fs", "put", "t", f"{folder}/t")
+    assert [row["id"] for row in rows_of(data.parquet(f"{folder}/t"))] == [0, 1, 3, 4]
+    homes = [{"GANGLINE_HOME": folder, "XDG_STATE_HOME": str(gl.folder / one)} for one in "ab"]
+    gl("run", "--", "echo", "hello", env=homes[0])
+    assert "hello" in gl("logs", "last", env=homes[1]).stdout

@@ -12,6 +12,7 @@ from support import wait_for
 # that password in its errors as some real drivers are.
 VAULT = """
 import os
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_storage_options
 
@@ -29,6 +30,8 @@ class Vault(LocalFileSystem):
     @classmethod
     def _strip_protocol(cls, url):
         return os.environ["VAULT"] + infer_storage_options(url)["path"] if "://" in url else url
+
+    put_file = AbstractFileSystem.put_file
 
     def _open(self, path, mode="rb", **options):
         if self.password != "hunter2" or os.path.exists("refuses"):
@@ -123,7 +126,7 @@ def test_on_the_local_engine_the_store_gets_the_snapshots(gl, place):
         ("pvc://Claim", "write pvc://NAME or pvc://NAME/FOLDER"),
         ("/dev/null/runs", "cannot write to the store /dev/null/runs"),
         ("vault://me:hush@host/runs", "the store vault://host/runs: PermissionError: *** may not"),
-        ("unheard://me:hush@host", "Protocol not known: unheard"),
+        ("unheard://me:hush@host", "neither Gangline nor fsspec knows unheard:"),
         ("vault://me:hu/sh@host/runs", "in a password, write / as %2F"),
         ("hdfs://me:hush@host/runs", "takes no user"),
         ("s3:hush", "this must be a path, or a URL"),

@@ -241,7 +241,6 @@ def test_a_classifier_in_the_style_of_a_script(spark, hvd, keras, tmp_path):
         ({"feature_cols": "x"}, r'write feature_cols=\["x"\]'),
         ({"epochs": 0}, "epochs is 0"),
         ({"loss": None}, "needs loss="),
-        ({"store": "s3://bucket/x"}, "not on s3"),
     ],
 )
 def test_bad_input_is_named_before_training(spark, hvd, keras, tmp_path, changes, message):

@@ -1,59 +1,125 @@
-"""Reading the tables that Spark writes."""
+"""The table readers give Spark's rows, for tables that Spark wrote."""
 
+import datetime
+import os
+import subprocess
+import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from gangline import DataError, data
-from random_tables import assert_read_as_pandas_does, make_table
-from tables import rows_of
+from arrow_tables import rows_of
+from gangline import data
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as sql
 
-TYPES = {"small": "int", "signed": "long", "id": "long", "float": "double", "price": "double",
-         "bool": "boolean"}  # fmt: skip
-
-
-@pytest.fixture
-def numbers(spark):
-    """Its parts take several of Hadoop's blocks of compression, and the first is empty."""
-    frame = spark.range(0, 150_000, numPartitions=3).where("id >= 50000")
-    return frame.selectExpr("id", "id * 7 % 1000 as v")
+COLUMNS = """id long, big long, price decimal(9, 2), day date, at timestamp_ntz, name string,
+    raw binary, tags array<string>, place struct<x: double, city: string>, part string"""
 
 
-@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "bzip2", "deflate"])
-def test_every_compression(numbers, tmp_path, codec):
-    numbers.write.option("compression", codec).csv(str(tmp_path / "out"))
-    assert data.count(tmp_path / "out") == 100_000
-    assert rows_of(data.csv(tmp_path / "out")) == [
-        [i, i * 7 % 1000] for i in range(50_000, 150_000)
+def make_row(i):
+    at = datetime.datetime(2026, 1, 2, 3, 4, 5, i)
+    price, part = Decimal(i) / 100, [None, "a/b", "é =%"][i % 3]
+    return (
+        i,
+        2**62 + i,
+        price,
+        at.date(),
+        at,
+        f"é{i}",
+        bytes([i]),
+        ["t"] * (i % 3),
+        (i / 2, "c"),
+        part,
+    )
+
+
+def ours(read, path, **options):
+    shards = (read(path, 7, shard=(index, 3), **options) for index in range(3))
+    return sorted((row for shard in shards for row in rows_of(shard)), key=lambda row: row["id"])
+
+
+def sparks(frame):
+    """As a reader gives them."""
+
+    def flatten(row):
+        cells = row.asDict(recursive=True)
+        cells.update({f"place.{key}": cell for key, cell in cells.pop("place", {}).items()})
+        plain = {Decimal: float, bytearray: bytes, type(None): lambda _: ""}
+        return {key: plain.get(type(cell), lambda same: same)(cell) for key, cell in cells.items()}
+
+    return list(map(flatten, frame.orderBy("id").collect()))
+
+
+@pytest.mark.fabric
+def test_parquet_whose_schema_has_grown(spark, tmp_path):
+    path = str(tmp_path / "t")
+    frame = spark.createDataFrame(map(make_row, range(60)), COLUMNS)
+    frame.where("id < 40").repartition(2).write.partitionBy("part").parquet(path)
+    later = frame.where("id >= 40").withColumn("note", sql.lit("new"))
+    later.write.partitionBy("part").mode("append").parquet(path)
+    assert ours(data.parquet, path) == sparks(spark.read.option("mergeSchema", True).parquet(path))
+
+
+@pytest.mark.fabric
+def test_vectors_int96_and_an_empty_part(spark, tmp_path):
+    vectors = [Vectors.dense(1, 2, 3), Vectors.sparse(3, [1], [5]), Vectors.sparse(3, [], [])]
+    frame = spark.createDataFrame(enumerate(vectors), ["id", "features"])
+    frame = frame.withColumn("at", sql.timestamp_seconds(sql.col("id") * 10**10))
+    for rows in (frame.limit(0), frame):
+        rows.write.mode("append").parquet(str(tmp_path / "t"))
+    start = datetime.datetime(1970, 1, 1)
+    assert ours(data.parquet, tmp_path / "t") == [
+        {
+            "id": i,
+            "features": list(vector.toArray()),
+            "at": start + datetime.timedelta(0, i * 10**10),
+        }
+        for i, vector in enumerate(vectors)
     ]
 
 
-def test_a_binary_format_is_named(numbers, tmp_path):
-    numbers.write.orc(str(tmp_path / "out"))
-    with pytest.raises(DataError, match="is an ORC file"):
-        data.count(tmp_path / "out")
+def test_orc_and_json(spark, tmp_path):
+    frame = spark.createDataFrame(map(make_row, range(60)), COLUMNS).drop("at")
+    frame.write.partitionBy("part").orc(str(tmp_path / "orc"))
+    assert ours(data.orc, tmp_path / "orc") == sparks(frame)
+    frame.write.partitionBy("part").json(str(tmp_path / "json"), compression="gzip")
+    assert ours(data.json_lines, tmp_path / "json") == sparks(
+        spark.read.json(str(tmp_path / "json"))
+    )
 
 
-def test_partitions_and_escapes(spark, tmp_path):
-    rows = [[1, 'a "b", c', 7, "x/y: 5%"], [2, "C:\\dir, \\", 8, None], [3, "C:\\dir", 8, "a=b"]]
-    frame = spark.createDataFrame(rows, "n long, s string, _day long, place string")
-    frame.write.partitionBy("_day", "place").csv(str(tmp_path / "out"), header=True)
-    reader = data.csv(tmp_path / "out")
-    assert list(reader.columns) == frame.columns
-    assert sorted(rows_of(reader)) == [[*row[:3], row[3] or ""] for row in rows]
+def check_delta(folder):
+    """In a process of its own, since a JVM takes its jars only when it starts."""
+    jars = Path(__file__).parents[2].glob("build/clusters/delta-jars/*.jar")
+    settings = {
+        "spark.master": "local[1]",
+        "spark.jars": ",".join(map(str, jars)),
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.databricks.delta.snapshotPartitions": "1",
+    }
+    spark, table = SparkSession.builder.config(map=settings).getOrCreate(), f"delta.`{folder}`"
+    writer = spark.createDataFrame(map(make_row, range(60)), COLUMNS).write.format("delta")
+    features = {
+        "delta.enableDeletionVectors": "true",
+        "delta.columnMapping.mode": "name",
+        "delta.checkpointPolicy": "v2",
+        "delta.checkpointInterval": "2",
+    }
+    writer.options(**features).partitionBy("part").save(folder)
+    spark.sql(f"DELETE FROM {table} WHERE id % 7 = 0")
+    spark.sql(f"ALTER TABLE {table} RENAME COLUMN place.city TO town")
+    spark.sql(f"ALTER TABLE {table} DROP COLUMN raw")
+    assert list(Path(folder).glob("**/deletion_vector_*.bin"))
+    assert ours(data.parquet, folder) == sparks(spark.sql(f"SELECT * FROM {table}"))
+    assert data.count(folder) == 51
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.long) for n in range(8, 60))]
-)
-def test_a_random_table_is_read_as_pandas_reads_it(spark, tmp_path, seed):
-    table = make_table(seed)
-    schema = ", ".join(f"`{name}` {TYPES.get(kind, 'string')}" for name, (kind, _) in table.items())
-    rows = [
-        [
-            v.replace("C:\\", "") if isinstance(v, str) else v for v in row
-        ]  # see tests/data/test_pandas.py
-        for row in zip(*(values for _, values in table.values()))
-    ]
-    spark.createDataFrame(rows, schema).coalesce(1).write.csv(str(tmp_path / "out"), header=True)
-    [part] = Path(tmp_path, "out").glob("part-*")
-    assert_read_as_pandas_does(tmp_path / "out", part.read_text(), escapechar="\\")
+@pytest.mark.long
+def test_delta_with_deletion_vectors_and_renamed_columns(tmp_path):
+    code = f"import test_tables; test_tables.check_delta('{tmp_path}/t')"
+    variables = {key: one for key, one in os.environ.items() if "PYSPARK_GATEWAY" not in key}
+    variables["PYTHONPATH"] = os.pathsep.join(sys.path)
+    subprocess.run([sys.executable, "-c", code], env=variables, check=True)

@@ -1,4 +1,4 @@
-"""The helper for a store that is an fsspec URL; see src/store/helper.h and src/store/messages.def.
+"""The helper for a store or a home that is a URL; see helper.h and messages.def in src/store.
 
 It finds credentials in no way of its own: whatever works for the user's fsspec works here.
 """
@@ -8,13 +8,20 @@ from __future__ import annotations
 import contextlib
 import errno
 import json
+import os
+import shutil
 import socket
 import time
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
+from gangline import fs
+from gangline._core import constants
+from gangline._fsspec import driver, retry
+
 _SOCKET_FD = 3
+_JOURNAL = "journal.jsonl"
 _STEP = 8 << 20
 _PULSE_SECONDS = 5
 _LASTING = (PermissionError, FileNotFoundError, NotADirectoryError, ImportError, ValueError)
@@ -38,6 +45,7 @@ class _Store:
         self._secrets: list[str] = []
         self._fs: Any = None
         self._root = ""
+        self._last_pulse = time.monotonic()
 
     def send(self, **message: Any) -> None:
         self._caller.write(json.dumps(message) + "\n")
@@ -45,44 +53,66 @@ class _Store:
 
     def _open(self, url: str) -> None:
         self._secrets = _list_secrets(url)
-        try:
-            import fsspec
-        except ImportError:
-            raise ImportError("it needs fsspec; run `pip install fsspec`") from None
-        self._fs, root = fsspec.core.url_to_fs(url)
-        self._root = root.rstrip("/")
+        if url.startswith("hdfs://"):
+            fs.register_with_fsspec()
+        self._fs, self._root = driver.open_file_system(url)
 
-    def _copy(self, source: IO[bytes], target: IO[bytes]) -> None:
-        last_pulse = time.monotonic()
-        while block := source.read(_STEP):
-            target.write(block)
-            if time.monotonic() - last_pulse > _PULSE_SECONDS:
-                self.send()
-                last_pulse = time.monotonic()
-
-    def _make_folders(self, name: str) -> None:
-        """One at a time, since `makedirs` would also create a bucket whose name was mistyped."""
-        folders = [self._root] if "/" in self._root else []
-        parts = name.split("/")
-        folders += ["/".join([self._root, *parts[:count]]) for count in range(1, len(parts))]
-        for folder in folders:
-            with contextlib.suppress(Exception):  # it exists, or else the write will say why not
-                self._fs.mkdir(folder, create_parents=False)
-
-    def _upload(self, file: str, name: str) -> None:
-        with Path(file).open("rb") as source, self._fs.open(f"{self._root}/{name}", "wb") as target:
-            self._copy(source, target)
+    def _pulse(self, *_: Any, **__: Any) -> None:
+        if time.monotonic() - self._last_pulse > _PULSE_SECONDS:
+            self.send()
+            self._last_pulse = time.monotonic()
 
     def _put(self, file: str, name: str) -> None:
-        try:
-            self._upload(file, name)
-        except Exception:  # drivers differ in what they raise for a missing folder
-            self._make_folders(name)
-            self._upload(file, name)
+        from fsspec.callbacks import Callback
+
+        progress = Callback(hooks={"pulse": self._pulse})
+        driver.put_file(self._fs, file, f"{self._root}/{name}", callback=progress)
 
     def _get(self, name: str, file: str) -> None:
         with self._fs.open(f"{self._root}/{name}", "rb") as source, Path(file).open("wb") as target:
-            self._copy(source, target)
+            while block := source.read(_STEP):
+                target.write(block)
+                self._pulse()
+
+    def _list(self, name: str, method: str) -> dict[str, int]:
+        """The sizes of what is in a folder, by their paths from it."""
+        folder = f"{self._root}/{name}"
+        self._fs.invalidate_cache()
+        try:
+            found = getattr(self._fs, method)(folder, detail=True)
+        except FileNotFoundError:
+            return {}
+        entries = found.values() if isinstance(found, dict) else found
+        start = len(folder.lstrip("/")) + 1
+        return {one["name"].strip("/")[start:]: one["size"] for one in entries}
+
+    def _fetch_names(self, name: str, runs: Path) -> None:
+        finished = {journal.parent.name for journal in runs.glob(f"*/{_JOURNAL}")}
+        there = {run for run in self._list(name, "ls") if run[:1].isdigit()}
+        for run in there:
+            (runs / run).mkdir(0o700, parents=True, exist_ok=True)
+        for run in finished - there:
+            shutil.rmtree(runs / run, ignore_errors=True)
+
+    def _fetch_run(self, name: str, run: Path, wants_all: bool) -> None:
+        """The journal comes after the files that it speaks of. Only `alive` ever changes."""
+        files = self._list(name, "find")
+        for path in sorted(files, key=lambda path: path.startswith((_JOURNAL, "parts/"))):
+            is_wanted = wants_all or not path.startswith(("results/", "outputs/"))
+            is_missing = path == "alive" or not (run / path).exists()
+            if not is_wanted or not is_missing or ".." in path.split("/") or path.endswith("/"):
+                continue
+            (run / path).parent.mkdir(0o700, parents=True, exist_ok=True)
+            draft = (run / path).with_name(f".{os.getpid()}.draft")
+            with contextlib.suppress(FileNotFoundError):  # the run has ended meanwhile
+                self._get(f"{name}/{path}", str(draft))
+                draft.replace(run / path)
+
+    def _fetch(self, name: str, folder: str, what: str) -> None:
+        if what == "names":
+            self._fetch_names(name, Path(folder))
+        else:
+            self._fetch_run(name, Path(folder), what == "all")
 
     def _remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -94,15 +124,19 @@ class _Store:
             "put": self._put,
             "get": self._get,
             "remove": self._remove,
+            "fetch": self._fetch,
         }
         try:
             operations[request.pop("type")](**request)
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
+            is_ours = isinstance(error, retry.Refusal)
+            reason = retry.describe(error) if is_ours else f"{type(error).__name__}: {error}"
             for secret in self._secrets:
                 reason = reason.replace(secret, "***")
             is_lasting = (
-                isinstance(error, _LASTING) or getattr(error, "errno", 0) in _LASTING_ERRNOS
+                isinstance(error, (retry.Refusal, *_LASTING))
+                or getattr(error, "errno", 0) in _LASTING_ERRNOS
+                or retry.code_of(error) == constants.ERROR_DENIED
             )
             self.send(type="failed", reason=" ".join(reason.split()), is_lasting=is_lasting)
         else:

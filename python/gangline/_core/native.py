@@ -28,6 +28,8 @@ from gangline._core.errors import (
     StallError,
     StorageError,
 )
+from gangline._fsspec import bridge
+from gangline._fsspec.bridge import Failure
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -49,16 +51,22 @@ _ERRNOS = {
 }
 
 
-class Failure(ctypes.Structure):
-    """struct gang_error."""
+def _to_exception(failure: Failure) -> Exception:
+    text = failure.text.decode(errors="replace")
+    if failure.code in _ERRNOS:
+        return OSError(_ERRNOS[failure.code], text)  # which picks its subclass by that
+    return _EXCEPTIONS.get(failure.code, Error)(text)
 
-    _fields_ = (("code", c_int), ("text", ctypes.c_char * 1020))
 
-    def exception(self) -> Exception:
-        text = self.text.decode(errors="replace")
-        if self.code in _ERRNOS:
-            return OSError(_ERRNOS[self.code], text)  # which picks its subclass by that
-        return _EXCEPTIONS.get(self.code, Error)(text)
+def code_and_text(error: Exception) -> tuple[int, str]:
+    """For an exception that must pass through C, and come out the same."""
+    for code, number in _ERRNOS.items():
+        if isinstance(error, OSError) and error.errno == number:
+            return code, str(error.strerror)
+    for code, kind in _EXCEPTIONS.items():
+        if type(error) is kind:
+            return code, str(error)
+    return constants.ERROR_SYSTEM, f"{type(error).__name__}: {error}"
 
 
 class Tensor(ctypes.Structure):
@@ -141,6 +149,7 @@ def library() -> ctypes.CDLL:
         ("gang_fs_measure", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_list", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_match", c_int, c_char_p, c_void_p, failure),
+        ("gang_fs_find_files", c_int, c_char_p, c_void_p, failure),
         ("gang_fs_listing_free", None, c_void_p),
         ("gang_fs_make_folder", c_int, c_char_p, failure),
         ("gang_fs_remove", c_int, c_char_p, c_bool, failure),
@@ -152,6 +161,8 @@ def library() -> ctypes.CDLL:
         ("gang_fs_write", c_int, c_void_p, c_void_p, c_size_t, failure),
         ("gang_fs_publish", c_int, c_void_p, failure),
         ("gang_fs_release", None, c_void_p),
+        ("gang_kvs_offer_number", c_int, c_char_p, c_void_p, failure),
+        ("gang_table_format_detect", c_int, c_char_p, c_void_p, failure),
         ("gang_reader_spec_open", c_void_p, c_char_p, failure),
         ("gang_reader_spec_pass", c_int, c_char_p, c_void_p, failure),
         ("gang_reader_spec_findings", c_void_p, c_void_p, failure),
@@ -170,6 +181,7 @@ def library() -> ctypes.CDLL:
     ):
         function = getattr(loaded, str(name))
         function.restype, function.argtypes = result, arguments
+    bridge.attach(loaded)
     return loaded
 
 
@@ -178,7 +190,8 @@ def call(name: str, *arguments: object) -> int:
     failure = Failure()
     result: int | None = getattr(library(), name)(*arguments, failure)
     if result is None or result < 0:
-        raise failure.exception()
+        bridge.raise_if_interrupted()
+        raise _to_exception(failure)
     return result
 
 

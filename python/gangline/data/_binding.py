@@ -115,6 +115,8 @@ def _to_array(column: Column, values: _Values, rows: int) -> Any:
 class Dataset:
     """struct gang_dataset."""
 
+    shapes: list[Any] | None = None  # of its columns, where the files tell them
+
     def __init__(self, request: Request) -> None:
         library = native.library()
         self._handle = native.call("gang_reader_spec_open", encode(request))
@@ -141,21 +143,34 @@ class Dataset:
         """Raise an error if another rank has named other files in this one's place."""
         native.call("gang_dataset_check_shared", self._handle, rank)
 
-    def read(self, request: Request, tally: Tally) -> Iterator[list[Any]]:
-        """Yield each batch's columns, and keep `tally` up to date."""
+    def keep_for_good(self) -> None:
+        """Call it before the request goes into a graph."""
+
+    def _batches(self, request: Request, tally: Tally) -> Iterator[_Batch]:
         library = native.library()
         reader = native.call("gang_reader_open", self._handle, _make_pass(request))
         batch = _Batch()
         try:
             while native.call("gang_reader_next", reader, byref(batch)):
                 library.gang_reader_tally(reader, byref(tally))
-                yield [
-                    _to_array(column, batch.columns[i], batch.rows)
-                    for i, column in enumerate(self.columns)
-                ]
+                yield batch
             library.gang_reader_tally(reader, byref(tally))
         finally:
             library.gang_reader_close(reader)
+
+    def read(self, request: Request, tally: Tally) -> Iterator[list[Any]]:
+        """Yield each batch's columns, and keep `tally` up to date."""
+        for batch in self._batches(request, tally):
+            yield [
+                _to_array(column, batch.columns[i], batch.rows)
+                for i, column in enumerate(self.columns)
+            ]
+
+    def read_strings(self, request: Request) -> Iterator[tuple[Any, Any]]:
+        """Yield the bytes and the offsets of each batch's first column."""
+        for batch in self._batches(request, Tally()):
+            offsets = _copy(batch.columns[0].offsets, batch.rows + 1, "int64")
+            yield _copy(batch.columns[0].data, offsets[-1], "uint8"), offsets
 
     def count(self, request: Request) -> Iterator[Tally]:
         """Yield the tally ten times a second, and when it has finished."""

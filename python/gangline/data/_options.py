@@ -221,3 +221,32 @@ def feature(name: str, spec: Any) -> tuple[Request, Any]:
         raise ValueError(f"the default of {name!r} must be one value, or the same value throughout")
     width = math.prod(shape)
     return {"name": name, "type": number, "width": width, "fill": next(iter(fills), None)}, shape
+
+
+def _table_type(what: str, given: Any) -> tuple[str, Any]:
+    """A type, or (type, shape), as a name and a shape or None."""
+    kind, shape = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+    number = type_number(what, kind)
+    name = next(name for name, one in TYPES.items() if one == number)
+    return name, None if shape is None else _shape(what, shape)
+
+
+def table(kind: str, columns: Any, types: Any, fill: Any, version: int | None) -> Request:
+    """The options of a table that PyArrow decodes."""
+    if isinstance(types, list):
+        types = dict(enumerate(types))
+    if fill is not None and not isinstance(fill, Mapping):
+        raise TypeError(f"fill is {fill!r}; it takes a dict from columns to values")
+    by_column = types if isinstance(types, Mapping) else {}
+
+    def key(given: Any) -> str | int:
+        return given if isinstance(given, str) else whole("a column", given, 0)
+
+    return {
+        "format": kind,
+        "columns": [] if columns is None else list(map(key, columns)),
+        "other_type": None if types is None or types is by_column else _table_type("all", types)[0],
+        "types": [(key(one), *_table_type(repr(one), given)) for one, given in by_column.items()],
+        "fill": [(key(one), fill_text(value)) for one, value in (fill or {}).items()],
+        "version": None if version is None else whole("version", version, 0),
+    }

@@ -1,4 +1,4 @@
-"""What `csv`, `lines` and `tfrecord` return."""
+"""What `csv`, `parquet` and the other functions return."""
 
 from __future__ import annotations
 
@@ -85,7 +85,13 @@ class Reader:
     def _open(self) -> None:
         if self._is_divided_by_rank():  # each rank may have listed the files in another order
             self._request["paths"].sort()
-        self._dataset = Dataset(self._request)
+        if "table" in self._request:
+            from gangline.data._table.stream import TableDataset
+
+            self._dataset: Dataset = TableDataset(self._request)
+            self._shapes = self._dataset.shapes
+        else:
+            self._dataset = Dataset(self._request)
         self._is_checked = False
 
     def _check_shared(self) -> None:
@@ -127,8 +133,14 @@ class Reader:
         """Each column's name and type, such as "int64", "float32" or "str"."""
         return {column.name: column.type for column in self._dataset.columns}
 
+    @property
+    def version(self) -> int | None:
+        """That of the Delta table that it reads, or else None."""
+        version: int | None = self._request.get("table", {}).get("version")
+        return version
+
     def count(self) -> int:
-        """The number of records in this shard. It reads through them, but converts none."""
+        """The number of records in this shard. It converts none of them."""
         self._check_shared()
         return _count_quietly(self._dataset, self._request)
 
@@ -163,13 +175,18 @@ class Reader:
         self._epoch += 1
         return {**self._request, "epoch": self._epoch - 1}
 
-    def to_tf(self, label: str | None = None) -> Any:
-        """The same batches as a `tf.data.Dataset`, made with no Python.
+    def to_tf(self, label: str | None = None, *, stack: bool = False) -> Any:
+        """The same batches as a `tf.data.Dataset`, with no Python run for a batch.
 
-        With `label`, each is a pair for Keras's `fit`: the other columns, and that one.
+        With `label`, each is a pair for Keras's `fit`: the other columns, and that one. A model
+        with one input joins the columns by itself; `stack=True` joins them here, as float32.
         """
         if label is not None and (self._shapes is None or label not in self.columns):
             raise ValueError(f"label is {label!r}, and the columns are {list(self.columns)}")
+        if stack and self._shapes is None:
+            raise ValueError("stack goes with a table, or with features")
         from gangline.data import _to_tf
 
-        return _to_tf.make_dataset(self._next_pass(), self._dataset.columns, self._shapes, label)
+        self._dataset.keep_for_good()
+        columns = self._dataset.columns
+        return _to_tf.make_dataset(self._next_pass(), columns, self._shapes, label, stack)

@@ -6,14 +6,17 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gangline._datasets import READER_REQUEST, untuned
+from gangline.data import _one_input
 from gangline.data._binding import Column, Request, encode
 from gangline.data._options import Steps
 from gangline.tensorflow import _ops
 
 _as_written = tf.autograph.experimental.do_not_convert
+_TAKEN_AT_ONCE = 2 << 20  # bytes
 
 
 def _assemble(column: Column, shape: Any, flat: Iterator[Any]) -> Any:
@@ -28,16 +31,53 @@ def _assemble(column: Column, shape: Any, flat: Iterator[Any]) -> Any:
     return ragged.to_sparse() if shape == "sparse" else ragged.with_row_splits_dtype(shape)
 
 
+def _dtype(column: Column) -> Any:
+    """TensorFlow has no times, so they are counts of their unit."""
+    if column.type in ("str", "bytes"):
+        return tf.string
+    return tf.int64 if np.dtype(column.type).kind in "mM" else tf.as_dtype(column.type)
+
+
+def _count_batches_at_once(request: Request, columns: list[Column]) -> int:
+    """A call of an op costs more than a small batch does. So where batches can be cut from a larger
+    one and come out the same, the op gives several at a time."""
+    is_dense = not any(column.is_ragged or _dtype(column) == tf.string for column in columns)
+    if not is_dense or request.get("batches") or request.get("batch_bytes"):
+        return 1
+    row_bytes = sum(column.width * _dtype(column).size for column in columns)
+    return max(int(_TAKEN_AT_ONCE // (row_bytes * request["batch_size"])), 1)
+
+
 def make_dataset(
-    request: Request, columns: list[Column], shapes: Sequence[Any] | None, label: str | None
+    request: Request,
+    columns: list[Column],
+    shapes: Sequence[Any] | None,
+    label: str | None,
+    stacks: bool,
 ) -> Any:
     if not columns:
         raise ValueError("the files are empty, so there are no columns to make a dataset of")
-    text = encode({**request, "id": uuid.uuid4().hex})  # each dataset counts its own epochs
-    types = []
-    for column in columns:
-        types.append(tf.string if column.type in ("str", "bytes") else tf.as_dtype(column.type))
-        types += [tf.int64] * column.is_ragged
+    at_once = _count_batches_at_once(request, columns)
+    # Each dataset counts its own epochs, by its id.
+    text = encode(
+        {**request, "batch_size": at_once * request["batch_size"], "id": uuid.uuid4().hex}
+    )
+    types = [one for column in columns for one in [_dtype(column), *[tf.int64] * column.is_ragged]]
+    if shapes is not None and not stacks:
+        _one_input.register([column.name for column in columns if column.name != label])
+
+    @_as_written
+    def finish(_: Any, vectors: Any) -> Any:
+        flat = iter(vectors)
+        if shapes is None:
+            return next(flat)
+        batch = {
+            column.name: _assemble(column, shapes[i] if shapes else (), flat)
+            for i, column in enumerate(columns)
+        }
+        target = None if label is None else batch.pop(label)
+        inputs = _one_input.stack(batch) if stacks else batch
+        return inputs if label is None else (inputs, target)
 
     @_as_written
     def one_pass(request_text: Any) -> Any:
@@ -52,26 +92,13 @@ def make_dataset(
                 vector.set_shape([None])
             return tf.reshape(more, []), tuple(vectors)
 
-        return (
-            tf.data.Dataset.range(tf.int64.max)
-            .map(take)
-            .take_while(_as_written(lambda more, _: more))
-        )
-
-    @_as_written
-    def finish(_: Any, vectors: Any) -> Any:
-        flat = iter(vectors)
-        if shapes is None:
-            return next(flat)
-        batch = {
-            column.name: _assemble(column, shapes[i] if shapes else (), flat)
-            for i, column in enumerate(columns)
-        }
-        return batch if label is None else (batch, batch.pop(label))
+        taken = tf.data.Dataset.range(tf.int64.max).map(take)
+        batches = taken.take_while(_as_written(lambda more, _: more)).map(finish)
+        return batches.rebatch(request["batch_size"]) if at_once > 1 else batches
 
     source = tf.data.Dataset.from_tensors(text)
     vars(source)[READER_REQUEST] = request
-    dataset = source.flat_map(one_pass).map(finish)
+    dataset = source.flat_map(one_pass)
     if request.get("batches"):
         dataset = dataset.apply(tf.data.experimental.assert_cardinality(request["batches"]))
     options = tf.data.Options()

@@ -138,6 +138,8 @@ class _Walk:
     def _visit_reader(self, request: dict[str, Any]) -> None:
         self.recipe.has_own_shard |= request["shard"]["count"] > 1
         self.recipe.tables.append([np.array(request["paths"], object)])
+        if "table" in request:  # its options have a Delta table's version
+            self._note(repr((request["table"], request["stream"]["digest"])))
         self.recipe.has_rows = True
 
     def _visit_dataset(self, dataset: Any, depth: int) -> None:

@@ -6,7 +6,9 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "cli/data/progress_bar.h"
+#include "cli/data/python_host.h"
 #include "data/reader_spec.h"
+#include "data/table_format.h"
 #include "task/report.h"
 
 #include <inttypes.h>
@@ -48,6 +50,11 @@ static int count_as_rank(const char *spec, struct gang_error *error)
     if (!spec || !rank_text || !size_text || !gang_integer_parse(rank_text, &rank) ||
         !gang_integer_parse(size_text, &size))
         return gang_fail(error, "--as-rank is for the tasks that `gangline count -n` starts");
+    json_auto_t *parsed = json_loads(spec, 0, NULL);
+    const json_t *paths = json_object_get(parsed, "paths");
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        if (gang_python_host_serve(gang_json_text_at(paths, i), error) < 0)
+            return -1;
     const struct gang_shard shard = {(size_t)rank, (size_t)size, .by_rank = true};
     json_auto_t *result = count_shard(spec, &shard, rank == 0, error);
     GANG_AUTO_FREE char *text = result ? gang_must(json_dumps(result, JSON_COMPACT)) : NULL;
@@ -62,6 +69,19 @@ static bool is_shared(const struct gang_arguments *arguments)
     return false;
 }
 
+/* Sets *format if the paths are a table that PyArrow reads. */
+static int find_table_format(const struct gang_arguments *arguments, const char **format,
+                             struct gang_error *error)
+{
+    const char *given = gang_option_value(arguments, "--format");
+    *format = gang_count_table_format(given);
+    if (given && strcasecmp(given, "detect") != 0)
+        return 0;
+    /* The ranks of a job may see paths that this machine does not, and say what is wrong. */
+    int result = gang_table_format_detect(arguments->operands[0], format, error);
+    return is_shared(arguments) ? 0 : result;
+}
+
 static int count(const struct gang_arguments *arguments, struct gang_error *error)
 {
     if (gang_option_value(arguments, "--as-rank"))
@@ -70,11 +90,19 @@ static int count(const struct gang_arguments *arguments, struct gang_error *erro
         return gang_fail(error, "usage: gangline count %s", gang_cli_count.usage);
     int64_t started = gang_now_ms();
     GANG_AUTO_FREE char *spec = gang_count_make_spec(arguments, is_shared(arguments), error);
+    const char *table_format;
+    if (!spec || find_table_format(arguments, &table_format, error) < 0)
+        return -1;
+    if (table_format && is_shared(arguments))
+        gang_say("a table in this format is counted here, with no job");
+    if (table_format)
+        return gang_python_host_count(spec, table_format,
+                                      gang_option_value(arguments, "--json") != NULL, error);
     json_auto_t *result = NULL;
     int status = -1;
-    if (spec && is_shared(arguments))
+    if (is_shared(arguments))
         status = gang_count_in_job(arguments, spec, &result, error);
-    else if (spec)
+    else
         result = count_shard(spec, &(struct gang_shard){0}, isatty(STDERR_FILENO), error);
     if (!result)
         return status;
@@ -88,7 +116,7 @@ static int count(const struct gang_arguments *arguments, struct gang_error *erro
 
 /* Those with a key are passed on to `gangline run`. */
 static const struct gang_option options[] = {
-    {"--format", NULL, "FORMAT", "lines, tfrecord, or csv for a table's rows without its header"},
+    {"--format", NULL, "FORMAT", "lines, csv, tfrecord, parquet, orc, arrow or json_lines"},
     {"--header", NULL, "yes|no", "whether a table has one; detected by default"},
     {"--separator", NULL, "TEXT", "a table's; detected by default, as are the next four"},
     {"--decimal", NULL, "C", "its decimal mark"},
@@ -118,10 +146,11 @@ const struct gang_subcommand gang_cli_count = {
     .usage = "[OPTIONS] PATH...",
     .summary = GANG_COUNT_SUMMARY,
     .details =
-        "It prints the total of all the paths. Each is a file, a folder or a pattern, local or on\n"
-        "HDFS. TFRecord, gzip, zstd, bzip2, xz, LZ4, and Hadoop's Snappy, LZ4 and deflate are "
+        "It prints the total of all the paths. Each is a file, a folder or a pattern: local, on "
+        "HDFS\n"
+        "or on an object store. TFRecord, Parquet, Delta, ORC, Arrow and compressed files are "
         "known\n"
-        "by their content. Other binary files are refused.\n\n"
+        "by their content. With --format csv, it counts a table's rows without its header.\n\n"
         "  gangline count hdfs:///graphs/followers.net\n"
         "  gangline count --on spark -n 8 'hdfs:///logs/2026-*/*.gz'",
     .options = {options},

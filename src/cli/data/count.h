@@ -12,6 +12,9 @@
 char *gang_count_make_spec(const struct gang_arguments *arguments, bool is_for_others,
                            struct gang_error *error);
 
+/* count_options.c. The name of a --format that PyArrow reads, or NULL. It takes NULL too. */
+const char *gang_count_table_format(const char *given);
+
 /* count_job.c. It sets *result, or returns -1, or the exit status of a run that has failed and
  * said why. */
 int gang_count_in_job(const struct gang_arguments *arguments, const char *spec, json_t **result,

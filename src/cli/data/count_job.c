@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
-#include "host/install.h"
+#include "cli/data/python_host.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -18,8 +18,9 @@ enum {
 __attribute__((noreturn)) static void become_client(const struct gang_arguments *arguments,
                                                     const char *spec)
 {
-    char *bin = gang_install_bin();
-    char *launcher = gang_format("%s/../../bin/gangline", bin);
+    const char *program = gang_data_tool_program();
+    char *launcher =
+        gang_format("%.*s/../../bin/gangline", (int)(strrchr(program, '/') - program), program);
     const char **words = gang_allocate(2 * (size_t)arguments->given_count + 16, sizeof *words);
     const char *const first[] = {launcher,          "run",   "--json",           "--name=count",
                                  "--needs-readers", "--env", GANG_COUNT_VARIABLE};

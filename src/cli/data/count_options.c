@@ -10,6 +10,18 @@
 
 #include <string.h>
 
+/* Those of enum gang_data_format, and then those of tables that PyArrow reads. */
+static const char *const formats[] = {"detect", "lines", "csv",        "tfrecord", "parquet",
+                                      "orc",    "arrow", "json_lines", NULL};
+
+const char *gang_count_table_format(const char *given)
+{
+    for (int i = GANG_DATA_TFRECORD + 1; given && formats[i]; i++)
+        if (strcasecmp(given, formats[i]) == 0)
+            return formats[i];
+    return NULL;
+}
+
 static int read_choice(const struct gang_arguments *arguments, const char *name,
                        const char *const *choices, struct gang_error *error)
 {
@@ -77,7 +89,6 @@ static int add_layout(json_t *spec, const struct gang_arguments *arguments,
 char *gang_count_make_spec(const struct gang_arguments *arguments, bool is_for_others,
                            struct gang_error *error)
 {
-    static const char *const formats[] = {"detect", "lines", "csv", "tfrecord", NULL};
     static const char *const splits[] = {"guess", "scan", NULL};
     const char *limit_text = gang_option_value(arguments, "--record-limit");
     json_auto_t *paths = json_array();

@@ -321,10 +321,10 @@ static const struct gang_subcommand verbs[] = {
      1,
      INT32_MAX,
      .run = cat},
-    {"fs put", "[-f] SOURCE... TARGET", "Copy to HDFS",
+    {"fs put", "[-f] SOURCE... TARGET", "Copy to HDFS or an object store",
      COPY_HELP "\nA SOURCE of - is standard input.", OPTIONS(REPLACE_OPTION), 2, INT32_MAX,
      .run = put},
-    {"fs get", "[-f] SOURCE... [TARGET]", "Copy from HDFS, by default to this folder", COPY_HELP,
+    {"fs get", "[-f] SOURCE... [TARGET]", "Copy from there, by default to this folder", COPY_HELP,
      OPTIONS(REPLACE_OPTION), 1, INT32_MAX, .run = get},
     {"fs mkdir", "PATH...", "Make folders, and any that are missing above them",
      "A folder may exist already.",
@@ -335,7 +335,7 @@ static const struct gang_subcommand verbs[] = {
      INT32_MAX, .run = move},
     {"fs rm", "[-r] [-f] [--skip-trash] PATH...", "Remove files, to HDFS's trash if it has one",
      "HDFS has a trash if fs.trash.interval is above 0, on the NameNode or in your site files.\n"
-     "Local files are removed for good.",
+     "Local files and objects are removed for good.",
      OPTIONS({"--recursive", "-r", .help = "also folders, with all in them"},
              {"--force", "-f", .help = "say nothing of paths that do not exist"},
              {"--skip-trash", .help = "remove for good"}, {"--skip-trash", "-skipTrash"}),
@@ -345,7 +345,7 @@ static const struct gang_subcommand verbs[] = {
 static void print_usage(FILE *out)
 {
     fprintf(out, "Usage: gangline fs COMMAND [OPTIONS] PATH...\n\n" GANG_FS_SUMMARY
-                 ". A path starts with hdfs://, webhdfs://,\nswebhdfs:// or file://, and may be a "
+                 ". A path starts with hdfs://, file://,\ns3:// or another scheme, and may be a "
                  "pattern. The sources of put and the target\nof get are local if they have no "
                  "scheme.\n\nCommands:\n");
     for (size_t i = 0; i < GANG_COUNT(verbs); i++)

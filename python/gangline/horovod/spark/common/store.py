@@ -99,17 +99,15 @@ class Store:
 
 
 class FilesystemStore(Store):
-    """A folder that is mounted at one path on the driver and on every executor."""
+    """A folder that is mounted at one path on the driver and on every executor, or a URL that both
+    Spark and fsspec know."""
 
     def get_full_path(self, path: Any) -> str:
         text = os.fspath(path).removeprefix("file://").removeprefix("file:")
         if text.startswith("dbfs:/"):
             text = "/dbfs/" + text.removeprefix("dbfs:").lstrip("/")
         if "://" in text:
-            raise ValueError(
-                f"a store is on HDFS or in a mounted folder, not on {text.partition(':')[0]}; "
-                "mount it, and give that path"
-            )
+            return str(text)
         return str(Path(text).expanduser().absolute())
 
 

@@ -1,4 +1,4 @@
-"""Lets Keras save to and load from HDFS in every format.
+"""Lets Keras save to and load from HDFS and object stores in every format.
 
 Keras opens some formats with h5py or `open`, to which "hdfs://x" is a local folder named "hdfs:".
 So those are written to a temporary folder and then copied with `tf.io.gfile`, and read likewise.
@@ -17,6 +17,7 @@ import sys
 import tempfile
 
 _ON_HDFS = re.compile(r"(s?web)?hdfs:(?=/)", re.IGNORECASE)
+_SCHEME = re.compile(r"(?!file:|ram:)(\w+):(?=/)")
 _MARK = "_gangline_reaches_hdfs"
 
 MYPY = False
@@ -25,11 +26,18 @@ if MYPY:
     from typing import Any  # noqa: F401
 
 
+def _match_registered(text):
+    # type: (str) -> Any
+    scheme = _SCHEME.match(text) if "tensorflow" in sys.modules else None
+    list_schemes = scheme and getattr(_gfile(), "get_registered_schemes", None)
+    return scheme if scheme and list_schemes and scheme.group(1) in list_schemes() else None
+
+
 def _url_of(path):
     # type: (object) -> str
-    """The path as `tf.io.gfile` takes it, or "" if it is not on HDFS."""
+    """The path as `tf.io.gfile` takes it, or "" if it is local."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
-    scheme = _ON_HDFS.match(text) if isinstance(text, str) else None
+    scheme = (_ON_HDFS.match(text) or _match_registered(text)) if isinstance(text, str) else None
     if not scheme:
         return ""
     rest = scheme.string[scheme.end() :]
@@ -38,7 +46,7 @@ def _url_of(path):
     if text is not path:
         raise ValueError(
             "pathlib has dropped slashes from " + scheme.string + ", so that its host cannot be "
-            "told from a folder; give a path on HDFS as a str"
+            "told from a folder; give a URL as a str"
         )
     return scheme.group().lower() + "//" + rest
 
@@ -130,7 +138,7 @@ def _load(call, url):
 
 def _needs_copy(keras, url):
     # type: (Any, str) -> bool
-    """Keras 3 takes its own archives to HDFS by itself, and Keras 2 TensorFlow's formats."""
+    """Keras 3 takes its own archives to a URL by itself, and Keras 2 TensorFlow's formats."""
     if keras.__version__.startswith("2."):
         return url.endswith((".h5", ".hdf5"))
     return not url.endswith(".keras")
