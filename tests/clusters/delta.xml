@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars with which Spark writes Delta tables, for tests/spark/test_tables.py. -->
+<!-- The jars with which Spark 3.5 writes Delta tables, for tests/spark/test_tables.py. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>gangline</groupId>
@@ -9,8 +9,8 @@
   <dependencies>
     <dependency>
       <groupId>io.delta</groupId>
-      <artifactId>delta-spark_2.13</artifactId>
-      <version>4.4.1</version>
+      <artifactId>delta-spark_2.12</artifactId>
+      <version>3.3.2</version>
       <exclusions>
         <exclusion>
           <groupId>org.apache.hadoop</groupId>

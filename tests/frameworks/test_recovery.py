@@ -110,8 +110,8 @@ def test_rows_that_only_a_lost_rank_had_are_never_dropped(gl, undisturbed):
 
 @pytest.mark.long
 def test_a_second_call_on_an_endless_dataset_keeps_its_order(gl, undisturbed):
-    kills = [["step 1 0 3", [0], "task"]]
-    run(gl, "stream plain", kills, "-n2", "--min-workers=1", "--restarts=1")
+    kills = [["end 0", [0], "task"], ["step 1 0 3", [0], "task"]]
+    run(gl, "stream plain", kills, "-n2", "--min-workers=1", "--restarts=2")
     assert_same_result(result_of(gl.folder, "stream plain"), undisturbed("stream plain", 2))
 
 

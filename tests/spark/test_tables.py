@@ -7,6 +7,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import pyspark
 import pytest
 from arrow_tables import rows_of
 from gangline import data
@@ -118,6 +119,8 @@ def check_delta(folder):
 
 
 @pytest.mark.long
+@pytest.mark.fabric
+@pytest.mark.skipif(not pyspark.__version__.startswith("3.5"), reason="the jars are for Spark 3.5")
 def test_delta_with_deletion_vectors_and_renamed_columns(tmp_path):
     code = f"import test_tables; test_tables.check_delta('{tmp_path}/t')"
     variables = {key: one for key, one in os.environ.items() if "PYSPARK_GATEWAY" not in key}

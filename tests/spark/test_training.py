@@ -12,7 +12,8 @@ from support import parent_of
 
 @pytest.mark.long
 @saved_model.each_way
-def test_training_loses_an_executor_and_its_model_comes_back_right(gl, flags):
+def test_training_loses_an_executor_and_its_model_comes_back_right(gl, sessions, flags):
+    sessions.stop()  # an earlier test's would hold all of the cores
     client = saved_model.start(gl, "spark", flags, "python")
     task = int(gl("logs", "last", "worker:0", "--raw").stdout.split("in process ")[1].split()[0])
     for pid in (executor_of(task), parent_of(task), task):

@@ -62,6 +62,7 @@ class LoopCall(Call, abc.ABC):
         self.roles: dict[str, Any] = {}  # of the callbacks; see `_agree_on_callbacks`
         self.mark: State | None = None  # from before callbacks that a lost rank may not have run
         self._data: LoopData | None = None
+        self._has_jumped = False  # to another's state, so its reader may be behind
         self._stops = False  # the stop flag, while the loop is not running
 
     @property
@@ -192,7 +193,7 @@ class LoopCall(Call, abc.ABC):
 
     def adopt(self, state: State) -> None:
         self._take_plans(state)
-        self.mark = None
+        self.mark, self._has_jumped = None, True
         self.counter.position = position = Position(**state["position"])
         self.feed.move_to(state["place"])
         self.callbacks.choose(self.steps or self.feed.length)
@@ -240,10 +241,8 @@ class LoopCall(Call, abc.ABC):
     def record(self) -> State:
         self.mark = None
         state = self._read_state()
-        if (
-            self.feed.place.dealer != _members.head()
-            and next(iter(self.plans.values()))["is_whole"]
-        ):
+        is_dealt = next(iter(self.plans.values()))["is_whole"]
+        if self._has_jumped or (is_dealt and self.feed.place.dealer != _members.head()):
             self.feed.catch_up()
         return {**state, "place": {**state["place"], "order": None}}
 

@@ -55,10 +55,10 @@ def _densify(vectors: Any, size: int) -> Any:
     """The values of those that are not null, which all have that size."""
     kind, _, indices, values = vectors.drop_null().flatten()
     is_sparse = pc.equal(kind, _SPARSE)
-    if not is_sparse.true_count:
+    rows = is_sparse.to_numpy(zero_copy_only=False)
+    if not rows.any():
         return values.flatten()
     dense = np.zeros((len(values), size))
-    rows = is_sparse.to_numpy(zero_copy_only=False)
     dense[~rows] = values.filter(pc.invert(is_sparse)).flatten().to_numpy().reshape(-1, size)
     indices, values = indices.filter(is_sparse), values.filter(is_sparse)
     owners = np.repeat(np.flatnonzero(rows), pc.list_value_length(indices).to_numpy())

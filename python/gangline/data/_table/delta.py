@@ -110,7 +110,7 @@ def _read_deletions(folder: str, table: Any, copy: str) -> dict[str, Any]:
     pattern = glob.escape(folder) + "/{,??/}deletion_vector_*.bin"
     _copy(folder, [path[len(folder) + 1 :] for path in fs.glob(pattern)], copy)
     found = {}
-    for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
+    for batch in pa.table(table.deletion_vectors()).to_batches():
         for uri, kept in zip(batch["filepath"].to_pylist(), batch["selection_vector"]):
             found[unquote(uri).replace(f"file://{Path(copy).resolve()}", folder)] = kept.values
     return found

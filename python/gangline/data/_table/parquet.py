@@ -16,6 +16,7 @@ from gangline.data._table.part import Part, RangedFile, open_part
 _KEPT_FOOTERS = 4 << 20  # in bytes as they are stored; parsed, they take several times that
 _FETCHED_WHOLE = 32 << 20  # a piece up to this size is fetched at once, and a larger one in steps
 _LEAST_STEP, _MOST_STEP = 16 << 10, 4 << 20  # for each column
+_CHECKS = {"page_checksum_verification": True} if int(pa.__version__.split(".")[0]) >= 15 else {}
 
 
 def _stored_paths(kind: Any, path: Path) -> Iterator[Path]:
@@ -56,7 +57,7 @@ def _open(file: Any, footer: Any = None, buffer_size: int = 0) -> Any:
         buffer_size=buffer_size,
         pre_buffer=False,
         coerce_int96_timestamp_unit="us",
-        page_checksum_verification=True,
+        **_CHECKS,
     )
 
 
