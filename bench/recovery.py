@@ -59,3 +59,5 @@ def main() -> None:
             [name, len(timing.kills), pause, f"{again:.0f}", f"{plain / timing.seconds:.0%}"]
         )
     print_table(f"{steps} steps in {plain:.0f} s, with a kill every {PERIOD} s", rows)
+    often = train(steps, NEVER, ["--restarts=1", "--snapshots=1s"]).seconds
+    print(f"\nWith no kill and a snapshot every second, the useful work is {plain / often:.1%}")

@@ -44,6 +44,10 @@ def feed(path: Path) -> None:
             yield columns, columns.pop("y")
 
     def add_labels(dataset: Any) -> Any:
+        """At a pass's end, tf.data may wait for its tuning thread for as long as the pass took."""
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        dataset = dataset.with_options(options)
         return lambda: int(dataset.reduce(0, lambda total, batch: total + tf.reduce_sum(batch[1])))
 
     inputs = {f"x{i}": tf.TensorSpec([None], tf.float32) for i in range(FEATURES)}

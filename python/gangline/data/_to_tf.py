@@ -94,7 +94,7 @@ def make_dataset(
 
         taken = tf.data.Dataset.range(tf.int64.max).map(take)
         batches = taken.take_while(_as_written(lambda more, _: more)).map(finish)
-        return batches.rebatch(request["batch_size"]) if at_once > 1 else batches
+        return batches.prefetch(1).rebatch(request["batch_size"]) if at_once > 1 else batches
 
     source = tf.data.Dataset.from_tensors(text)
     vars(source)[READER_REQUEST] = request
