@@ -35,10 +35,8 @@ def train(state):
     while state.step < 20:
         state.step += 1
         state.commit()
-        while is_first and state.step == 10:
-            folder = pathlib.Path(os.environ.get("GANGLINE_SNAPSHOTS", "/none")).parent
-            if not folder.name or list(folder.glob("*/state-*")):
-                os.kill(os.getpid(), 9)
+        if is_first and state.step == 10:
+            os.kill(os.getpid(), 9)
 train(KIND(step=0))
 """
 

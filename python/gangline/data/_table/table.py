@@ -69,7 +69,9 @@ class Table:
     def choose_columns(self) -> None:
         """A count needs none of this."""
         if not self.parts and self._schema is None:
-            raise DataError(f"{self.path} holds no files, but for any that start with . or _")
+            raise DataError(
+                f"{self.path} holds no files, but for any that are empty or start with . or _"
+            )
         try:
             self.columns = columns.choose(self._list_all_columns(), self._options)
         except DataError as error:

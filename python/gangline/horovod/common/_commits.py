@@ -26,16 +26,18 @@ class Commits:
         self.has_state = False  # this process has what the others have committed
 
     def note(self, state: Any) -> None:
-        """After a commit. The first is kept too, so that a restart finds that there was one."""
+        """After a commit. The first is written at once, so that a restart finds that there was one."""
         self._count += 1
         is_due = self._writer.is_due() or not self._has_written
         if is_due and basics.rank() == 0 and snapshots.are_on():
+            write = self._writer.start if self._has_written else self._writer.write
             self._has_written = True
             try:
                 content = pickle.dumps({name: getattr(state, name) for name in state.kept_in})
             except Exception:  # so a restart will say that it is lost
                 content = None
-            self._writer.start((self._call, self._count), content if state.kept_in else None)
+            self._writer.put_off()
+            write((self._call, self._count), content if state.kept_in else None)
 
     def _fetch_newest(self) -> tuple[Any, ...] | None:
         own = snapshots.find_newest()
@@ -57,8 +59,9 @@ class Commits:
             Commits._found = self._fetch_newest()
         if not Commits._found or Commits._found[0][0] != self._call:
             was_restarted = os.environ.get("GANGLINE_ATTEMPT", "0") != "0"
-            if was_restarted and not snapshots.are_on():
-                self._say("whatever was committed is lost, since snapshots are off")
+            if was_restarted and calls == 1 and not Commits._found:
+                why = "no snapshot was stored" if snapshots.are_on() else "snapshots are off"
+                self._say(f"whatever was committed is lost, since {why}")
             return
         (_, self._count), content = Commits._found
         Commits._found = None
