@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "engine/type.h"
+#include "journal/folder.h"
 #include "store/home_client.h"
 
 #include <fcntl.h>
@@ -89,9 +90,10 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGCHLD, SIG_DFL);
     json_set_alloc_funcs(allocate_for_json, free);
-    gang_url_home_attach(&gang_store_home_client);
 
     struct gang_error error;
+    if (gang_url_home())
+        gang_url_home_attach(&gang_store_home_client, gang_home_folder("", &error));
     int status = sodium_init() < 0 ? gang_fail(&error, "libsodium cannot start")
                                    : dispatch(argc, argv, &error);
     return gang_cli_exit_status(status, &error);

@@ -1,16 +1,17 @@
 #include "journal/url_home.h"
 
-#include "base/memory.h"
 #include "base/text.h"
-#include "journal/folder.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const struct gang_home_client *client;
+static char *copy;
 
-void gang_url_home_attach(const struct gang_home_client *given)
+void gang_url_home_attach(const struct gang_home_client *given, char *local_copy)
 {
     client = given;
+    copy = local_copy;
 }
 
 const char *gang_url_home(void)
@@ -23,8 +24,6 @@ const char *gang_url_home(void)
 /* The path from the home, or NULL if it does not lie in a local copy. */
 static const char *name_of(const char *path)
 {
-    struct gang_error ignored;
-    GANG_AUTO_FREE char *copy = client && gang_url_home() ? gang_home_folder("", &ignored) : NULL;
     return copy && gang_text_starts(path, copy) ? path + strlen(copy) : NULL;
 }
 

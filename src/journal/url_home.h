@@ -23,7 +23,8 @@ struct gang_home_client {
                  struct gang_error *error);
 };
 
-void gang_url_home_attach(const struct gang_home_client *client);
+/* Takes over `local_copy`, the path of that folder with a slash at its end. */
+void gang_url_home_attach(const struct gang_home_client *client, char *local_copy);
 
 /* $GANGLINE_HOME if it is a URL, and else NULL. */
 const char *gang_url_home(void);

@@ -189,17 +189,20 @@ static int write_spool(struct gang_fs_writer *common, const char *url, const voi
 /* An object cannot be added to, so it is uploaded again with its start. */
 static int download(struct writer *writer, const char *url, struct gang_error *error)
 {
-    struct gang_fs_reader *reader = gang_fs_open(url, error);
-    GANG_AUTO_FREE char *bytes = reader ? malloc(MOST_AHEAD) : NULL;
-    ssize_t got = bytes ? 1 : reader ? gang_fail_memory(error) : -1;
-    for (uint64_t done = 0; got > 0; done += (uint64_t)got) {
-        got = gang_fs_read(reader, done, bytes, MOST_AHEAD, reader->status.size, error);
-        if (got > 0 && write_spool(&writer->common, url, bytes, (size_t)got, error) < 0)
-            got = -1;
+    struct gang_fs_status status;
+    if (stat_url(url, &status, error) < 0)
+        return -1;
+    GANG_AUTO_FREE char *bytes = malloc(MOST_AHEAD);
+    if (!bytes)
+        return gang_fail_memory(error);
+    for (uint64_t done = 0; done < status.size; done += MOST_AHEAD) {
+        size_t size = GANG_MIN(status.size - done, MOST_AHEAD);
+        if (CALL(read, url, status.identity, done, bytes, size) < 0 ||
+            write_spool(&writer->common, url, bytes, size, error) < 0)
+            return -1;
     }
-    gang_fs_close(reader);
     writer->is_unsaved = false;
-    return (int)got;
+    return 0;
 }
 
 static int open_spool(struct gang_error *error)

@@ -26,7 +26,7 @@ class Commits:
         self.has_state = False  # this process has what the others have committed
 
     def note(self, state: Any) -> None:
-        """After a commit. The first is written at once, so that a restart finds that there was one."""
+        """After a commit. The first is written at once, so that a restart finds one."""
         self._count += 1
         is_due = self._writer.is_due() or not self._has_written
         if is_due and basics.rank() == 0 and snapshots.are_on():
