@@ -139,6 +139,11 @@ def test_ranks_divide_a_table_and_refuse_to_divide_two(gl):
     assert "where another rank reads other files" in said
 
 
+def test_two_readers_of_one_table_have_one_pickle(tmp_path):
+    pq.write_table(pa.table({"id": range(10)}), tmp_path / "t")
+    assert len({pickle.dumps(data.parquet(tmp_path)) for _ in range(2)}) == 1
+
+
 def test_a_child_of_fork_begins_its_own_pass(tmp_path):
     pq.write_table(pa.table({"id": range(300_000)}), tmp_path / "t")
     code = f"""if True:

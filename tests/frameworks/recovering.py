@@ -127,6 +127,15 @@ def make_data(kind, x, y):
         return {"x": x[RANK::SIZE], "y": y[RANK::SIZE], "batch_size": BATCH}
     if kind == "pydataset":
         return {"x": Shuffled(x, y)}
+    if kind == "table":
+        del sys.modules["pandas"]  # which PyArrow looks for
+        import pyarrow.parquet
+
+        (folder := FOLDER / f"copy-{RANK}").mkdir(exist_ok=True)
+        table = pyarrow.table({**dict(zip("dcba", x.T.tolist())), "y": y.tolist()})
+        pyarrow.parquet.write_table(table, folder / "rows")
+        reader = gangline.data.parquet(folder, BATCH, shuffle=True, types={"y": ("float32", 1)})
+        return {"x": reader.to_tf(label="y")}
     assert kind == "reader"
     np.savetxt(FOLDER / f"rows-{RANK}", np.c_[x, y], delimiter=",", header="a,b,c,d,y", comments="")
     with contextlib.suppress(FileExistsError):  # another rank may be reading it

@@ -116,6 +116,13 @@ def test_a_second_call_on_an_endless_dataset_keeps_its_order(gl, undisturbed):
 
 
 @pytest.mark.long
+def test_a_parquet_reader_goes_on_from_its_place(gl, undisturbed):
+    run(gl, "table plain", [["step 0 1 3", [1], "task"]], "-n2", "--restarts=1")
+    assert_same_result(result_of(gl.folder, "table plain"), undisturbed("table plain", 2))
+    assert count_kills(gl) == 1 and count_repeats(gl, 0) <= 1
+
+
+@pytest.mark.long
 def test_a_run_that_got_sigterm_is_resumed(gl, undisturbed):
     run(gl, "arrays random", [["step 1 1 3", [0, 1], "term"]], "-n2", expect=143)
     gl("run", "--resume=last")

@@ -251,6 +251,8 @@ def test_pandas_and_pyarrow_need_no_jvm_in_a_job(gl, folder):
         (i, ["a", "b c"][i % 2]) for i in (0, 2, 4, 1, 3, 5)
     ]
     assert gl("count", f"{folder}/t").stdout == "6\n"
+    for path in ("one.parquet", "*.parquet"):
+        assert len(rows_of(data.parquet(f"{folder}/{path}"))) == 6
 
 
 def test_a_delta_table_and_a_home_may_be_on_hdfs(gl, folder):

@@ -117,7 +117,11 @@ class Reader:
         return [_count_quietly(self._dataset, {"shard": shard}) for shard in shards]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_dataset": None}
+        """A table's id is this process's, and would make a sweep take the reader for another."""
+        request = dict(self._request)
+        if "stream" in request:
+            request["stream"] = {**request["stream"], "id": None}
+        return {**vars(self), "_request": request, "_dataset": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

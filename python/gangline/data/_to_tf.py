@@ -57,11 +57,11 @@ def make_dataset(
 ) -> Any:
     if not columns:
         raise ValueError("the files are empty, so there are no columns to make a dataset of")
-    at_once = _count_batches_at_once(request, columns)
+    # The functions below must not refer to the request, whose ids differ from process to process.
+    # `distribute` would take that for a change of the data.
+    batch_size, at_once = request["batch_size"], _count_batches_at_once(request, columns)
     # Each dataset counts its own epochs, by its id.
-    text = encode(
-        {**request, "batch_size": at_once * request["batch_size"], "id": uuid.uuid4().hex}
-    )
+    text = encode({**request, "batch_size": at_once * batch_size, "id": uuid.uuid4().hex})
     types = [one for column in columns for one in [_dtype(column), *[tf.int64] * column.is_ragged]]
     if shapes is not None and not stacks:
         _one_input.register([column.name for column in columns if column.name != label])
@@ -94,7 +94,7 @@ def make_dataset(
 
         taken = tf.data.Dataset.range(tf.int64.max).map(take)
         batches = taken.take_while(_as_written(lambda more, _: more)).map(finish)
-        return batches.prefetch(1).rebatch(request["batch_size"]) if at_once > 1 else batches
+        return batches.prefetch(1).rebatch(batch_size) if at_once > 1 else batches
 
     source = tf.data.Dataset.from_tensors(text)
     vars(source)[READER_REQUEST] = request
