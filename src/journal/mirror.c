@@ -100,7 +100,8 @@ static void remove_replaced_outputs(struct mirror *mirror)
         if (json_object_get(used, digest))
             continue;
         GANG_AUTO_FREE char *path = gang_output_path(mirror->record->object_store, digest);
-        gang_object_store_remove(path, &(struct gang_error){0});
+        struct gang_error ignored;
+        gang_object_store_remove(path, &ignored);
         json_object_del(mirror->content, digest);
     }
 }
@@ -165,8 +166,9 @@ static int copy_rest(struct mirror *mirror, struct gang_error *error)
     GANG_AUTO_FREE char *alive =
         gang_format("%s/" GANG_OBJECT_STORE_ALIVE, mirror->record->object_store);
     remove_replaced_outputs(mirror);
-    gang_object_store_remove(parts, &(struct gang_error){0});
-    gang_object_store_remove(alive, &(struct gang_error){0});
+    struct gang_error ignored; /* with the whole journal there, nothing reads these */
+    gang_object_store_remove(parts, &ignored);
+    gang_object_store_remove(alive, &ignored);
     return 0;
 }
 

@@ -110,8 +110,9 @@ struct gang_record *gang_record_reopen(const char *folder, struct gang_error *er
 void gang_record_discard(const struct gang_record *record)
 {
     gang_folder_remove(record->folder);
+    struct gang_error ignored;
     if (record->object_store)
-        gang_object_store_remove(record->object_store, &(struct gang_error){0});
+        gang_object_store_remove(record->object_store, &ignored);
 }
 
 void gang_record_destroy(struct gang_record *record)

@@ -80,9 +80,9 @@ static bool writer_is_gone(struct gang_run *run)
 {
     if (run->is_replica)
         return false;
+    struct gang_error ignored; /* a store that is away says nothing of the writer */
     if (run->part_start >= 0)
-        return fetch_record(run, &(struct gang_error){0}) == 0 &&
-               gang_object_store_is_silent(run->folder);
+        return fetch_record(run, &ignored) == 0 && gang_object_store_is_silent(run->folder);
     /* Where there are no locks, a journal is put only once it is whole. */
     if (flock(run->journal, LOCK_SH | LOCK_NB) < 0)
         return errno != EWOULDBLOCK;

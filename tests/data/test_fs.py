@@ -324,3 +324,9 @@ def test_an_upload_that_was_given_up_on_sends_no_other_file(tmp_path, monkeypatc
         may_go_on.set()
         assert has_ended.wait(30)
     assert Slow().cat("/late") == b"ours"
+
+
+def test_objects_that_no_path_can_name_are_not_passed_over():
+    fsspec.filesystem("memory").pipe({"/box/odd//a": b"1", "/box/odd/b": b"2"})
+    with pytest.raises(OSError, match='objects with "//" in their names'):
+        fs.listdir("memory://box/odd")

@@ -19,6 +19,9 @@ from private_names import (
 TRAVELS_ALONE = ("hook", "_strategies", "_joining.py")
 # Those of Python itself and of pandas, each of which only one file uses.
 ELSEWHERE = {
+    "gangline/_fsspec/bridge.py": {"_register_atexit"},  # the hook has a copy of these two
+    "gangline/_fsspec/driver.py": {"_strip_protocol"},
+    "gangline/data/_table/stream.py": {"_export_to_c"},  # which Arrow documents
     "gangline/_client/resume/fingerprint_data.py": {"_metadata"},
     "gangline/_core/native.py": {"_name"},
     "gangline/_worker/shutdown.py": {"_current_frames", "_registry", "_run_exitfuncs", "_shutdown"},

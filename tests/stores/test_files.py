@@ -66,13 +66,6 @@ def test_two_spellings_of_a_path_are_one_file(folder, put):
     assert stored(folder) == {"a": b"kept"}
 
 
-def test_objects_that_no_path_can_name_are_not_passed_over(onelake):
-    system, path = driver.open_file_system(onelake)
-    system.pipe_file(f"{path}//a", b"1")
-    with pytest.raises(StorageError, match='objects with "//" in their names'):
-        fs.listdir(onelake)
-
-
 def test_no_folder_is_made_in_a_bucket_that_is_not_there():
     with pytest.raises(FileNotFoundError, match="s3://mistyped/x"):
         fs.makedirs("s3://mistyped/x")

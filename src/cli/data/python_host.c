@@ -36,8 +36,8 @@ static int exec_python(const char *verb, const char *first, const char *const *r
     GANG_AUTO_FREE char *python = gang_spawn_find("python3", folders, error);
     if (!python)
         return gang_fail_in(error, "this needs a Python that has Gangline");
-    const char *start[] = {python, "-c", GANG_PYTHON_RUNNING("gangline._client.data_tool"), verb,
-                           first};
+    const char *code = GANG_PYTHON_RUNNING("gangline._client.data_tool");
+    const char *start[] = {python, "-c", code, verb, first};
     GANG_AUTO_FREE const char **words = gang_allocate(GANG_COUNT(start) + count + 1, sizeof *words);
     memcpy(mempcpy(words, start, sizeof start), rest, count * sizeof *rest);
     execv(python, (char *const *)words);

@@ -59,20 +59,21 @@ struct gang_task {
     bool idle;           /* it has made no progress for timeouts.stall */
     bool quiet, blocked; /* it has been idle, or in one collective, for long enough to look into */
 
-    int64_t raised;           /* when it last began to print a Python traceback, or 0 */
-    bool joined;              /* it has been in a communicator */
-    json_t *joining;          /* its entry for the list of members, until all have asked to join */
-    bool asked;               /* it has made that request, though it may have given up since */
+    bool joined;            /* it has been in a communicator */
+    bool asked;             /* it has asked to join, though it may have given up since */
+    bool dropped;           /* an elastic job goes on without it */
+    bool absent;            /* it goes on without it for now, and takes it in when it comes */
+    bool quits;             /* its script has said that it ends of its own accord */
+    bool is_exit_recorded;  /* by an earlier coordinator */
+    bool blame_is_reported; /* by the task itself, and not guessed from tracebacks */
+
     int generation;           /* of the communicator that it is in, or 0 */
     int member;               /* its rank there, which in an elastic job may be another */
-    bool dropped;             /* an elastic job goes on without it */
-    bool absent;              /* it goes on without it for now, and takes it in when it comes */
-    bool quits;               /* its script has said that it ends of its own accord */
+    int64_t raised;           /* when it last began to print a Python traceback, or 0 */
+    json_t *joining;          /* its entry for the list of members, until all have asked to join */
     json_t *needs;            /* the absent ranks that its next generation must have, or NULL */
-    bool is_exit_recorded;    /* by an earlier coordinator */
     int64_t round;            /* the last in which its collectives had a long wait */
     struct gang_seat *blames; /* the rank whose going made its collectives fail */
-    bool blame_is_reported;   /* by the task itself, and not guessed from tracebacks */
     char *stall;              /* what it waited for in vain */
 
     /* In a sweep. */

@@ -159,7 +159,7 @@ static int follow_mounts(struct gang_hdfs_path *path, struct gang_error *error)
     GANG_AUTO_FREE char *url = gang_text_print("%s%s", target, rest);
     if (!url)
         return gang_fail_memory(error);
-    if (!gang_fs_is_remote(url))
+    if (!gang_fs_is_remote(url) || gang_fs_needs_fsspec(url))
         return gang_fail_as(error, GANG_ERROR_STORAGE,
                             "the mount table leads from there to %s, which is not on HDFS", url);
     free(path->inner);

@@ -177,7 +177,10 @@ static void look(void *owner)
     count_down_inherited(provider);
     for (struct replica *replica = provider->replicas;
          replica < provider->replicas + provider->count; replica++) {
-        if (replica->looks_to_leave && --replica->looks_to_leave == 0 && replica->connection)
+        bool is_time_to_leave = replica->looks_to_leave == 1;
+        if (replica->looks_to_leave)
+            replica->looks_to_leave--;
+        if (is_time_to_leave && replica->connection)
             gang_reliable_channel_send(replica->connection, GANG_POD_MESSAGE(leave, ), NULL, 0);
         if (!replica->looks_left)
             continue;
