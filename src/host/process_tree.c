@@ -183,6 +183,9 @@ size_t gang_tree_kill_children(bool (*spare)(pid_t pid, void *context), void *co
 void gang_tree_sweep(pid_t guard, bool (*spare)(pid_t pid, void *context), void *context)
 {
     hidden = 0;
+    /* An agent that outlived its task would report a failure, and the slot's end would then count
+     * as a second one. */
+    kill_children(spare, context, false);
     struct gang_cgroup group;
     gang_cgroup_find(&group, guard);
     gang_cgroup_kill(&group);

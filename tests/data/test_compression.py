@@ -5,6 +5,7 @@ import gzip
 import io
 import lzma
 import pickle
+import re
 import struct
 import tarfile
 import zlib
@@ -105,6 +106,9 @@ def test_binary_data_is_refused_by_every_reader_of_text(save, tmp_path, message)
     path = save(BINARY[message], "both/b.csv")
     for read in (data.count, lines_of, lambda path: list(data.csv(path))):
         for given in (path, path.parent):
+            if read is data.count and given == path and re.search("ORC|Parquet|Arrow", message):
+                assert read(given) == len(TABLE)
+                continue
             with pytest.raises(DataError, match=f"b.csv:? {message}"):
                 read(given)
 

@@ -249,3 +249,10 @@ def test_a_missing_library_is_named_with_its_install(table, monkeypatch):
     monkeypatch.setitem(sys.modules, "fsspec", None)
     with pytest.raises(StorageError, match=r"memory://x/y.*run `pip install fsspec`"):
         data.parquet("memory://x/y")
+
+
+def test_feather_as_pandas_writes_it(tmp_path):
+    frame = pd.DataFrame({"city": pd.Categorical(["b", "a", None]), "n": [1.5, None, 3]})
+    frame.to_feather(tmp_path / "t", compression="zstd")
+    rows = rows_of(data.arrow(tmp_path, fill={"n": 0}))
+    assert [tuple(row.values()) for row in rows] == [("b", 1.5), ("a", 0), ("", 3)]

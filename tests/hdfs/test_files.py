@@ -255,6 +255,21 @@ def test_pandas_and_pyarrow_need_no_jvm_in_a_job(gl, folder):
         assert len(rows_of(data.parquet(f"{folder}/{path}"))) == 6
 
 
+def test_outside_a_job_one_call_gives_fsspec_our_client(folder, put):
+    table = put("a\n1\n")
+    code = f"""if True:
+        import fsspec, pandas as pd
+        from gangline import fs
+        fs.register_with_fsspec()
+        assert list(pd.read_csv("{table}")["a"]) == [1]
+        system, path = fsspec.url_to_fs("{folder}")
+        system.cp(path + "/file", path + "/copy")
+        assert system.cat_file(path + "/copy", 2, 3) == b"1"
+        system.rm(path, recursive=True)"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert not fs.exists(folder)
+
+
 def test_a_delta_table_and_a_home_may_be_on_hdfs(gl, folder):
     deltalake.write_deltalake(gl.folder / "t", pa.table({"id": range(5)}))
     deltalake.DeltaTable(gl.folder / "t").delete("id = 2")

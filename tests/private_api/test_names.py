@@ -17,7 +17,7 @@ from private_names import (
 
 # These travel to tasks that lack the package, so they cannot use gangline._private_api.
 TRAVELS_ALONE = ("hook", "_strategies", "_joining.py")
-# Those of Python itself and of pandas, each of which only one file uses.
+# Those of Python itself, pandas, fsspec and PyArrow, each of which only one file uses.
 ELSEWHERE = {
     "gangline/_fsspec/bridge.py": {"_register_atexit"},  # the hook has a copy of these two
     "gangline/_fsspec/driver.py": {"_strip_protocol"},

@@ -20,7 +20,7 @@ _orders: dict[frozenset[str], set[tuple[str, ...]]] = {}  # those of the readers
 _models: weakref.WeakKeyDictionary[Any, tuple[str, ...]] = weakref.WeakKeyDictionary()
 
 
-def stack(columns: Mapping[str, Any], dtype: Any = tf.float32) -> Any:
+def stack(columns: Mapping[str, Any], dtype: Any = "float32") -> Any:
     """One matrix, with the columns side by side."""
     parts = []
     for name, column in columns.items():
