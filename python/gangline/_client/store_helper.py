@@ -74,17 +74,16 @@ class _Store:
                 target.write(block)
                 self._pulse()
 
-    def _list(self, name: str, method: str) -> dict[str, int]:
-        """The sizes of what is in a folder, by their paths from it."""
+    def _list(self, name: str, method: str) -> list[str]:
+        """What is in a folder, as paths from it."""
         folder = f"{self._root}/{name}"
         self._fs.invalidate_cache()
         try:
-            found = getattr(self._fs, method)(folder, detail=True)
+            found = getattr(self._fs, method)(folder, detail=False)
         except FileNotFoundError:
-            return {}
-        entries = found.values() if isinstance(found, dict) else found
+            return []
         start = len(folder.lstrip("/")) + 1
-        return {one["name"].strip("/")[start:]: one["size"] for one in entries}
+        return [path.strip("/")[start:] for path in found]
 
     def _fetch_names(self, name: str, runs: Path) -> None:
         finished = {journal.parent.name for journal in runs.glob(f"*/{_JOURNAL}")}
@@ -100,7 +99,7 @@ class _Store:
         for path in sorted(files, key=lambda path: path.startswith((_JOURNAL, "parts/"))):
             is_wanted = wants_all or not path.startswith(("results/", "outputs/"))
             is_missing = path == "alive" or not (run / path).exists()
-            if not is_wanted or not is_missing or ".." in path.split("/") or path.endswith("/"):
+            if not is_wanted or not is_missing or ".." in path.split("/"):
                 continue
             (run / path).parent.mkdir(0o700, parents=True, exist_ok=True)
             draft = (run / path).with_name(f".{os.getpid()}.draft")

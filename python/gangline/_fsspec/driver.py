@@ -235,12 +235,13 @@ def _copy_file(source: str, target: str, size: int) -> None:
 def rename(source: str, target: str) -> None:
     """Nothing is removed until all has been copied."""
     source, target = source.rstrip("/"), target.rstrip("/")
-    if _locate(source)[0] != _locate(target)[0]:
+    (fs, path), (new_fs, new_path) = _locate(source), _locate(target)
+    if fs != new_fs:
         raise Refusal(0, "they are on different file systems")
     status = stat(source)
-    if _locate(source)[1] == _locate(target)[1]:
+    if path == new_path:
         return
-    if _locate(target)[1].startswith(_locate(source)[1] + "/"):
+    if new_path.startswith(path + "/"):
         raise Refusal(0, "a folder cannot be moved into itself")
     with contextlib.suppress(FileNotFoundError):
         if stat(target).is_folder != status.is_folder:

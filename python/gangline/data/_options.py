@@ -165,22 +165,29 @@ def fill_text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
+def _name_or_position(key: Any) -> str | int:
+    return key if isinstance(key, str) else whole("a column", key, 0)
+
+
 def column(key: Any, **facts: Any) -> Request:
-    which = {"name": key} if isinstance(key, str) else {"position": whole("a column", key, 0)}
-    return {**which, **facts}
+    return {"name" if isinstance(key, str) else "position": _name_or_position(key), **facts}
+
+
+def _fills(fill: Any) -> list[tuple[str | int, str]]:
+    if fill is not None and not isinstance(fill, Mapping):
+        raise TypeError(f"fill is {fill!r}; it takes a dict from columns to values")
+    return [(_name_or_position(key), fill_text(value)) for key, value in (fill or {}).items()]
 
 
 def column_types(types: Any, fill: Mapping[Any, Any] | None) -> Request:
     if isinstance(types, (list, tuple)):
         types = dict(enumerate(types))
-    if fill is not None and not isinstance(fill, Mapping):
-        raise TypeError(f"fill is {fill!r}; it takes a dict from columns to values")
     by_column = types if isinstance(types, Mapping) else {}
     return {
         "other_type": 0 if types is None or types is by_column else type_number("all", types),
         "types": [
             *(column(key, type=type_number(repr(key), one)) for key, one in by_column.items()),
-            *(column(key, fill=fill_text(value)) for key, value in (fill or {}).items()),
+            *(column(key, fill=text) for key, text in _fills(fill)),
         ],
     }
 
@@ -235,18 +242,15 @@ def table(kind: str, columns: Any, types: Any, fill: Any, version: int | None) -
     """The options of a table that PyArrow decodes."""
     if isinstance(types, list):
         types = dict(enumerate(types))
-    if fill is not None and not isinstance(fill, Mapping):
-        raise TypeError(f"fill is {fill!r}; it takes a dict from columns to values")
     by_column = types if isinstance(types, Mapping) else {}
-
-    def key(given: Any) -> str | int:
-        return given if isinstance(given, str) else whole("a column", given, 0)
-
     return {
         "format": kind,
-        "columns": [] if columns is None else list(map(key, columns)),
+        "columns": [] if columns is None else list(map(_name_or_position, columns)),
         "other_type": None if types is None or types is by_column else _table_type("all", types)[0],
-        "types": [(key(one), *_table_type(repr(one), given)) for one, given in by_column.items()],
-        "fill": [(key(one), fill_text(value)) for one, value in (fill or {}).items()],
+        "types": [
+            (_name_or_position(one), *_table_type(repr(one), given))
+            for one, given in by_column.items()
+        ],
+        "fill": _fills(fill),
         "version": None if version is None else whole("version", version, 0),
     }

@@ -47,13 +47,12 @@ class Table:
 
     def __init__(self, paths: Sequence[str], options: Mapping[str, Any]) -> None:
         self.path, self._options = paths[0], options
-        schema = None
+        self._schema = None  # a Delta table's own
         if options["version"] is None:
             self.parts = listing.list_parts(paths)
         else:
-            self.parts, schema = delta.read_version(paths[0].rstrip("/"), options["version"])
+            self.parts, self._schema = delta.read_version(paths[0].rstrip("/"), options["version"])
         self._format: Format = _load_format(options["format"])(self.parts)
-        self._schema = schema
         self.columns: list[Column] = []
 
     def _list_all_columns(self) -> list[Column]:
