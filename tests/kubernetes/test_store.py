@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 
 import pytest
 from kube import (
@@ -119,6 +120,25 @@ def test_a_named_claim_holds_the_run_until_it_is_removed(gl):
     assert fetch_model(gl, "last") == "300000"
     gl("rm", "last")
     assert sorted(path.name for path in volume.rglob("*")) == ["runs", "theirs"]
+
+
+def test_a_scheduler_that_missed_the_binding_of_the_claim_is_woken(gl):
+    nowhere = gl.job("kubernetes: {wait: true, coordinator_labels: {pool: mars}}")
+    client = gl.start(*BUSYBOX, *OPEN, nowhere, "--", "true")
+    assert "the coordinator's pod is unschedulable" in client.stderr.readline()
+    [pod] = [one for one in objects(kinds="pods") if "mars" in one["spec"]["nodeSelector"].values()]
+    selector = "gangline/id=" + pod["metadata"]["labels"]["gangline/id"]
+    stale = {"type": "PodScheduled", "message": "pod has unbound immediate PersistentVolumeClaims"}
+    patch = ("--subresource=status", "--patch", json.dumps({"status": {"conditions": [stale]}}))
+
+    def is_claim_touched():
+        kubectl("patch", "pod", pod["metadata"]["name"], "--namespace=open", *patch, admin=True)
+        [claim] = objects(selector, "pvc")
+        return "gangline/awaited" in claim["metadata"].get("annotations", {})
+
+    wait_for(is_claim_touched, "a change to the claim", 60)
+    client.terminate()
+    gl.finish(client, -signal.SIGTERM)
 
 
 def test_a_store_that_pods_cannot_use_is_refused_at_once(gl):

@@ -29,10 +29,25 @@ static int find_pod(const struct gang_pod_wait *wait, char **pod, struct gang_er
     return wait->found ? wait->found(wait->owner, name, error) : 0;
 }
 
-static int look(const json_t *cluster, json_t *seen, struct gang_error *error)
+/* The scheduler can miss the binding of a claim that comes just as it refuses the pod, and then
+ * leaves the pod for five minutes. Any change to the claim makes it look again. One that is not
+ * bound is left alone, since a change would conflict with the binding. */
+static void wake_scheduler(const struct gang_pod_wait *wait)
 {
     struct gang_error ignored;
-    json_auto_t *troubles = gang_kubernetes_diagnose(cluster, seen, &ignored);
+    json_auto_t *patch =
+        json_pack("[[{ss ss ss} {ss ss so}]]", "op", "test", "path", "/status/phase", "value",
+                  "Bound", "op", "add", "path", "/metadata/annotations/gangline~1awaited", "value",
+                  json_sprintf("%lld", (long long)gang_now_ms()));
+    json_t *words = json_pack("[sssss]", "patch", "persistentvolumeclaim", wait->claim,
+                              "--type=json", "--patch-file=/dev/stdin");
+    gang_kubectl_run(wait->cluster, words, patch, NULL, &ignored);
+}
+
+static int look(const struct gang_pod_wait *wait, json_t *seen, struct gang_error *error)
+{
+    struct gang_error ignored;
+    json_auto_t *troubles = gang_kubernetes_diagnose(wait->cluster, seen, &ignored);
     size_t i;
     json_t *message;
     json_array_foreach(troubles, i, message) {
@@ -41,6 +56,8 @@ static int look(const json_t *cluster, json_t *seen, struct gang_error *error)
             return -1;
         if (trouble.is_fatal)
             return gang_fail(error, "%s", trouble.text);
+        if (trouble.awaits_claim && wait->claim)
+            wake_scheduler(wait);
         if (!json_object_get(seen, trouble.key))
             gang_say("%s", trouble.text);
         json_object_set(seen, trouble.key, json_true());
@@ -70,7 +87,7 @@ json_t *gang_kubernetes_await_pod(const struct gang_pod_wait *wait, struct gang_
             *error = refusal;
             return NULL;
         }
-        if (waited > HASTE_MS && look(wait->cluster, seen, error) < 0)
+        if (waited > HASTE_MS && look(wait, seen, error) < 0)
             return NULL;
         if (waited > NOTE_MS && !has_noted)
             gang_say("waiting up to %s for %s, whose image or volume may be on its way",

@@ -7,6 +7,7 @@ struct gang_pod_wait {
     const json_t *cluster; /* whose "id" is in the pod's label */
     const char *what;      /* the pod, for messages */
     int64_t timeout_ms;
+    const char *claim;   /* one that was made together with the pod, or NULL */
     const json_t *words; /* as for gang_exec_open */
 
     /* Each may be NULL, and ends the wait by failing. */

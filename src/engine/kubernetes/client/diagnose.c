@@ -167,6 +167,7 @@ static void diagnose(struct inquiry *inquiry, struct symptom symptom)
         .has_ended = symptom.has_ended,
         .is_eviction = gang_text_is(rule->reason, "Evicted"),
         .is_out_of_memory = gang_text_is(rule->reason, "OOMKilled"),
+        .awaits_claim = gang_text_is(rule->phrase, "unbound"),
         .others_fit = rule->is_for_room && inquiry->has_room,
     };
     json_array_append_new(inquiry->troubles, gang_pod_message_encode_trouble(trouble));

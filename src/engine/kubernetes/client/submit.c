@@ -111,6 +111,7 @@ static json_t *await_coordinator(struct submitter *submitter, struct gang_error 
         .cluster = submitter->cluster,
         .what = "the coordinator's pod",
         .timeout_ms = submitter->manifest->job->timeouts.start,
+        .claim = submitter->manifest->owns_claim ? submitter->manifest->claim : NULL,
         .words = words,
         .check = check_interruption,
         .found = keep_pod,
