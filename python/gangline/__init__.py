@@ -24,6 +24,8 @@ from gangline._core.errors import (
 from gangline._core.task import local_rank, local_size, log, rank, size
 
 if TYPE_CHECKING:
+    from gangline._client.adaptive import adaptive_search
+    from gangline._client.frames.predict import predict
     from gangline._client.results import Trial, Trials, results
     from gangline._client.run import run
     from gangline._client.search_space import Range, grid, random_search
@@ -58,6 +60,7 @@ __all__ = [
     "StorageError",
     "Trial",
     "Trials",
+    "adaptive_search",
     "allgather",
     "allgather_async",
     "allreduce",
@@ -73,6 +76,7 @@ __all__ = [
     "log",
     "logs",
     "outputs",
+    "predict",
     "random_search",
     "rank",
     "results",
@@ -88,6 +92,8 @@ _SUBMODULES = ("data", "fs", "horovod", "keras", "spark", "tensorflow")  # not a
 
 # The module of each public name that is imported on first use. The rest are the collectives.
 _HOMES = {
+    "adaptive_search": "_client.adaptive",
+    "predict": "_client.frames.predict",
     "run": "_client.run",
     **dict.fromkeys(("doctor", "logs", "outputs", "show", "status"), "_client.status"),
     **dict.fromkeys(("Range", "grid", "random_search"), "_client.search_space"),

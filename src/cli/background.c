@@ -5,7 +5,6 @@
 #include "cli/watchdog.h"
 #include "journal/mirror.h"
 #include "journal/replication_log.h"
-#include "spec/sweep.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -63,8 +62,6 @@ pid_t gang_background_coordinate(struct gang_server_setup *setup, int *line,
         return gang_fail_errno(error, "cannot start the coordinator");
     *line = ends[0];
     setup->client = ends[1];
-    if (setup->job->sweep)
-        gang_sweep_compact(setup->job->sweep);
     pid_t pid = fork();
     if (pid == 0)
         become_coordinator(setup);

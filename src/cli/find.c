@@ -14,7 +14,7 @@
 static bool may_have_more(const char *folder, const struct gang_engine_type *keeper)
 {
     struct gang_error ignored;
-    struct gang_run *run = gang_run_open(folder, &ignored);
+    struct gang_run *run = gang_run_open_lean(folder, &ignored);
     bool result =
         run && run->is_replica && !gang_text_is(gang_json_text(run->job, "engine"), keeper->name);
     gang_run_close(run);
@@ -44,27 +44,38 @@ void gang_cli_refresh(const char *folder)
                  error.text);
 }
 
-struct gang_run *gang_cli_find(const char *name, struct gang_error *error)
+static struct gang_run *find(const char *name, gang_run_opener *open, struct gang_error *error)
 {
     GANG_AUTO_FREE char *folder = gang_cli_locate(name, false, error);
     if (!folder)
         return NULL;
     gang_cli_refresh(folder);
-    return gang_run_open(folder, error);
+    return open(folder, error);
+}
+
+struct gang_run *gang_cli_find(const char *name, struct gang_error *error)
+{
+    return find(name, gang_run_open, error);
+}
+
+struct gang_run *gang_cli_open_sweep(const char *name, gang_run_opener *open,
+                                     struct gang_error *error)
+{
+    struct gang_run *run = find(name, open, error);
+    if (!run || json_object_get(run->job, "sweep"))
+        return run;
+    gang_fail(error, "run %s is not a sweep; `gangline ls` lists the runs",
+              gang_json_text(run->status, "id"));
+    gang_run_close(run);
+    return NULL;
 }
 
 struct gang_run *gang_cli_find_sweep(const char *name, struct gang_error *error)
 {
-    struct gang_run *run = gang_cli_find(name, error);
-    if (run && json_object_get(run->job, "sweep")) {
-        gang_run_catch_up(run);
-        return run;
-    }
+    struct gang_run *run = gang_cli_open_sweep(name, gang_run_open, error);
     if (run)
-        gang_fail(error, "run %s is not a sweep; `gangline ls` lists the runs",
-                  gang_json_text(run->status, "id"));
-    gang_run_close(run);
-    return NULL;
+        gang_run_catch_up(run);
+    return run;
 }
 
 pid_t gang_cli_keep_fresh(struct gang_engine *engine, const char *folder, int *bell,

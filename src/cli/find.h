@@ -25,3 +25,9 @@ struct gang_engine;
  * says why not. */
 pid_t gang_cli_keep_fresh(struct gang_engine *engine, const char *folder, int *bell,
                           struct gang_error *error);
+
+typedef struct gang_run *gang_run_opener(const char *folder, struct gang_error *error);
+
+/* As gang_cli_find_sweep, but it has read only the first event. */
+struct gang_run *gang_cli_open_sweep(const char *name, gang_run_opener *open,
+                                     struct gang_error *error);

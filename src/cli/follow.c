@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/caller.h"
 #include "doctor/doctor.h"
 #include "journal/folder.h"
 #include "report/findings.h"
@@ -98,6 +99,8 @@ static void on_event(struct follower *follower, json_t *event)
 {
     if (follower->follow->watch)
         follower->follow->watch(follower->follow->owner, follower->follow->run, event);
+    if (follower->follow->caller)
+        gang_caller_tell(*follower->follow->caller, follower->follow->run, event);
     if (follower->stats)
         gang_run_stats_note(follower->stats, event);
     const char *kind = gang_json_text(event, "event");
@@ -137,7 +140,9 @@ static void await_change(struct follower *follower)
     gang_screen_flush(&follower->screen);
     if (follower->follow->watchdog)
         gang_watchdog_check(follower->follow->watchdog);
-    if (poll(&(struct pollfd){.fd = follower->bell, .events = POLLIN}, 1, LOOK_MS) <= 0)
+    struct pollfd sources[] = {{follower->bell, POLLIN},
+                               {follower->follow->caller ? *follower->follow->caller : -1, POLLIN}};
+    if (poll(sources, GANG_COUNT(sources), LOOK_MS) <= 0 || !sources[0].revents)
         return;
     ssize_t got = read(follower->bell, rings, sizeof rings);
     if (got == 0 || (got < 0 && errno != EINTR))
@@ -156,6 +161,8 @@ int gang_follow(const struct gang_follow *follow)
             *follow->has_turned = true;
         for (json_t *event; (event = gang_run_next(follow->run)); json_decref(event))
             on_event(&follower, event);
+        if (follow->caller)
+            gang_caller_pass_on_answers(follow->caller, follower.bell);
         if (follow->progress)
             gang_progress_show(follow->progress, follow->run, &follower.screen);
         if (follow->run->over || !follow->to_the_end || follower.screen.failure ||

@@ -25,6 +25,7 @@ struct gang_follow {
     volatile sig_atomic_t *has_turned; /* is set in each turn of the loop; may be NULL */
     struct gang_progress *progress;    /* may be NULL */
     struct gang_watchdog *watchdog;    /* likewise */
+    int *caller;                       /* likewise; see cli/caller.h */
 
     /* If set, it gets each event, and no task's output or finding is shown. */
     void (*watch)(void *owner, const struct gang_run *run, const json_t *event);

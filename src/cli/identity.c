@@ -1,5 +1,6 @@
 #include "cli/identity.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -181,9 +182,9 @@ static void add_scripts_of_trials(const struct gang_job *job, json_t *cache)
 {
     json_auto_t *open_words = find_open_words(job->roles[0].program.command);
     json_auto_t *found = json_object(); /* parts, by the word that led to them */
-    size_t i;
-    json_t *trial;
-    json_array_foreach(job->sweep->trials, i, trial) {
+    for (size_t i = 0; json_array_size(open_words) && i < json_array_size(job->sweep->trials);
+         i++) {
+        json_t *trial = gang_json_unfold(job->sweep->trials, i);
         size_t j;
         json_t *pair;
         json_array_foreach(open_words, j, pair) {
@@ -196,6 +197,7 @@ static void add_scripts_of_trials(const struct gang_job *job, json_t *cache)
             if (json_object_size(json_object_get(found, key)))
                 json_object_update(gang_json_within(trial, "parts"), json_object_get(found, key));
         }
+        json_array_set_new(job->sweep->trials, i, gang_json_fold(trial));
     }
 }
 
@@ -228,6 +230,8 @@ void gang_identity_compare(json_t *before, json_t *now, json_t *changes)
     json_t *digest;
     json_object_foreach(now, name, digest) {
         GANG_AUTO_FREE char *unknown = NULL;
+        if (json_is_true(digest)) /* any would do, as for rows that have no defined order */
+            continue;
         if (json_is_null(digest))
             unknown = gang_format("perhaps %s (it cannot be fingerprinted)", name);
         if (unknown || !json_equal(digest, json_object_get(before, name)))

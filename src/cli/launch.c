@@ -25,7 +25,7 @@
 
 /* The descriptors that another front end, such as gangline.run, may pass; each -1 if absent. */
 struct passed {
-    int engine, payload, report, progress, replication_log;
+    int engine, payload, report, progress, replication_log, caller;
     struct gang_internal_job *internal; /* or NULL */
 };
 
@@ -113,6 +113,7 @@ static int attend(struct gang_run *run, struct gang_watchdog watchdog, bool json
         .hurry = &interrupted,
         .has_turned = &is_following,
         .progress = &(struct gang_progress){.fd = passed->progress},
+        .caller = passed->caller < 0 ? NULL : &(int){passed->caller},
         .watchdog = run->is_replica ? NULL : &watchdog,
         .watch = internal ? watch_internal : NULL,
         .owner = internal,
@@ -166,8 +167,9 @@ static int see_through(const struct gang_server_setup *setup, pid_t coordinator,
                        const struct passed *passed, struct gang_error *error)
 {
     const struct gang_record *record = setup->record;
-    GANG_AUTO_RUN struct gang_run *run =
-        gang_run_open(record->object_store ? record->object_store : record->folder, error);
+    bool needs_all_tasks = json || passed->internal;
+    GANG_AUTO_RUN struct gang_run *run = (needs_all_tasks ? gang_run_open : gang_run_open_lean)(
+        record->object_store ? record->object_store : record->folder, error);
     pid_t log_writer = run && passed->replication_log >= 0
                            ? gang_background_replication_log(record, passed->replication_log, error)
                            : 0;
@@ -205,6 +207,7 @@ static int read_passed(const struct gang_arguments *arguments, struct passed *pa
                gang_option_number(arguments, "--payload-fd", &passed->payload, error) < 0 ||
                gang_option_number(arguments, "--report-fd", &passed->report, error) < 0 ||
                gang_option_number(arguments, "--log-fd", &passed->replication_log, error) < 0 ||
+               gang_option_number(arguments, "--caller-fd", &passed->caller, error) < 0 ||
                gang_option_number(arguments, "--progress-fd", &passed->progress, error) < 0;
     return bad ? -1 : 0;
 }
@@ -292,10 +295,12 @@ int gang_launch_for_caller(int (*command)(const struct gang_arguments *, struct 
 const struct gang_option gang_launch_options[] = {
     {"--detach", "-d", .help = "print the run's id and return; the job outlives the terminal"},
     {"--json", .help = "print the final status as JSON; all other output goes to stderr"},
-    {"--engine-fd", .value = "FD"},   /* a socket to an engine; see engine/bridge_messages.def */
-    {"--payload-fd", .value = "FD"},  /* a file that tasks may fetch */
-    {"--report-fd", .value = "FD"},   /* gets the final status, or {"error": ...} */
+    {"--engine-fd", .value = "FD"},  /* a socket to an engine; see engine/bridge_messages.def */
+    {"--payload-fd", .value = "FD"}, /* a file that tasks may fetch */
+    {"--report-fd",
+     .value = "FD"}, /* gets the final status (a sweep's has no tasks), or {"error": ...} */
     {"--progress-fd", .value = "FD"}, /* see report/progress.h */
+    {"--caller-fd", .value = "FD"},   /* see cli/caller.h */
     {"--log-fd", .value = "FD"},      /* gets the record too; see journal/replication_log.h */
     {"--needs-readers"},              /* its command is `gangline count` */
     {0},

@@ -1,6 +1,7 @@
 #include "cli/resume.h"
 
 #include "base/file.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -173,6 +174,8 @@ static void carry(struct matching *matching, const struct gang_run *run, const j
         if (!json_object_get(result, *field) && !json_is_null(json_object_get(task, *field)))
             json_object_set(result, *field, json_object_get(task, *field));
     json_object_set(result, "metrics", json_object_get(task, "metrics"));
+    if (json_object_set(result, "choice", json_object_get(task, "choice")) == 0)
+        json_object_set(result, "params", json_object_get(task, "params"));
     if (!has_same(matching, run, "sweep.halving"))
         json_object_del(result, "rungs"); /* they are of another metric, or of other reports */
     json_array_append_new(matching->job->sweep->carried, result);
@@ -197,7 +200,8 @@ static json_t *index_trials(const json_t *trials, bool by_params)
 {
     json_t *index = json_object();
     for (size_t i = json_array_size(trials); i-- > 0;) {
-        GANG_AUTO_FREE char *key = key_of(json_array_get(trials, i), by_params);
+        json_auto_t *trial = gang_json_unfold(trials, i);
+        GANG_AUTO_FREE char *key = key_of(trial, by_params);
         json_array_append_new(gang_json_list_within(index, key), json_integer((json_int_t)i));
     }
     return index;
@@ -222,7 +226,7 @@ static void match_run(struct matching *matching, const struct gang_run *run, jso
     bool by_params = sweep->warm && !parts_of(run);
     json_auto_t *index = index_trials(earlier_trials, by_params);
     for (size_t i = 0; i < json_array_size(sweep->trials); i++) {
-        const json_t *trial = json_array_get(sweep->trials, i);
+        json_auto_t *trial = gang_json_unfold(sweep->trials, i);
         if (matching->is_carried[i] || (by_params && !gang_json_flag(trial, "is_plain")))
             continue;
         GANG_AUTO_FREE char *key = key_of(trial, by_params);
@@ -234,8 +238,8 @@ static void match_run(struct matching *matching, const struct gang_run *run, jso
         if (!is_worth_keeping(run, task, matching->retry_failed))
             continue;
         json_auto_t *changes = json_copy(shared_changes);
-        find_own_changes(matching, run, task, json_array_get(earlier_trials, (size_t)number), trial,
-                         changes);
+        json_auto_t *before = gang_json_unfold(earlier_trials, (size_t)number);
+        find_own_changes(matching, run, task, before, trial, changes);
         bool is_stale = json_object_size(changes) > 0;
         if (!is_stale)
             json_array_set(matching->changes, i, json_null());
@@ -331,7 +335,7 @@ static json_t *compare_with_folder(const struct gang_job *job, const char *runs,
 {
     GANG_AUTO_FREE char *folder = gang_format("%s/%s", runs, id);
     struct gang_error ignored;
-    GANG_AUTO_RUN struct gang_run *run = gang_run_open(folder, &ignored);
+    GANG_AUTO_RUN struct gang_run *run = gang_run_open_lean(folder, &ignored);
     if (!run || !gang_text_is(gang_json_text(run->job, "name"), job->name) ||
         !is_same_kind(job, run))
         return NULL;

@@ -1,5 +1,7 @@
 /* gangline sweep */
 #include "spec/sweep.h"
+#include "base/file.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -10,6 +12,7 @@
 #include "cli/resume.h"
 #include "spec/space.h"
 
+#include <limits.h>
 #include <string.h>
 
 static bool is_option(const struct gang_given *given, const char *name)
@@ -60,10 +63,14 @@ static int read_trials(struct gang_sweep *sweep, const struct gang_arguments *ar
     if (fd < 0)
         return read_typed_trials(sweep, arguments, error);
     GANG_AUTO_FREE char *path = gang_format("/proc/self/fd/%d", fd);
-    json_error_t problem;
-    json_auto_t *given = json_load_file(path, 0, &problem);
+    GANG_AUTO_BUFFER struct gang_buffer text = {0};
+    if (gang_file_read(path, INT_MAX, &text) < 0)
+        return gang_fail_errno(error, "cannot read the trials");
+    json_auto_t *given = gang_json_load_folded(gang_buffer_text(&text), text.size, "trials");
     if (!given)
-        return gang_fail(error, "cannot read the trials: %s", problem.text);
+        return gang_fail(error, "cannot read the trials, which are not valid JSON");
+    sweep->asks = gang_option_value(arguments, "--caller-fd") != NULL;
+    sweep->group_by = json_incref(json_object_get(given, "group_by"));
     sweep->warm = true;
     json_object_update(sweep->parts, json_object_get(given, "parts"));
     json_array_extend(sweep->trials, json_object_get(given, "trials"));

@@ -8,6 +8,10 @@
 
 #include <string.h>
 
+enum {
+    MOST_LEAN_TRIALS = 2000 /* that the doctor goes by, while a sweep runs */
+};
+
 static const double crowding = 3; /* times as many threads ready as CPUs */
 static const double least_crowd = 4;
 static const double tiny_read = 16 << 10;
@@ -34,20 +38,25 @@ static void forget_attempt(struct gang_vitals *vitals)
     json_decref(vitals->agent);
     json_decref(vitals->sample);
     json_decref(vitals->blocked);
+    json_decref(vitals->task);
     *vitals = (struct gang_vitals){.stack = vitals->stack,
                                    .has_communicated = vitals->has_communicated,
                                    .memory_death = vitals->memory_death};
+}
+
+static void forget_task(struct gang_vitals *vitals)
+{
+    forget_attempt(vitals);
+    json_decref(vitals->stack);
+    json_decref(vitals->memory_death);
 }
 
 void gang_run_stats_destroy(struct gang_run_stats *stats)
 {
     if (!stats)
         return;
-    for (size_t i = 0; i < stats->count; i++) {
-        forget_attempt(&stats->tasks[i]);
-        json_decref(stats->tasks[i].stack);
-        json_decref(stats->tasks[i].memory_death);
-    }
+    for (size_t i = 0; i < stats->count; i++)
+        forget_task(&stats->tasks[i]);
     free(stats->tasks);
     json_decref(stats->places);
     json_decref(stats->agents);
@@ -88,7 +97,7 @@ static struct gang_label slot_of(const json_t *event)
 
 static void note_launch(struct gang_run_stats *stats, const json_t *event)
 {
-    const json_t *task = json_object_get(stats->run->tasks, gang_json_text(event, "task"));
+    json_t *task = json_object_get(stats->run->tasks, gang_json_text(event, "task"));
     const char *name = gang_json_text(task, "task");
     if (!*name) /* a warm parent */
         return;
@@ -101,7 +110,7 @@ static void note_launch(struct gang_run_stats *stats, const json_t *event)
     forget_attempt(vitals);
     json_t *roles = json_object_get(stats->run->job, "roles");
     vitals->name = name;
-    vitals->task = task;
+    vitals->task = json_incref(task);
     vitals->role = json_object_get(roles, gang_json_text(task, "role"))
                        ?: json_object_iter_value(json_object_iter(roles)); /* a trial's */
     vitals->agent = json_incref(json_object_get(stats->agents, slot_of(event).text));
@@ -184,6 +193,16 @@ static void note_exit(struct gang_run_stats *stats, struct gang_vitals *vitals, 
         keep(&vitals->sample, NULL); /* a sweep has many */
 }
 
+/* The last task takes its place. */
+static void remove_task(struct gang_run_stats *stats, struct gang_vitals *vitals)
+{
+    const struct gang_vitals *last = &stats->tasks[--stats->count];
+    json_object_set_new(stats->places, last->name, json_integer(vitals - stats->tasks));
+    json_object_del(stats->places, vitals->name);
+    forget_task(vitals);
+    *vitals = *last;
+}
+
 void gang_run_stats_note(struct gang_run_stats *stats, json_t *event)
 {
     const char *kind = gang_json_text(event, "event");
@@ -211,6 +230,8 @@ void gang_run_stats_note(struct gang_run_stats *stats, json_t *event)
     vitals->peak_memory =
         GANG_MAX(vitals->peak_memory, gang_json_integer(event, "peak_memory_bytes"));
     vitals->has_communicated |= vitals->operations > 0 || gang_json_flag(event, "was_called");
+    if (stats->run->spent && stats->count > MOST_LEAN_TRIALS)
+        remove_task(stats, vitals);
 }
 
 struct gang_run_stats *gang_run_stats_load(struct gang_run *run)

@@ -13,8 +13,8 @@ struct gang_stretch {
 
 /* Of a task's latest attempt, but for the last three. */
 struct gang_vitals {
-    const char *name;   /* borrowed from the run, as are the next two */
-    const json_t *task; /* its entry in the run's status */
+    const char *name; /* borrowed from the next */
+    json_t *task;     /* its entry in the run's status */
     const json_t *role;
     json_t *agent;       /* the event of its slot's */
     json_t *sample;      /* the latest, or NULL */
@@ -39,7 +39,7 @@ struct gang_vitals {
 
 struct gang_run_stats {
     const struct gang_run *run;
-    struct gang_vitals *tasks; /* those that have been launched */
+    struct gang_vitals *tasks; /* those that have been launched; in a lean run, not all */
     size_t count;
     json_t *places;      /* in `tasks`, by name */
     json_t *agents;      /* by slot */

@@ -147,6 +147,9 @@ static int take_report(const struct gang_engine *engine, const char *line, struc
         engine->listener->cancelled(engine->owner, report.cancelled.reason,
                                     report.cancelled.at_once);
         return 0;
+    case GANG_BRIDGE_ANSWER:
+        engine->listener->answered(engine->owner, report.answer.line);
+        return 0;
     case GANG_BRIDGE_NOTE:
         engine->listener->note(engine->owner, report.note.text);
         return 0;

@@ -31,6 +31,8 @@ struct gang_engine_listener {
     void (*note)(void *owner, const char *text);
     /* The answer to the store's `put`. `refusal` says why it failed, or is NULL. */
     void (*stored)(void *owner, const char *digest, const char *refusal);
+    /* A line from the run's client; see coordinator/core/asking.h. */
+    void (*answered)(void *owner, const char *line);
 };
 
 /* For an engine on which the coordinator's run folder does not last: a place that does, for the

@@ -1,10 +1,13 @@
 #include "journal/apply.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "journal/outputs.h"
 #include "journal/snapshots.h"
+
+#include <string.h>
 
 enum {
     MOST_REPLICAS = 1 << 20
@@ -49,20 +52,32 @@ static json_t *add_task(struct gang_run *run, const char *role, int index)
     json_t *task = json_pack("{so ss si}", "task", json_sprintf("%s:%d", role, index), "role", role,
                              "index", index);
     reset_task(task, NULL);
-    json_object_set(run->tasks, gang_json_text(task, "task"), task);
-    json_array_append_new(json_object_get(run->status, "tasks"), task);
+    json_object_set_new(run->tasks, gang_json_text(task, "task"), task);
+    if (!run->is_lean || !json_object_get(run->job, "sweep"))
+        json_array_append(json_object_get(run->status, "tasks"), task);
+    return task;
+}
+
+json_t *gang_apply_find_trial(struct gang_run *run, size_t index)
+{
+    GANG_AUTO_FREE char *name = gang_format("trial:%zu", index);
+    json_t *task = json_object_get(run->tasks, name);
+    json_auto_t *trial =
+        task ? NULL : gang_json_unfold(gang_json_at(run->job, "sweep.trials"), index);
+    if (!trial)
+        return task;
+    task = add_task(run, "trial", (int)index);
+    copy_fields(task, trial, FIELDS("params"));
+    copy_fields(task, NULL, gang_result_fields);
+    set_text(task, "state", "pending");
+    json_object_set(task, "finished", json_false());
     return task;
 }
 
 static void add_trials(struct gang_run *run, const json_t *trials)
 {
-    for (size_t i = 0; i < json_array_size(trials); i++) {
-        json_t *task = add_task(run, "trial", (int)i);
-        copy_fields(task, json_array_get(trials, i), FIELDS("params"));
-        copy_fields(task, NULL, gang_result_fields);
-        set_text(task, "state", "pending");
-        json_object_set(task, "finished", json_false());
-    }
+    for (size_t i = 0; !run->is_lean && i < json_array_size(trials); i++)
+        gang_apply_find_trial(run, i);
     json_object_set_new(run->status, "sweep",
                         json_pack("{si si si si si si sn sn}", "trials",
                                   (int)json_array_size(trials), "finished", 0, "succeeded", 0,
@@ -137,6 +152,13 @@ static void count_one(json_t *counts, const char *key)
     json_object_set_new(counts, key, json_integer(gang_json_int_or(counts, key, 0) + 1LL));
 }
 
+/* An adaptive search's parameters are known only when the trial starts. */
+static void apply_chosen(struct gang_run *run, json_t *task, const json_t *event)
+{
+    if (json_object_get(event, "choice"))
+        copy_fields(task, event, FIELDS("params", "choice"));
+}
+
 static void apply_result(struct gang_run *run, json_t *task, const json_t *event)
 {
     json_t *counts = json_object_get(run->status, "sweep");
@@ -144,6 +166,8 @@ static void apply_result(struct gang_run *run, json_t *task, const json_t *event
     copy_fields(task, event, FIELDS("attempt"));
     json_object_update(json_object_get(task, "metrics"), json_object_get(event, "metrics"));
     json_object_set(task, "finished", json_true());
+    apply_chosen(run, task, event);
+    run->spent = run->is_lean ? task : NULL;
     count_one(counts, "finished");
     count_one(counts, gang_json_text(event, "state"));
     if (!json_object_get(event, "resumed_from"))
@@ -203,14 +227,19 @@ static const struct {
     {"started", true, apply_started},  {"connected", true, apply_connected},
     {"exit", true, apply_exit},        {"end", false, apply_end},
     {"result", true, apply_result},    {"tally", false, apply_tally},
-    {"outputs", true, apply_outputs},
+    {"outputs", true, apply_outputs},  {"chosen", true, apply_chosen},
 };
 
 void gang_apply_event(struct gang_run *run, const json_t *event)
 {
     const char *name = gang_json_text(event, "task");
     const char *kind = gang_json_text(event, "event");
+    if (run->spent)
+        json_object_del(run->tasks, gang_json_text(run->spent, "task"));
+    run->spent = NULL;
     json_t *task = json_object_get(run->tasks, name);
+    if (!task && run->is_lean && gang_text_starts(name, "trial:"))
+        task = gang_apply_find_trial(run, strtoul(name + strlen("trial:"), NULL, 10));
     /* A sweep's warm parents are known by name, for their logs, but are not among its tasks. */
     if (!task && gang_text_starts(name, "slot:")) {
         task = json_object();

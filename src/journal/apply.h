@@ -8,3 +8,6 @@ void gang_apply_event(struct gang_run *run, const json_t *event);
 
 /* The journal has no end, and never will. */
 void gang_apply_loss(struct gang_run *run);
+
+/* A trial's entry in run->tasks, which this makes if it is not there; NULL past the last trial. */
+json_t *gang_apply_find_trial(struct gang_run *run, size_t index);

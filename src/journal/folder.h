@@ -48,3 +48,6 @@ char *gang_task_file_name(const char *task);
 /* `task` is like "worker:0". */
 char *gang_log_path(const char *folder, const char *task, int attempt);
 char *gang_result_path(const char *folder, const char *task, int attempt);
+
+/* Where a sweep's first event has its trials. In memory they are folded; see base/folded_json.h. */
+#define GANG_JOURNAL_TRIALS "job.sweep.trials"

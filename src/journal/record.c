@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "journal/folder.h"
@@ -130,7 +131,7 @@ int gang_record_event(struct gang_record *record, json_t *event, struct gang_err
 {
     GANG_AUTO_BUFFER struct gang_buffer line = {0};
     json_object_set_new(event, "time", json_real(gang_wall_time()));
-    gang_json_append(&line, event);
+    gang_json_append_unfolded(&line, event, GANG_JOURNAL_TRIALS);
     gang_buffer_append(&line, "\n", 1);
     if (gang_file_write_all(record->journal, line.data, line.size) == 0) {
         record->size += (off_t)line.size;

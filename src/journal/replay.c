@@ -1,6 +1,7 @@
 #include "journal/replay.h"
 
 #include "base/clock.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -58,7 +59,8 @@ static json_t *read_event(struct gang_run *run)
             return NULL;
         }
         run->line++;
-        json_t *event = json_loadb(line, size, 0, NULL);
+        json_t *event = run->line == 1 ? gang_json_load_folded(line, size, GANG_JOURNAL_TRIALS)
+                                       : json_loadb(line, size, 0, NULL);
         if (json_is_object(event))
             return event;
         json_decref(event);
@@ -109,7 +111,7 @@ void gang_run_catch_up(struct gang_run *run)
         json_decref(event);
 }
 
-struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
+static struct gang_run *open_run(const char *folder, bool is_lean, struct gang_error *error)
 {
     GANG_AUTO_FREE char *path = gang_format("%s/" GANG_JOURNAL_FILE, folder);
     struct gang_run *run = gang_allocate(1, sizeof *run);
@@ -117,6 +119,7 @@ struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
                              .outputs = json_object(),
                              .reused = json_object(),
                              .tasks = json_object(),
+                             .is_lean = is_lean,
                              .journal = -1,
                              .hold = -1,
                              .is_replica = gang_folder_is_replica(folder)};
@@ -149,6 +152,16 @@ struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
     return NULL;
 }
 
+struct gang_run *gang_run_open(const char *folder, struct gang_error *error)
+{
+    return open_run(folder, false, error);
+}
+
+struct gang_run *gang_run_open_lean(const char *folder, struct gang_error *error)
+{
+    return open_run(folder, true, error);
+}
+
 static bool is_named(const struct gang_run *run, const char *name)
 {
     return *name && (gang_text_is(gang_json_text(run->status, "name"), name) ||
@@ -166,7 +179,7 @@ static bool is_live(struct gang_run *run)
 static bool answers_to(const char *folder, const char *name, bool only_if_live)
 {
     struct gang_error error;
-    struct gang_run *run = gang_run_open(folder, &error);
+    struct gang_run *run = gang_run_open_lean(folder, &error);
     bool answers = gang_text_is(name, "last")
                        ? run || errno != ENOENT
                        : run && is_named(run, name) && (!only_if_live || is_live(run));

@@ -21,6 +21,8 @@ struct gang_run {
     json_t *reused;  /* {run, task} for each trial whose result is from an earlier run */
 
     json_t *tasks; /* the entries of status.tasks, by name */
+    bool is_lean;
+    json_t *spent; /* in a lean run, the trial whose result was the last event; or NULL */
     int journal;
     struct gang_buffer unread;
     long line;
@@ -34,6 +36,10 @@ extern const char *const gang_result_fields[];
 
 /* Opens a run and reads its first event. `errno` is ENOENT if it has none yet. */
 struct gang_run *gang_run_open(const char *folder, struct gang_error *error);
+
+/* The same, in memory that hardly grows with a sweep. Its status.tasks stays empty, and `tasks` has
+ * a trial only from that trial's first event until the event after its result. */
+struct gang_run *gang_run_open_lean(const char *folder, struct gang_error *error);
 
 /* The folder of the run with this id, or else of the newest with this name or engine's id, or for
  * "last" of the newest. With `live_first`, a name prefers a run that is still going. The caller

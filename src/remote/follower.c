@@ -3,10 +3,10 @@
 #include "base/json.h"
 #include "journal/record.h"
 #include "journal/replication_log.h"
+#include "remote/client_stream.h"
 
 #include <signal.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 int gang_follower_play(struct gang_follower *follower, int part, const void *bytes, size_t size,
                        struct gang_error *error)
@@ -62,9 +62,9 @@ int gang_follower_conclude(struct gang_follower *follower, enum gang_remote_end 
 
 bool gang_follower_hear_caller(struct gang_follow_wish *wish)
 {
-    unsigned char number = 0;
-    if (read(wish->caller, &number, 1) < 1 || number != SIGINT)
-        return false;
+    int signal = gang_client_stream_read(wish->caller, &wish->answers);
+    if (signal != SIGINT)
+        return signal == GANG_CLIENT_SILENT;
     wish->at_once = wish->kills;
     wish->kills = true;
     return true;

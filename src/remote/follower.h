@@ -13,9 +13,11 @@ struct gang_follow_wish {
     bool waits; /* for the run's end */
     bool kills, at_once;
 
-    /* A socket to the process that shows the run, or -1. It gets a byte when there is news. SIGINT
-     * as a byte from it asks for a kill; any other byte, or its closing, ends the following. */
+    /* A socket to the process that shows the run, or -1. It gets a byte when there is news, and
+     * sends what client_stream.h says. SIGINT asks for a kill; any other signal, or the socket's
+     * closing, ends the following. */
     int caller;
+    struct gang_buffer answers; /* the caller's lines, for the engine to take to the coordinator */
 };
 
 struct gang_follower {
@@ -46,6 +48,6 @@ enum gang_remote_end {
 int gang_follower_conclude(struct gang_follower *follower, enum gang_remote_end end,
                            const char *reason, struct gang_error *error);
 
-/* Call it when wish->caller is readable. It returns false if the following is to end. Otherwise the
- * caller has asked for a kill, or for a second time, and `wish` now says so. */
+/* Call it when wish->caller is readable. It returns false if the following is to end. Otherwise
+ * `wish` may now ask for a kill, or for one at once, or have answers. */
 bool gang_follower_hear_caller(struct gang_follow_wish *wish);

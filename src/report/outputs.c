@@ -19,7 +19,8 @@ void gang_outputs_describe(const struct gang_run *run, struct gang_buffer *out)
         json_object_foreach(manifest, path, entry) {
             if (gang_is_snapshot(path))
                 continue;
-            default_has_some = default_has_some || gang_json_int_or(status, "rank", -1) == 0;
+            default_has_some = default_has_some || gang_json_int_or(status, "rank", -1) == 0 ||
+                               gang_text_starts(task, "trial:");
             owner = owner ?: task;
             files++;
             bytes += gang_json_integer(entry, "bytes");

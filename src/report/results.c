@@ -1,5 +1,6 @@
 #include "report/results.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -14,27 +15,37 @@ enum {
     WIDEST_CELL = 70
 };
 
-json_t *gang_results_list(const struct gang_run *run)
+json_t *gang_results_entry(const struct gang_run *run, const json_t *task, bool is_for_caller)
 {
     static const char *const fields[] = {"state",     "params", "value",   "metrics",      "error",
                                          "traceback", "host",   "seconds", "resumed_from", "stale"};
-    bool of_command =
-        gang_text_is(gang_json_text(json_object_get(run->job, "sweep"), "of"), "command");
+    const json_t *sweep = json_object_get(run->job, "sweep");
+    int index = gang_json_int_or(task, "index", 0);
+    json_t *entry = json_pack("{si}", "trial", index);
+    for (size_t field = 0; field < GANG_COUNT(fields); field++)
+        json_object_set(entry, fields[field], json_object_get(task, fields[field]));
+    if (gang_text_is(gang_json_text(sweep, "of"), "command") &&
+        json_object_size(json_object_get(task, "metrics")))
+        json_object_set(entry, "value", json_object_get(task, "metrics"));
+    GANG_AUTO_FREE char *path = gang_result_path(run->kept, gang_json_text(task, "task"),
+                                                 gang_json_int_or(task, "attempt", 0));
+    json_object_set_new(entry, "value_file",
+                        gang_json_string(gang_json_integer(task, "value_bytes") ? path : NULL));
+    if (!is_for_caller)
+        return entry;
+    json_auto_t *trial = gang_json_unfold(json_object_get(sweep, "trials"), (size_t)index);
+    json_object_set(entry, "group_key", json_object_get(trial, "group_key"));
+    json_object_set(entry, "choice", json_object_get(task, "choice"));
+    json_object_set(entry, "rungs", json_object_get(task, "rungs"));
+    return entry;
+}
+
+json_t *gang_results_list(const struct gang_run *run)
+{
     const json_t *tasks = json_object_get(run->status, "tasks");
     json_t *trials = json_array();
-    for (size_t i = 0; i < json_array_size(tasks); i++) {
-        const json_t *task = json_array_get(tasks, i);
-        json_t *trial = json_pack("{sI}", "trial", (json_int_t)i);
-        for (size_t field = 0; field < GANG_COUNT(fields); field++)
-            json_object_set(trial, fields[field], json_object_get(task, fields[field]));
-        if (of_command && json_object_size(json_object_get(task, "metrics")))
-            json_object_set(trial, "value", json_object_get(task, "metrics"));
-        GANG_AUTO_FREE char *path = gang_result_path(run->kept, gang_json_text(task, "task"),
-                                                     gang_json_int_or(task, "attempt", 0));
-        json_object_set_new(trial, "value_file",
-                            gang_json_string(gang_json_integer(task, "value_bytes") ? path : NULL));
-        json_array_append_new(trials, trial);
-    }
+    for (size_t i = 0; i < json_array_size(tasks); i++)
+        json_array_append_new(trials, gang_results_entry(run, json_array_get(tasks, i), false));
     return trials;
 }
 

@@ -1,5 +1,6 @@
 #include "spec/command.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -178,7 +179,8 @@ int gang_command_check(const struct gang_job *job, const struct gang_role *role,
                        struct gang_error *error)
 {
     const json_t *trials = job->sweep ? job->sweep->trials : NULL;
-    const json_t *words = json_object_get(json_array_get(trials, 0), "words");
+    json_auto_t *first = gang_json_unfold(trials, 0);
+    const json_t *words = json_object_get(first, "words");
     const char *word;
     for (size_t i = 0; (word = word_at(role->program.command, i)); i++) {
         bool is_kept = gang_command_keeps_word(job, role, word);

@@ -2,6 +2,7 @@
  */
 #include "spec/job.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "spec/json_tables.h"
@@ -26,10 +27,10 @@ static json_t *describe_trials(const json_t *trials)
 {
     json_t *described = json_array();
     for (size_t i = 0; i < json_array_size(trials); i++) {
-        json_t *trial = json_copy(json_array_get(trials, i));
+        json_t *trial = gang_json_unfold(trials, i);
         json_object_del(trial, "words");
         json_object_del(trial, "is_plain");
-        json_array_append_new(described, trial);
+        json_array_append_new(described, gang_json_fold(trial));
     }
     return described;
 }
@@ -94,6 +95,8 @@ static json_t *describe_sweep(const struct gang_job *job)
     if (!job->sweep)
         return json_null();
     json_t *sweep = describe(gang_sweep_members, job->sweep);
+    if (!job->sweep->group_by)
+        json_object_del(sweep, "group_by");
     if (!job->sweep->halving.metric)
         json_object_set_new(sweep, "halving", json_null());
     json_object_set_new(json_object_get(sweep, "identity"), "version",

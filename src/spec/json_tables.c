@@ -108,8 +108,10 @@ const struct gang_member gang_sweep_members[] = {
     {SWEEP(halving.after), "halving.after"},
     {SWEEP(arguments), "arguments"},
     {SWEEP(parts), "identity.parts"},
+    {SWEEP(group_by), "group_by"},
     {SWEEP(trials), "trials", GANG_VIEW_TRIALS},
     /* These are internal. */
+    {SWEEP(asks)},
     {SWEEP(slots_open)},
     {SWEEP(carried)},
     {0},

@@ -1,5 +1,6 @@
 #include "spec/parameters.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -184,7 +185,8 @@ static int refuse(const char *key, const json_t *value, const char *danger,
 int gang_parameters_check(const struct gang_marked_command *command, const json_t *trials,
                           struct gang_error *error)
 {
-    if (check_variables(json_object_get(json_array_get(trials, 0), "words"), error) < 0)
+    json_auto_t *first = gang_json_unfold(trials, 0);
+    if (check_variables(json_object_get(first, "words"), error) < 0)
         return -1;
     AUTO_ANALYSIS struct analysis analysis = analyse(command);
     json_auto_t *checked = json_object(); /* each key once for each kind of place */
@@ -196,7 +198,8 @@ int gang_parameters_check(const struct gang_marked_command *command, const json_
             continue;
         json_object_set(checked, kind, json_true());
         for (size_t i = 0; i < json_array_size(trials); i++) {
-            const json_t *values = json_object_get(json_array_get(trials, i), "words");
+            json_auto_t *trial = gang_json_unfold(trials, i);
+            const json_t *values = json_object_get(trial, "words");
             const char *danger = find_danger(&analysis, place, gang_json_text(values, key));
             if (danger)
                 return refuse(key, json_object_get(values, key), danger, error);

@@ -1,6 +1,7 @@
 #include "spec/space.h"
 
 #include "base/file.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -180,8 +181,8 @@ static void add_trial(json_t *trials, json_t *words)
         json_object_set(params, key, json_is_number(number) ? number : word);
     }
     GANG_AUTO_FREE char *text = gang_must(json_dumps(words, JSON_COMPACT | JSON_SORT_KEYS));
-    json_array_append_new(trials,
-                          json_pack("{so ss so}", "params", params, "key", text, "words", words));
+    json_array_append_new(trials, gang_json_fold(json_pack("{so ss so}", "params", params, "key",
+                                                           text, "words", words)));
 }
 
 /* How many trials each row gives, or -1. */

@@ -2,8 +2,8 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/units.h"
 
-#include <malloc.h>
 #include <string.h>
 #include <strings.h>
 
@@ -23,6 +23,7 @@ void gang_sweep_destroy(struct gang_sweep *sweep)
     if (!sweep)
         return;
     json_decref(sweep->trials);
+    json_decref(sweep->group_by);
     json_decref(sweep->arguments);
     json_decref(sweep->carried);
     free(sweep->halving.metric);
@@ -53,29 +54,15 @@ const char *gang_goal_parse(const char *text, bool *maximize, struct gang_error 
     return NULL;
 }
 
-void gang_sweep_compact(struct gang_sweep *sweep)
+char *gang_sweep_describe_group(const struct gang_sweep *sweep, const json_t *trial)
 {
-    /* All are freed before any text is kept, or the texts would be strewn over all their pages. */
-    struct gang_buffer texts = {0};
-    size_t count = json_array_size(sweep->trials);
-    for (size_t i = 0; i < count; i++) {
-        GANG_AUTO_FREE char *text =
-            gang_must(json_dumps(json_array_get(sweep->trials, i), JSON_COMPACT));
-        gang_buffer_append(&texts, text, strlen(text) + 1);
-    }
-    json_array_clear(sweep->trials);
-    malloc_trim(0);
-    const char *next = gang_must(texts.failed ? NULL : texts.data);
-    for (size_t i = 0; i < count; i++, next += strlen(next) + 1)
-        json_array_append_new(sweep->trials, json_string(next));
-    gang_buffer_free(&texts);
-    malloc_trim(0);
-}
-
-json_t *gang_sweep_trial(const struct gang_sweep *sweep, int index)
-{
-    json_t *trial = json_array_get(sweep->trials, (size_t)index);
-    if (json_is_string(trial))
-        return json_loads(json_string_value(trial), JSON_ALLOW_NUL, NULL);
-    return json_incref(trial);
+    if (!json_object_get(trial, "rows"))
+        return NULL;
+    json_auto_t *key = json_copy(sweep->group_by);
+    json_object_update_existing(key, json_object_get(trial, "params"));
+    GANG_AUTO_BUFFER struct gang_buffer name = {0};
+    gang_json_append(&name, key);
+    return gang_format("the group %.200s has %s (%s)", gang_buffer_text(&name),
+                       gang_count_label(gang_json_integer(trial, "rows"), "row").text,
+                       gang_size_label(gang_json_integer(trial, "bytes")).text);
 }

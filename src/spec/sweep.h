@@ -20,11 +20,14 @@ struct gang_halving {
 struct gang_sweep {
     /* An object for each: its "params", for people; a "key" that is the same when the sweep is
      * resumed; and for a command the "words" to fill in. It may have "parts" of its own, the number
-     * of its "group", and "is_plain" if its "params" leave nothing out. */
+     * of its "group" with that group's "group_key", "rows" and "bytes", and "is_plain" if its
+     * "params" leave nothing out. Each is folded; see base/folded_json.h. */
     json_t *trials;
-    bool warm;       /* the command is a warm parent, which forks the trials; see agent/warm.h */
-    bool slots_open; /* the engine is to choose their number */
-    int64_t timeout; /* for each trial, or 0 */
+    json_t *group_by; /* the kind of each column of the groups' keys, by name; or NULL */
+    bool asks;        /* see coordinator/core/asking.h */
+    bool warm;        /* the command is a warm parent, which forks the trials; see agent/warm.h */
+    bool slots_open;  /* the engine is to choose their number */
+    int64_t timeout;  /* for each trial, or 0 */
     struct gang_halving halving;
     json_t *arguments; /* as typed, to repeat when it is resumed; or NULL */
     json_t *parts;     /* what every trial depends on; see cli/identity.h */
@@ -40,7 +43,5 @@ void gang_sweep_offer_slots(struct gang_job *job, int slots);
 /* Reads "min:NAME" or "max:NAME". Returns the name, borrowed from `text`; or NULL. */
 const char *gang_goal_parse(const char *text, bool *maximize, struct gang_error *error);
 
-/* Turns each trial into its text, which takes far less memory. After this only their number and
- * gang_sweep_trial, whose result the caller releases, may be used. */
-void gang_sweep_compact(struct gang_sweep *sweep);
-json_t *gang_sweep_trial(const struct gang_sweep *sweep, int index);
+/* A new text such as `the group {"store":7} has 12 rows (1 KiB)`, or NULL for a trial of none. */
+char *gang_sweep_describe_group(const struct gang_sweep *sweep, const json_t *trial);

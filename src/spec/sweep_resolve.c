@@ -1,7 +1,9 @@
 #include "spec/sweep_resolve.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
+#include "base/units.h"
 #include "spec/command.h"
 
 /* A gang that waits holds slots, and a sweep that waits holds none. */
@@ -10,17 +12,36 @@ enum {
 };
 
 /* Equal trials are told apart by their order. */
-static void number_repeats(const json_t *trials)
+static void number_repeats(json_t *trials)
 {
     json_auto_t *seen = json_object();
     for (size_t i = 0; i < json_array_size(trials); i++) {
-        json_t *trial = json_array_get(trials, i);
+        json_auto_t *trial = gang_json_unfold(trials, i);
         const char *key = gang_json_text(trial, "key");
         json_int_t earlier = gang_json_integer(seen, key);
         json_object_set_new(seen, key, json_integer(earlier + 1));
-        if (earlier)
-            json_object_set_new(trial, "key", json_sprintf("%s#%lld", key, earlier));
+        if (!earlier)
+            continue;
+        json_object_set_new(trial, "key", json_sprintf("%s#%lld", key, earlier));
+        json_array_set_new(trials, i, gang_json_fold(json_incref(trial)));
     }
+}
+
+static int check_group_sizes(const struct gang_job *job, struct gang_error *error)
+{
+    const struct gang_role *role = &job->roles[0];
+    int64_t limit = job->sweep->group_by ? gang_role_memory_limit(role) : 0;
+    for (size_t i = 0; limit && i < json_array_size(job->sweep->trials); i++) {
+        json_auto_t *trial = gang_json_unfold(job->sweep->trials, i);
+        if (gang_json_integer(trial, "bytes") <= limit)
+            continue;
+        GANG_AUTO_FREE char *group = gang_sweep_describe_group(job->sweep, trial);
+        return gang_fail(error,
+                         "%s: %s, and a trial may use %s; raise that, or select fewer columns or "
+                         "rows",
+                         gang_job_place(job, role, "memory"), group, gang_size_label(limit).text);
+    }
+    return 0;
 }
 
 /* Refuses the keys that mean something only to a gang. In an imported job they may be the other
@@ -52,7 +73,8 @@ static int check_gang_keys(struct gang_job *job, struct gang_error *error)
 static void warn_of_unused_parameters(struct gang_job *job)
 {
     const struct gang_role *role = &job->roles[0];
-    json_t *words = json_object_get(json_array_get(job->sweep->trials, 0), "words");
+    json_auto_t *first = gang_json_unfold(job->sweep->trials, 0);
+    json_t *words = json_object_get(first, "words");
     const char *key;
     const json_t *word;
     json_object_foreach(words, key, word)
@@ -72,7 +94,7 @@ int gang_sweep_resolve(struct gang_job *job, struct gang_error *error)
     if (count == 0 || count > GANG_MAX_TRIALS)
         return gang_fail(error, "a sweep has from 1 to %d trials, and this has %zu",
                          GANG_MAX_TRIALS, count);
-    if (check_gang_keys(job, error) < 0)
+    if (check_gang_keys(job, error) < 0 || check_group_sizes(job, error) < 0)
         return -1;
     if (sweep->warm && role->program.command != job->program.command)
         return gang_fail(error, "%s: a sweep of a function runs no command; leave it out",

@@ -4,6 +4,7 @@
 
 #include "agent/environment.h"
 #include "base/file.h"
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -26,7 +27,8 @@ void rig_open(struct rig *rig, const char *job_file)
 void rig_open_sweep(struct rig *rig, const char *job_file, struct gang_sweep *sweep, int trials)
 {
     for (int i = 0; i < trials; i++)
-        json_array_append_new(sweep->trials, json_pack("{si ss}", "params", i, "key", ""));
+        json_array_append_new(sweep->trials,
+                              gang_json_fold(json_pack("{si ss}", "params", i, "key", "")));
     struct gang_error error;
     GANG_AUTO_CLOSE int fd = memfd_create("job", 0);
     assert_int_equal(gang_file_write_all(fd, job_file, strlen(job_file)), 0);

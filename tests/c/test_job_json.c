@@ -1,6 +1,7 @@
 /* A job as JSON: serialized for a coordinator, and described for people and the journal. */
 #include "check.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "spec/json_tables.h"
@@ -194,16 +195,30 @@ static void a_sweep_is_described_without_its_words(void **state)
 {
     struct gang_job *job = create_job();
     job->sweep = gang_sweep_create();
-    json_array_append_new(job->sweep->trials, json_pack("{si ss s{} sb}", "params", 1, "key", "k",
-                                                        "words", "is_plain", true));
-    check_described(
-        job, "sweep",
-        "{'of': 'command', 'timeout': null, 'halving': null, 'arguments': null,"
-        " 'identity': {'version': 1, 'parts': {}}, 'trials': [{'params': 1, 'key': 'k'}]}");
+    json_array_append_new(
+        job->sweep->trials,
+        json_string("{\"params\":1,\"key\":\"k\",\"words\":{},\"is_plain\":true}"));
+    check_described(job, "sweep",
+                    "{'of': 'command', 'timeout': null, 'halving': null, 'arguments': null,"
+                    " 'identity': {'version': 1, 'parts': {}}, 'trials': "
+                    "['{\\'params\\':1,\\'key\\':\\'k\\'}']}");
     job->sweep->halving = (struct gang_halving){gang_format("accuracy"), true, 4, 2};
     check_described(job, "sweep.halving",
                     "{'metric': 'accuracy', 'mode': 'max', 'factor': 4, 'after': 2}");
     gang_job_destroy(job);
+}
+
+static void folding_changes_no_json_and_takes_none_that_is_broken(void **state)
+{
+    static const char text[] = "{\"a\":0.1,\"job\":{\"trials\":[{\"trials\":[1]},{\"b\":\"]}\"}],\"c\":7},\"trials\":[{}]}";
+    json_auto_t *folded = gang_json_load_folded(text, strlen(text), "job.trials");
+    assert_string_equal(gang_json_text_at(gang_json_at(folded, "job.trials"), 1), "{\"b\":\"]}\"}");
+    GANG_AUTO_BUFFER struct gang_buffer again = {0};
+    gang_json_append_unfolded(&again, folded, "job.trials");
+    assert_string_equal(gang_buffer_text(&again), text);
+    for (size_t size = 0; size < strlen(text); size++)
+        assert_null(gang_json_load_folded(text, size, "job.trials"));
+    assert_null(gang_json_load_folded("{} 1", 4, "job.trials"));
 }
 
 int main(void)
@@ -215,6 +230,7 @@ int main(void)
         cmocka_unit_test(a_plain_job_is_described_in_full),
         cmocka_unit_test(amounts_are_described_as_given),
         cmocka_unit_test(a_sweep_is_described_without_its_words),
+        cmocka_unit_test(folding_changes_no_json_and_takes_none_that_is_broken),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -130,6 +130,37 @@ static void halving_keeps_one_in_each_factor(void **state)
     }
 }
 
+static void answer(struct rig *rig, const char *line)
+{
+    rig_handle(rig, (struct gang_event){GANG_EVENT_ANSWER, .reason = line});
+}
+
+static void a_trial_waits_for_its_answer_which_is_asked_for_until_it_comes(void **state)
+{
+    RIG(rig);
+    struct gang_sweep *sweep = gang_sweep_create();
+    sweep->asks = true;
+    rig_open_sweep(&rig, two_slots, sweep, 3);
+    assert_null(rig_last(&rig, "ask"));
+    for (int slot = 0; slot < 2; slot++) {
+        rig_hello(&rig, slot, "a");
+        assert_int_equal(gang_json_integer(rig_last(&rig, "ask"), "trial"), slot);
+    }
+    answer(&rig, "{\"trial\": 1, \"choice\": \"first\"}");
+    answer(&rig, "{\"trial\": 1, \"choice\": \"repeated\"}");
+    answer(&rig, "{\"trial\": 3}");
+    const struct gang_message *order = rig_take(&rig, GANG_MESSAGE_START, 1);
+    assert_string_equal(gang_json_text(order->start.env, "GANGLINE_CHOICE"), "first");
+    rig_say(&rig, 1, GANG_MESSAGE(started));
+    assert_null(rig_take(&rig, GANG_MESSAGE_START, 0));
+
+    rig_tick(&rig);
+    assert_int_equal(gang_json_integer(rig_last(&rig, "ask"), "trial"), 0);
+    while (!rig_take(&rig, GANG_MESSAGE_STOP, 1))
+        assert_true(rig_tick(&rig));
+    assert_contains(gang_json_text(rig_run_down(&rig), "message"), "to prepare trial:0");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +171,7 @@ int main(void)
         cmocka_unit_test(with_no_slot_it_says_so_and_gives_up),
         cmocka_unit_test(idle_time_at_the_end_counts_against_the_slots),
         cmocka_unit_test(halving_keeps_one_in_each_factor),
+        cmocka_unit_test(a_trial_waits_for_its_answer_which_is_asked_for_until_it_comes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

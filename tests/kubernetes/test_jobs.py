@@ -236,6 +236,14 @@ def test_functions_are_swept(gl):
     assert "ZeroDivisionError" in str(trials[1].error)
 
 
+def test_an_adaptive_search_reaches_the_coordinators_pod(gl):
+    search = gangline.adaptive_search({"x": gangline.Range(0.0, 1.0)}, 5, None, "min")
+    options = {"on": "kubernetes", "slots": 2, "image": "test/python:1", "preload": []}
+    trials = gangline.sweep(lambda p: p["x"], search, home=gl.home, **options)
+    assert [trial.value for trial in trials] == [trial.params["x"] for trial in trials]
+    assert len({trial.value for trial in trials}) == 5
+
+
 FIT = """
 import gangline, keras, numpy as np
 x = np.random.default_rng(0).normal(size=(512, 2))

@@ -89,6 +89,7 @@ OWNERS = {
     "pyspark:SparkFiles": "_is_running_on_worker _root_directory",
     "pyspark.ml.param:Params": "_dummy _resetUid _set _setDefault",
     "pyspark.sql.classic.dataframe:DataFrame": "_jdf",
+    "pyspark.sql.pandas.types": "_create_converter_to_pandas",
 }
 
 # A library only looks for these, or passes them, so test_hooks.py has a test for each.

@@ -105,7 +105,9 @@ except gangline.JobError as error:
     sys.exit(str(error))
 rows = spark.range(6).selectExpr("id % 2 as key")
 trials = gangline.sweep(lambda p, d: len(d), on=spark, data=rows, group_by="key", preload=[])
-print([trial.value for trial in trials])
+scored = gangline.predict(rows, trials, lambda value, d: d["key"] + value)
+shares = gangline.run(lambda data: data.count(), data=rows, workers=2, on=spark)
+print([trial.value for trial in trials], sum(row.prediction for row in scored.collect()), shares)
 try:
     gangline.run(print, workers=5, on=spark, timeouts={"start": "3s"})
 except gangline.JobError as error:
@@ -128,7 +130,7 @@ def test_spark_connect_works_or_says_why_not(gl):
                 wait_for(lambda: probe.connect_ex(("driver", 15002)) == 0, "the server", 120)
             client = [sys.executable, "-c", CLIENT, "sc://driver:15002"]
             done = subprocess.run(client, capture_output=True, text=True, timeout=200)
-            assert done.stdout == "[2, 2]\n[3, 3]\nTrue [4, 4, 4, 4]\n", done.stderr
+            assert done.stdout == "[2, 2]\n[3, 3] 21 [3, 3]\nTrue [4, 4, 4, 4]\n", done.stderr
             job = gl.job("engine: spark\nspark: {remote: 'sc://driver:15002'}\ncommand: hostname")
             assert lines_by_task(gl("run", job).stdout)["worker:0"] in (["node1"], ["node2"])
 

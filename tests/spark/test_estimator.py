@@ -289,19 +289,22 @@ def test_a_store_on_hdfs_takes_a_bare_path(hvd):
 def test_ranks_share_the_rows_and_take_the_same_steps(hvd, tmp_path, monkeypatch, count):
     import pyarrow as pa
     import pyarrow.parquet as pq
-    from gangline.horovod.spark.keras import _parquet_batches
+    from gangline.horovod.spark.keras import _training
 
-    monkeypatch.setattr(_parquet_batches, "_WINDOW_BYTES", 40)  # as if they did not fit in memory
-    table = pa.table({"c0": [[number] for number in range(count)]})
-    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=3)
-    shares = [
-        _parquet_batches.Rows(_parquet_batches.list_groups(str(tmp_path)), rank, 3, 4, False)
-        for rank in range(3)
-    ]
-    [steps] = {share.steps for share in shares}
-    streams = [share.batches(seed=0) for share in shares]
+    path = str(tmp_path / "rows.parquet")
+    pq.write_table(pa.table({"c0": [[number] for number in range(count)]}), path, row_group_size=3)
+    monkeypatch.setattr(_training.hvd, "size", lambda: 3)
+    shares = []
+    for rank in range(3):
+        monkeypatch.setattr(_training.hvd, "rank", lambda rank=rank: rank)
+        shares.append(
+            _training._open_reader({"columns": {"x": ("int64", 1)}}, [(path, count)], 4, 0)
+        )
+    [steps] = {steps for _, steps in shares}
     for _ in range(2):
-        epoch = np.concatenate([next(stream)[0] for stream in streams for _ in range(steps)])
+        passes = [[batch["c0"] for batch in reader] for reader, _ in shares]
+        assert all(len(batches) == steps and all(map(len, batches)) for batches in passes)
+        epoch = np.concatenate([batch for batches in passes for batch in batches])
         assert len(epoch) == max(count, 3) and set(epoch.ravel()) == set(range(count))
 
 

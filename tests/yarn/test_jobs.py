@@ -166,6 +166,14 @@ def test_functions_and_sweeps(tmp_path, monkeypatch):
     assert [ranks.tolist() for ranks in gather] == [[0, 1]] * 2
 
 
+def test_an_adaptive_search_reaches_the_master(tmp_path):
+    search = gangline.adaptive_search({"x": gangline.Range(0.0, 1.0)}, 5, None, "min")
+    options = {"on": "yarn", "slots": 2, "memory": "1g", "preload": [], "home": tmp_path}
+    trials = gangline.sweep(lambda p: p["x"], search, **options)
+    assert [trial.value for trial in trials] == [trial.params["x"] for trial in trials]
+    assert len({trial.value for trial in trials}) == 5
+
+
 def test_the_containers_share_a_count(gl, folder):
     with fs.open(f"{folder}/lines", "w") as file:
         file.write("line\n" * 1_000_000)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
 import cluster
@@ -76,3 +77,41 @@ def test_spark_submit(gl, bare_python, mode, copies, monkeypatch):
     assert list(lines_by_task(gl("logs", name).stdout).values()) == [["the sum is 3"]] * 2
     gl("outputs", name, "worker:1", "-o", "got")
     assert (gl.folder / "got/model").read_text() == "1\n"
+
+
+STAGING = """
+import gangline, pyspark.sql
+spark = pyspark.sql.SparkSession.builder.getOrCreate()
+frame = spark.range(1000).selectExpr("id % 3 as store", "id")
+def fit(p, rows):
+    return len(rows), len(gangline.fs.glob("hdfs:///user/spark-user/.gangline/staged/*/*/*.parquet"))
+trials = gangline.sweep(fit, on=spark, data=frame, group_by="store", preload=[])
+print("trained", [(rows, files > 0) for rows, files in (trial.value for trial in trials)])
+"""
+
+
+@pytest.mark.long
+def test_a_frame_is_staged_on_hdfs_when_the_home_is_not_shared(gl):
+    fs.makedirs("hdfs:///user/spark-user")
+    cluster.webhdfs("PUT", "hdfs:///user/spark-user", "SETOWNER", owner="spark-user")
+    settings = [
+        f"spark.yarn.jars=local:{SITE}/pyspark/jars/*",
+        f"spark.pyspark.python={sys.executable}",
+    ]
+    command = [
+        "spark-submit",
+        "--master",
+        "yarn",
+        *(word for one in settings for word in ("--conf", one)),
+    ]
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as home:  # each host has its own
+        env = {**os.environ, "GANGLINE_HOME": home, "HADOOP_USER_NAME": "spark-user"}
+        done = subprocess.run(
+            [*command, gl.job(STAGING, "driver.py")],
+            cwd=gl.folder,
+            env=env,
+            capture_output=True,
+            text=True,
+        )
+    assert "trained [(334, True), (333, True), (333, True)]" in done.stdout, done.stderr[-3000:]
+    assert fs.listdir("hdfs:///user/spark-user/.gangline/staged") == []

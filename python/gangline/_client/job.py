@@ -18,7 +18,7 @@ import cloudpickle
 
 from gangline import _engines
 from gangline._client import executable
-from gangline._client.progress_bar import Progress
+from gangline._client.frames.data import Stager
 from gangline._core import native, payload
 from gangline._core.errors import Error
 
@@ -67,6 +67,14 @@ class Job(contextlib.ExitStack):
         self._descriptors: list[int] = []
         for key in _FLAGS:
             self.set_flag(key, self._keys.pop(key, None))
+
+    @property
+    def name(self) -> str:
+        return str(self._keys["name"])
+
+    def make_stager(self, home: executable.Home) -> Stager:
+        store = self._keys.get("store")
+        return Stager(store, home, _engines.reads_what_spark_writes(self._engine, store), self)
 
     def set_flag(self, name: str, value: object) -> None:
         if value is True:
@@ -120,7 +128,7 @@ class Job(contextlib.ExitStack):
         home: executable.Home,
         call: Any,
         what: str,
-        progress: Progress | None = None,
+        channels: Mapping[str, executable.Channel] | None = None,
         **contents: Any,
     ) -> dict[str, Any]:
         """Run it to its end, and return its status. Raises `Error` if it does not begin."""
@@ -142,16 +150,16 @@ class Job(contextlib.ExitStack):
             variables["GANGLINE_PAYLOAD"] = f"/proc/{os.getpid()}/fd/{writer.file.fileno()}"
             if not self._is_elsewhere and (folders := _uninstalled_folders()):
                 variables["GANGLINE_PYTHONPATH"] = os.pathsep.join(folders)
-        if progress:
-            far_ends.append(progress.far_end)
-            self._pass("progress", progress.far_end.fileno())
+        for name, channel in (channels or {}).items():
+            far_ends.append(channel.far_end)
+            self._pass(name, channel.far_end.fileno())
 
         exit_status = executable.run_to_end(
             self._arguments,
             self._descriptors,
             far_ends,
             executable.environment(home, variables),
-            progress,
+            list((channels or {}).values()),
         )
         report.seek(0)
         final: dict[str, Any] = json.loads(report.read() or "{}")

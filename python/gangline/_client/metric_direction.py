@@ -42,7 +42,7 @@ _MODES = {
 }
 
 
-def _known_mode(metric: str) -> str | None:
+def known_mode(metric: str) -> str | None:
     bare = _DECORATED.fullmatch(metric.lower())
     if not bare:
         return None
@@ -60,7 +60,7 @@ def choose_mode(metric: object, mode: str, advice: str) -> str:
         return mode
     if not isinstance(metric, str):
         raise ValueError(f"nothing says whether higher or lower numbers are better; {advice}")
-    known = _known_mode(metric)
+    known = known_mode(metric)
     if known is None:
         raise ValueError(
             f"{metric} is neither a loss nor a metric of Keras's, so it is not known whether "

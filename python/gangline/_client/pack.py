@@ -17,7 +17,6 @@ import shlex
 import subprocess
 import sys
 import tarfile
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -175,11 +174,7 @@ def _pack_environment(given: str, output: Path) -> None:
 
 
 def _pack_gangline(_: str, output: Path) -> None:
-    output.write_bytes(staging.pack_gangline())
-    with zipfile.ZipFile(output, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.write(Path(__file__).with_name("zip_loader.py"), "gangline/__init__.py")
-        for name, path in staging.walk_package("tqdm", "spare").items():
-            archive.write(path, name)
+    output.write_bytes(staging.pack_importable())
 
 
 def _main(what: str, given: str, name: str) -> int:

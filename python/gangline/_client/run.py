@@ -85,12 +85,15 @@ def run(
     on: Any = None,
     *,
     kwargs: Mapping[str, Any] | None = None,
+    data: Any = None,
     home: executable.Home = None,
     **keys: Any,
 ) -> list[Any]:
     """Call `fn(*args, **kwargs)` in each task of a job, and return each rank's value, in order.
 
     `on` is None for this machine, an engine's name, or a `SparkSession`.
+    `data` makes the call `fn(data, *args, **kwargs)`. A Spark or pandas DataFrame arrives as a
+    reader of that rank's share of the rows.
     `keys` are those of a job file (`restarts=2`, `env={...}`, `roles={...}`), and `cpus`, `memory`
     and `gpus` for each worker. `home` is where the run's record is kept.
 
@@ -99,8 +102,9 @@ def run(
     returned stay in the run's folder.
     """
     with Job("run", fn, on, {**keys, "workers": workers}) as job:
+        first = () if data is None else (job.make_stager(home).for_ranks(data),)
         final = job.execute(
-            home, (fn, tuple(args), dict(kwargs or {})), f"{fn!r} and its arguments"
+            home, (fn, (*first, *args), dict(kwargs or {})), f"{fn!r} and its arguments"
         )
     results = Path(final["folder"], "results")
     if final["state"] != "succeeded":

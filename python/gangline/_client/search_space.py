@@ -88,6 +88,12 @@ def _draw(state: ctypes.c_uint64, axis: Range | Sequence[Any]) -> Any:
     return min(max(int(value), int(axis.low)), int(axis.high))
 
 
+def list_axes(space: Mapping[str, Any]) -> dict[str, Range | Sequence[Any]]:
+    return {
+        key: axis if isinstance(axis, Range) else _choices(key, axis) for key, axis in space.items()
+    }
+
+
 def random_search(space: Mapping[str, Any], n: int, seed: int = 0) -> list[dict[str, Any]]:
     """Draw `n` sets of parameters. Each key has a list to choose from, or a `Range`.
 
@@ -95,8 +101,6 @@ def random_search(space: Mapping[str, Any], n: int, seed: int = 0) -> list[dict[
     those of `gangline sweep --random`, given the keys in the same order.
     """
     check_count(n)
-    axes = {
-        key: axis if isinstance(axis, Range) else _choices(key, axis) for key, axis in space.items()
-    }
+    axes = list_axes(space)
     state = ctypes.c_uint64(operator.index(seed))
     return [{key: _draw(state, axis) for key, axis in axes.items()} for _ in range(n)]

@@ -63,6 +63,16 @@ def pack_gangline() -> bytes:
     return pack({**walk_package("gangline", "ours"), **walk_package("cloudpickle", "pickler")})
 
 
+def pack_importable() -> bytes:
+    """The same, as a zip from which `import gangline` works; see zip_loader.py."""
+    file = io.BytesIO(pack_gangline())
+    with zipfile.ZipFile(file, "a", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        archive.write(Path(__file__).with_name("zip_loader.py"), "gangline/__init__.py")
+        for name, path in walk_package("tqdm", "spare").items():
+            archive.write(path, name)
+    return file.getvalue()
+
+
 def _find_users_files(name: str) -> Entries:
     spec = getattr(sys.modules.get(name), "__spec__", None)
     with contextlib.suppress(ImportError, OSError, ValueError):

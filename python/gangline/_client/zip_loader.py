@@ -1,4 +1,5 @@
-"""What `import gangline` finds in the zip of `gangline pack --py-files`.
+"""What `import gangline` finds in the zip of `gangline pack --py-files`, which is also what Spark's
+Python workers get.
 
 Libraries cannot be loaded from a zip, so this unpacks it, and imports the real package instead.
 """
@@ -6,6 +7,7 @@ Libraries cannot be loaded from a zip, so this unpacks it, and imports the real 
 import atexit
 import importlib
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -18,13 +20,34 @@ def _remove(folder: Path, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _unpack_and_import() -> None:
-    # A container's own folder may run programs, where /tmp may not.
-    folder = Path(tempfile.mkdtemp(dir=Path.cwd() if "CONTAINER_ID" in os.environ else None))
-    atexit.register(_remove, folder, os.getpid())
-    with zipfile.ZipFile(Path(__file__).parents[1]) as archive:
+def _unpack(path: Path, parent: "Path | None") -> Path:
+    folder = Path(tempfile.mkdtemp(dir=parent))
+    with zipfile.ZipFile(path) as archive:
         for member in archive.infolist():
             Path(archive.extract(member, folder)).chmod(0o700)
+    return folder
+
+
+def _unpack_for_workers(path: Path) -> Path:
+    """Once for an executor, and where Spark will remove it. Its workers run no exit hooks."""
+    folder = path.with_suffix(".unpacked")
+    if not folder.exists():
+        draft = _unpack(path, path.parent)
+        try:
+            draft.rename(folder)
+        except OSError:  # another worker was first
+            shutil.rmtree(draft)
+    return folder
+
+
+def _unpack_and_import() -> None:
+    path = Path(__file__).absolute().parents[1]
+    if re.fullmatch(r"gangline-[0-9a-f]{16}\.zip", path.name):  # see frames/executors.py
+        folder = _unpack_for_workers(path)
+        sys.path.insert(0, str(folder / "pickler"))
+    else:  # A container's own folder may run programs, where /tmp may not.
+        folder = _unpack(path, Path.cwd() if "CONTAINER_ID" in os.environ else None)
+        atexit.register(_remove, folder, os.getpid())
     sys.path.insert(0, str(folder / "ours"))
     sys.path.extend(str(folder / name) for name in ("pickler", "spare"))
     del sys.modules["gangline"]

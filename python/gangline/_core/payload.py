@@ -9,6 +9,7 @@ until they write to them.
 
 from __future__ import annotations
 
+import array
 import contextlib
 import fcntl
 import mmap
@@ -19,7 +20,7 @@ import struct
 import sys
 import tempfile
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,6 +33,27 @@ _ALIGNMENT = 64
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 Blob = list[tuple[int, int]]  # the start and end of a pickle, and then of each of its buffers
+
+
+_scratch: list[str] = []  # the folder that this run's tasks share on this machine, if there is one
+
+
+class Unreadable(Error):
+    """The payload refers to data that this machine cannot reach, so no trial here could run."""
+
+
+class Blobs:
+    """A list of blobs that takes little memory, since a sweep may have very many."""
+
+    def __init__(self, blobs: Iterable[Blob]) -> None:
+        self._numbers, self._starts = array.array("Q"), array.array("Q", [0])
+        for blob in blobs:
+            self._numbers.extend(number for stretch in blob for number in stretch)
+            self._starts.append(len(self._numbers))
+
+    def __getitem__(self, place: int) -> Blob:
+        own = self._numbers[self._starts[place] : self._starts[place + 1]]
+        return list(zip(own[::2], own[1::2]))
 
 
 class Writer:
@@ -62,12 +84,14 @@ class Writer:
         what: str,
         params: Iterable[Any] = (),
         groups: Iterable[Any] = (),
+        lists: Any = None,
         **index: Any,
     ) -> None:
-        index["groups"] = [self._add(group, "the data") for group in groups]
+        index["groups"] = Blobs(self._add(group, "the data") for group in groups)
         shared = self._align()
         index["call"] = self._add(call, what)
-        index["params"] = [self._add(one, f"the parameters {one!r:.200}") for one in params]
+        index["lists"] = self._add(lists, "the search's lists")
+        index["params"] = Blobs(self._add(one, f"the parameters {one!r:.200}") for one in params)
         index["uses_pyspark"] = any(name.startswith("pyspark") for name in self.imports)
         index["python"] = _PYTHON
         index_start = self.file.tell()
@@ -96,6 +120,28 @@ def _fetch(start: int, end: int, folder: str | None = None) -> memoryview:
         return _map(file)
 
 
+def _unpickle(memory: memoryview, base: int, blob: Blob) -> Any:
+    pickled, *buffers = (memory[start - base : end - base] for start, end in blob)
+    return pickle.loads(pickled, buffers=buffers)
+
+
+def share(name: str, make: Callable[[], Any]) -> Any:
+    """The value that the first of this machine's tasks makes, and that the others then map."""
+    if not _scratch:
+        return make()
+    path = Path(_scratch[0], name)
+    with path.with_suffix(".lock").open("ab") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        if not path.exists():
+            with path.with_suffix(".part").open("wb") as file:
+                Writer(file).write(make(), "the data")
+            path.with_suffix(".part").rename(path)
+    with path.open("rb") as file:
+        memory = _map(file)
+    index = pickle.loads(memory[_HEADER.unpack(memory[: _HEADER.size])[1] :])
+    return _unpickle(memory, 0, index["call"])
+
+
 class Reader:
     """A task's view of the file. Opening it runs none of the user's code."""
 
@@ -107,7 +153,9 @@ class Reader:
         ):
             self._whole = _map(file)
         self._start, index_start, end = _HEADER.unpack(self._read(0, _HEADER.size))
-        self._shared = self._read(self._start, end, os.environ.pop("GANGLINE_SCRATCH", None))
+        scratch = os.environ.pop("GANGLINE_SCRATCH", None)
+        _scratch[:] = [scratch] if scratch else []
+        self._shared = self._read(self._start, end, scratch)
         self.index: dict[str, Any] = pickle.loads(self._shared[index_start - self._start :])
         if self.index["python"] != _PYTHON:
             raise Error(
@@ -126,8 +174,7 @@ class Reader:
         base, memory = self._start, self._shared
         if blob[0][0] < self._start:
             base, memory = blob[0][0], self._read(blob[0][0], blob[-1][1])
-        pickled, *buffers = (memory[start - base : end - base] for start, end in blob)
-        return pickle.loads(pickled, buffers=buffers)
+        return _unpickle(memory, base, blob)
 
     def load_call(self) -> Any:
         """Unpickle the function and its arguments, and set up what it had in the caller."""
@@ -144,6 +191,8 @@ class Reader:
 
 
 def explain_load_failure(error: Exception) -> str:
+    if isinstance(error, Unreadable):
+        return str(error)
     if isinstance(error, ModuleNotFoundError):
         return (
             f"No module named {error.name!r} on {socket.gethostname()}, in {sys.executable}; "

@@ -91,6 +91,18 @@ class Deferred(NamedTuple):
     content: Any
 
 
+class MadeOnArrival:
+    """It is unpickled as what the function returns."""
+
+    __slots__ = ("_arguments", "_function")
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._function, self._arguments
+
+
 class Pickler(cloudpickle.CloudPickler):
     def __init__(self, file: Any, imports: set[str], **options: Any) -> None:
         super().__init__(file, protocol=5, **options)

@@ -30,6 +30,13 @@ def is_local(engine: str) -> bool:
     return engine == "local"
 
 
+def reads_what_spark_writes(engine: str, store: Any) -> bool:
+    """Whether its tasks could read a DataFrame that Spark's executors had put in the store."""
+    if store is None:
+        return engine in ("local", "spark")
+    return not os.fspath(store).startswith("pvc://")
+
+
 def task_is_local() -> bool:
     """The same, for the engine of the task that this process is, if it is one."""
     return is_local(os.environ.get("GANGLINE_ENGINE", DEFAULT))

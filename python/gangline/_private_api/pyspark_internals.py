@@ -77,6 +77,13 @@ def logical_plan(frame: Any) -> Any:
     return frame._jdf.queryExecution().analyzed()
 
 
+def finish_conversion(cells: Any, kind: Any, time_zone: str) -> Any:
+    """Turn a Series from Arrow into what a pandas UDF gets for a column of this Spark type."""
+    conversions = importlib.import_module("pyspark.sql.pandas.types")
+    options = {"timezone": time_zone, "struct_in_pandas": "dict"}
+    return conversions._create_converter_to_pandas(kind, True, **options)(cells)
+
+
 def point_spark_files_at(folder: str) -> None:
     """Make `SparkFiles.get` work in this process as it does in one of Spark's Python workers."""
     files = importlib.import_module("pyspark").SparkFiles

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dis
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from gangline import _engines
-from gangline._core import native, outcome, payload, task, user_modules
+from gangline._core import choices, native, outcome, payload, task, user_modules
 
 _LONGEST_TRACEBACK = 20_000
 
@@ -57,12 +58,16 @@ def run(reader: payload.Reader, number: int, modules: user_modules.Loaded) -> in
         return 1
     try:
         params, group = reader.load(index["params"][number])
+        if choice := os.environ.pop("GANGLINE_CHOICE", None):
+            params = {**params, **choices.to_params(choice, reader.load(index["lists"]))}
         value = function(
             params, *(data if group is None else [reader.load(index["groups"][group])])
         )
         pickled = outcome.pickle_value(value)
     except BaseException as error:
-        if isinstance(error, ModuleNotFoundError) and _is_inevitable(error):
+        if isinstance(error, payload.Unreadable) or (
+            isinstance(error, ModuleNotFoundError) and _is_inevitable(error)
+        ):
             conclude(error=payload.explain_load_failure(error), fatal=True)
             return 1
         text = outcome.format_traceback(error)

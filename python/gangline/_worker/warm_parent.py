@@ -108,7 +108,10 @@ def _main() -> int:
     line.set_inheritable(False)
     try:
         reader = payload.Reader()
+        os.environ.update({**reader.index["variables"], **os.environ})
         _preload(reader.index["preload"])
+        if reader.index["reads_staged_rows"]:
+            importlib.import_module("gangline._frames.pieces").warm_up()
     except (Error, ModuleNotFoundError) as error:
         trial.conclude(error=payload.explain_load_failure(error))
         return 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib.util
 import sys
 import warnings
@@ -147,6 +148,32 @@ class Reader:
         """The number of records in this shard. It converts none of them."""
         self._check_shared()
         return _count_quietly(self._dataset, self._request)
+
+    def with_options(
+        self,
+        batch_size: int | None = None,
+        *,
+        shuffle: bool | None = None,
+        seed: int | None = None,
+        equal_batches: bool | None = None,
+    ) -> Reader:
+        """A new reader of the same rows, with these options changed."""
+        if seed is not None and not (self._request["shuffle"] if shuffle is None else shuffle):
+            raise ValueError("seed goes with shuffle=True")
+        other = copy.deepcopy(self)
+        request = other._request
+        if batch_size is not None:
+            request["batch_size"] = _options.whole("batch_size", batch_size, 1)
+            request.pop("batch_bytes", None)
+        if shuffle is not None:
+            request["shuffle"] = bool(shuffle)
+        if seed is not None:
+            request["seed"] = _options.whole("seed", seed, 0)
+        was_equal = request.pop("batches", None) is not None
+        request.pop("records", None)
+        if was_equal if equal_batches is None else equal_batches:
+            other._even_out()
+        return other
 
     def __repr__(self) -> str:
         first, *others = self._request["paths"]

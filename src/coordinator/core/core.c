@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "coordinator/core/addresses.h"
 #include "coordinator/core/adoption.h"
+#include "coordinator/core/asking.h"
 #include "coordinator/core/assign.h"
 #include "coordinator/core/blame.h"
 #include "coordinator/core/deadlines.h"
@@ -291,6 +292,9 @@ static void apply(struct gang_core *core, const struct gang_event *event)
         break;
     case GANG_EVENT_NOTE:
         gang_core_note(core, "%s", event->reason);
+        break;
+    case GANG_EVENT_ANSWER:
+        gang_asking_take_answer(core, event->reason);
         break;
     case GANG_EVENT_KILL:
         gang_stop_run(core, "killed", GANG_EXIT_SIGNAL + event->signal, "%s", event->reason);

@@ -20,6 +20,7 @@ struct gang_event {
         GANG_EVENT_KILL,
         GANG_EVENT_EVICTED, /* the coordinator must go, and none will replace it */
         GANG_EVENT_NOTE,    /* for the record */
+        GANG_EVENT_ANSWER,  /* `reason` is its line; see asking.h */
     } kind;
     int64_t now; /* milliseconds, on any steady clock, above zero */
     int slot;

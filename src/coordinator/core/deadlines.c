@@ -78,6 +78,9 @@ static void check_seats(struct gang_core *core)
             continue;
         if (deadline > core->now) {
             gang_seat_set_timeout(core, seat, deadline - core->now);
+        } else if (seat->state == GANG_SEAT_IDLE && core->queue) { /* it waits for an answer */
+            seat->deadline = 0;
+            core->queue->unsettled = true;
         } else if (seat->state == GANG_SEAT_BUSY && seat->task.started && !seat->task.cut_short &&
                    !seat->task.is_saving) {
             gang_trial_time_out(core, seat);

@@ -1,5 +1,6 @@
 #include "coordinator/core/halving.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 
@@ -13,7 +14,7 @@ void gang_halving_create_groups(struct gang_queue *queue, const struct gang_swee
 {
     queue->group_count = 1;
     for (int i = 0; sweep->halving.metric && i < queue->count; i++) {
-        json_auto_t *trial = gang_sweep_trial(sweep, i);
+        json_auto_t *trial = gang_json_unfold(sweep->trials, (size_t)i);
         queue->trials[i].group = gang_json_int_or(trial, "group", 0);
         queue->group_count = GANG_MAX(queue->group_count, queue->trials[i].group + 1);
     }

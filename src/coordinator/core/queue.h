@@ -10,9 +10,13 @@ struct gang_trial {
         GANG_TRIAL_FINISHED
     } state;
     int attempts;
+    int place;     /* in the queue's order */
     int group;     /* an index into the queue's groups */
     int losses;    /* of the slot that it ran in */
     json_t *rungs; /* its metric at each rung that it reached, null for NaN; or NULL */
+
+    json_t *answer; /* see asking.h; NULL until there is one, and once the trial has finished */
+    int64_t first_asked, next_ask;
 };
 
 /* What the trials that reached a rung had there. */
@@ -33,7 +37,8 @@ struct gang_trial_group {
 struct gang_queue {
     struct gang_trial *trials;
     int count, queued, finished, failed;
-    int first_queued; /* or an earlier one */
+    int *order;       /* in which they start: those with the most rows first */
+    int first_queued; /* a place in that, or an earlier one */
 
     bool unsettled;       /* some seat may have something new to do */
     bool any_warm;        /* so the warm parent's command is sound */

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/memory.h"
+#include "coordinator/core/asking.h"
 #include "coordinator/core/assign.h"
 #include "coordinator/core/queue.h"
 #include "coordinator/core/stopping.h"
@@ -143,24 +144,31 @@ void gang_sweep_lose(struct gang_core *core, struct gang_seat *seat)
     core->queue->unsettled = true;
 }
 
-static void give_work(struct gang_core *core, struct gang_seat *seat)
+/* Earlier seats wait for the trials before `*place` in the queue. */
+static void give_work(struct gang_core *core, struct gang_seat *seat, int *place)
 {
     if (core->queue->queued == 0) {
         gang_seat_release(core, seat);
         gang_seat_set_timeout(core, seat, GANG_TIMEOUT_MS);
         return;
     }
-    if (seat->sweep.warm)
-        gang_trial_launch_next(core, seat);
-    else
+    if (seat->sweep.warm) {
+        int trial = gang_trials_next_queued(core->queue, place);
+        if (trial < 0 || !gang_asking_is_settled(core, seat, trial))
+            return;
+        gang_trial_launch(core, seat, trial);
+    } else {
         gang_launch_alone(core, seat, 0);
+    }
     gang_seat_set_timeout(core, seat, core->job->timeouts.start);
 }
 
 /* A sweep that has no slot at all is under the start time-out. */
 static void watch_for_slots(struct gang_core *core)
 {
-    if (core->counts[GANG_SEAT_BUSY] + core->counts[GANG_SEAT_DRAINING] > 0) {
+    if (core->counts[GANG_SEAT_IDLE] + core->counts[GANG_SEAT_BUSY] +
+            core->counts[GANG_SEAT_DRAINING] >
+        0) {
         core->phase_deadline = core->reminder = 0;
     } else if (!core->phase_deadline) {
         core->phase_deadline = core->now + core->job->timeouts.start;
@@ -189,12 +197,16 @@ bool gang_sweep_step(struct gang_core *core)
     if (!queue->unsettled)
         return false;
     queue->unsettled = false;
+    int place = 0;
     GANG_EACH_SEAT(core, seat)
-        if (seat->state == GANG_SEAT_IDLE)
-            give_work(core, seat);
+        if (seat->state == GANG_SEAT_IDLE && core->phase == GANG_RUNNING)
+            give_work(core, seat, &place);
+    if (core->phase != GANG_RUNNING)
+        return true;
     GANG_EACH_SEAT(core, seat) {
-        if (seat->state == GANG_SEAT_REQUESTED && queue->queued == 0)
-            give_work(core, seat);
+        if (queue->queued == 0 &&
+            (seat->state == GANG_SEAT_REQUESTED || seat->state == GANG_SEAT_IDLE))
+            give_work(core, seat, &place);
         if (seat->state != GANG_SEAT_EMPTY || !wants_another_slot(core))
             continue;
         add_held_time(queue, seat, core->now);

@@ -1,9 +1,11 @@
 #include "coordinator/core/task_command.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/socket.h"
 #include "base/text.h"
+#include "coordinator/core/asking.h"
 #include "coordinator/core/assign.h"
 #include "coordinator/core/env_templates.h"
 #include "coordinator/core/kvs.h"
@@ -176,6 +178,7 @@ static json_t *make_env(const struct gang_core *core, const struct gang_seat *se
         json_auto_t *all_roles = list_all_roles(core->job, cluster);
         gang_env_templates_fill(env, core, seat, all_roles);
     }
+    gang_asking_set_env(core, seat, env);
     json_object_update(env, seat->role->program.env);
     return env;
 }
@@ -228,8 +231,9 @@ static enum gang_start_way choose_way(const struct gang_core *core, const struct
 static json_t *fill_command(const struct gang_core *core, const struct gang_seat *seat,
                             const struct cluster *cluster, json_t *env)
 {
-    json_auto_t *trial =
-        seat->sweep.trial < 0 ? NULL : gang_sweep_trial(core->job->sweep, seat->sweep.trial);
+    json_auto_t *trial = seat->sweep.trial < 0 ? NULL
+                                               : gang_json_unfold(core->job->sweep->trials,
+                                                                  (size_t)seat->sweep.trial);
     const struct gang_blanks blanks = {seat->role->name,
                                        seat->index,
                                        seat->rank,

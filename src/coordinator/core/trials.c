@@ -1,5 +1,6 @@
 #include "coordinator/core/trials.h"
 
+#include "base/folded_json.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -13,12 +14,42 @@ enum {
     MOST_ERRORS_TOLD = 10,
 };
 
+struct sized_trial {
+    int64_t rows, index;
+};
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct sized_trial *a = left, *b = right;
+    if (a->rows != b->rows)
+        return a->rows > b->rows ? -1 : 1;
+    return a->index < b->index ? -1 : 1;
+}
+
+/* A large group that started last would leave the other slots idle. */
+static void put_in_order(struct gang_queue *queue, const struct gang_sweep *sweep)
+{
+    size_t count = (size_t)queue->count;
+    GANG_AUTO_FREE struct sized_trial *sized = gang_allocate(count, sizeof *sized);
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *trial = sweep->group_by ? gang_json_unfold(sweep->trials, i) : NULL;
+        sized[i] = (struct sized_trial){gang_json_integer(trial, "rows"), (int64_t)i};
+    }
+    qsort(sized, count, sizeof *sized, largest_first);
+    queue->order = gang_allocate(count, sizeof *queue->order);
+    for (int place = 0; place < queue->count; place++) {
+        queue->order[place] = (int)sized[place].index;
+        queue->trials[sized[place].index].place = place;
+    }
+}
+
 struct gang_queue *gang_queue_create(const struct gang_sweep *sweep)
 {
     struct gang_queue *queue = gang_allocate(1, sizeof *queue);
     queue->count = queue->queued = (int)json_array_size(sweep->trials);
     queue->trials = gang_allocate((size_t)queue->count, sizeof *queue->trials);
     queue->told = json_object();
+    put_in_order(queue, sweep);
     gang_halving_create_groups(queue, sweep);
     return queue;
 }
@@ -27,8 +58,11 @@ void gang_queue_destroy(struct gang_queue *queue)
 {
     if (!queue)
         return;
-    for (int i = 0; i < queue->count; i++)
+    for (int i = 0; i < queue->count; i++) {
         json_decref(queue->trials[i].rungs);
+        json_decref(queue->trials[i].answer);
+    }
+    free(queue->order);
     gang_halving_destroy_groups(queue);
     json_decref(queue->told);
     free(queue->trials);
@@ -38,6 +72,8 @@ void gang_queue_destroy(struct gang_queue *queue)
 static void count_result(struct gang_queue *queue, int index, const json_t *result)
 {
     queue->trials[index].state = GANG_TRIAL_FINISHED;
+    json_decref(queue->trials[index].answer);
+    queue->trials[index].answer = NULL;
     queue->finished++;
     if (gang_text_is(gang_json_text(result, "state"), "failed") && queue->failed++ == 0)
         queue->first_status = gang_json_int_or(result, "status", GANG_EXIT_ERROR);
@@ -73,15 +109,22 @@ void gang_trials_carry_over(struct gang_core *core)
     }
 }
 
-void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat)
+int gang_trials_next_queued(struct gang_queue *queue, int *place)
 {
-    struct gang_queue *queue = core->queue;
-    while (queue->trials[queue->first_queued].state != GANG_TRIAL_QUEUED)
-        queue->first_queued++;
-    struct gang_trial *trial = &queue->trials[queue->first_queued];
+    for (*place = GANG_MAX(*place, queue->first_queued); *place < queue->count; ++*place) {
+        if (queue->trials[queue->order[*place]].state == GANG_TRIAL_QUEUED)
+            return queue->order[(*place)++];
+        queue->first_queued += *place == queue->first_queued;
+    }
+    return -1;
+}
+
+void gang_trial_launch(struct gang_core *core, struct gang_seat *seat, int index)
+{
+    struct gang_trial *trial = &core->queue->trials[index];
     trial->state = GANG_TRIAL_RUNNING;
-    queue->queued--;
-    seat->sweep.trial = queue->first_queued;
+    core->queue->queued--;
+    seat->sweep.trial = index;
     gang_launch_alone(core, seat, trial->attempts++);
 }
 
@@ -104,7 +147,7 @@ static void requeue(struct gang_queue *queue, int index)
     trial->state = GANG_TRIAL_QUEUED;
     gang_halving_withdraw(queue, index);
     queue->queued++;
-    queue->first_queued = GANG_MIN(queue->first_queued, index);
+    queue->first_queued = GANG_MIN(queue->first_queued, trial->place);
 }
 
 /* Stops a trial that is running. With no `cause` it is pruned, and otherwise it has failed. */
@@ -203,6 +246,17 @@ static void fail(struct gang_core *core, struct gang_seat *seat, int status, con
     requeue(core->queue, seat->sweep.trial);
 }
 
+static void fail_for_memory(struct gang_core *core, struct gang_seat *seat)
+{
+    const struct gang_sweep *sweep = core->job->sweep;
+    const struct gang_outcome *outcome = &seat->task.outcome;
+    json_auto_t *trial = gang_json_unfold(sweep->trials, (size_t)seat->sweep.trial);
+    GANG_AUTO_FREE char *group = gang_sweep_describe_group(sweep, trial);
+    GANG_AUTO_FREE char *error =
+        gang_format("%s%s%s", outcome->cause, group ? "; " : "", group ?: "");
+    fail(core, seat, outcome->status, error);
+}
+
 static void lose(struct gang_core *core, struct gang_seat *seat)
 {
     const char *cause = seat->task.outcome.cause;
@@ -243,6 +297,8 @@ void gang_trial_settle(struct gang_core *core, struct gang_seat *seat)
         finish(core, seat, "pruned", 0, NULL);
     else if (!stopped && outcome->exit_code == 0)
         fail(core, seat, 1, "exited with code 0 before its function had returned");
+    else if (!stopped && !*raised && outcome->cause_code == GANG_CAUSE_OUT_OF_MEMORY)
+        fail_for_memory(core, seat);
     else if (!stopped)
         fail(core, seat, outcome->status, *raised ? raised : outcome->cause);
 }

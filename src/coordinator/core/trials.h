@@ -13,7 +13,11 @@ void gang_trials_take_over(struct gang_queue *queue, const json_t *tasks);
 /* Records the results of the run that this one resumes. */
 void gang_trials_carry_over(struct gang_core *core);
 
-void gang_trial_launch_next(struct gang_core *core, struct gang_seat *seat);
+/* The first trial that waits at `*place` in the queue or later, or -1. It moves `*place` past that.
+ */
+int gang_trials_next_queued(struct gang_queue *queue, int *place);
+
+void gang_trial_launch(struct gang_core *core, struct gang_seat *seat, int index);
 void gang_trial_time_out(struct gang_core *core, struct gang_seat *seat);
 void gang_trial_sampled(struct gang_core *core, struct gang_seat *seat,
                         const struct gang_message_sample *message);

@@ -5,7 +5,6 @@
 #include "coordinator/server/server.h"
 #include "coordinator/server/takeover.h"
 #include "journal/replication_log.h"
-#include "spec/sweep.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -76,8 +75,6 @@ static int coordinate(const struct gang_cluster_mode *mode, struct gang_engine *
     pid_t recorder = start_recorder(&setup, mode, offset, error);
     if (recorder < 0)
         return -1;
-    if (mode->job->sweep)
-        gang_sweep_compact(mode->job->sweep);
     gang_set_text(&record->id, gang_json_text(run->status, "id"));
     *engine = NULL;
     int result = gang_server_run(&setup, error);

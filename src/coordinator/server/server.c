@@ -12,6 +12,7 @@
 #include "coordinator/server/takeover.h"
 #include "host/inventory.h"
 #include "host/spawn.h"
+#include "remote/client_stream.h"
 
 #include <sys/resource.h>
 
@@ -37,6 +38,7 @@ struct server {
     struct gang_timer *deadline, *handover;
     int64_t handover_deadline; /* or 0 */
     struct gang_watch *client;
+    struct gang_buffer client_lines;
     struct gang_trap *traps[2];
     int interruptions;
     bool journal_failed, has_handed_over;
@@ -190,6 +192,11 @@ static void on_note(void *owner, const char *text)
     dispatch(owner, (struct gang_event){GANG_EVENT_NOTE, .reason = text});
 }
 
+static void on_answer(void *owner, const char *line)
+{
+    dispatch(owner, (struct gang_event){GANG_EVENT_ANSWER, .reason = line});
+}
+
 static void hand_over(void *owner)
 {
     ((struct server *)owner)->has_handed_over = true;
@@ -239,11 +246,12 @@ static void on_signal(void *owner, int signal)
 static void on_client(void *owner, int events)
 {
     struct server *server = owner;
-    unsigned char signal;
-    ssize_t got = read(gang_watch_fd(server->client), &signal, 1);
-    if (got > 0)
+    int signal = gang_client_stream_read(gang_watch_fd(server->client), &server->client_lines);
+    for (const char *line; (line = gang_buffer_take_line(&server->client_lines, NULL));)
+        on_answer(server, line);
+    if (signal >= 0)
         on_signal(server, signal);
-    if (got > 0 || (got < 0 && errno == EAGAIN))
+    if (signal != GANG_CLIENT_GONE)
         return;
     gang_watch_destroy(server->client);
     server->client = NULL;
@@ -318,8 +326,8 @@ static void serve(struct server *server)
 {
     static const struct gang_slots_listener agents = {on_message, ring_client, on_agent_lost,
                                                       on_fault};
-    static const struct gang_engine_listener reports = {on_slot_ended, on_engine_broke, hand_over,
-                                                        on_cancelled,  on_note,         on_stored};
+    static const struct gang_engine_listener reports = {
+        on_slot_ended, on_engine_broke, hand_over, on_cancelled, on_note, on_stored, on_answer};
     const struct gang_server_setup *setup = server->setup;
 
     server->core = gang_core_create(setup->job, setup->record->id);
@@ -395,6 +403,7 @@ int gang_server_run(const struct gang_server_setup *setup, struct gang_error *er
     gang_watch_destroy(server.client);
     for (size_t i = 0; i < GANG_COUNT(server.traps); i++)
         gang_trap_destroy(server.traps[i]);
+    gang_buffer_free(&server.client_lines);
     free(server.endpoints);
     gang_loop_close();
     return result;

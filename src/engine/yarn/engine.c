@@ -93,6 +93,14 @@ static json_t *make_kill(const struct gang_follow_wish *wish)
     return json_pack("{ss sb}", "type", "kill", "at_once", wish->at_once);
 }
 
+static void pass_on(struct gang_json_stream *client, struct gang_follow_wish *wish)
+{
+    if (wish->kills)
+        gang_json_stream_send(client, make_kill(wish));
+    for (const char *line; (line = gang_buffer_take_line(&wish->answers, NULL));)
+        gang_json_stream_send(client, json_pack("{ss ss}", "type", "answer", "line", line));
+}
+
 static json_t *make_follow(const struct gang_follower *follower)
 {
     json_t *request = json_deep_copy(follower->run);
@@ -134,7 +142,7 @@ static int receive_log(struct gang_json_stream *client, struct gang_follower *fo
                 return -1;
             gang_buffer_consume(&client->in, size);
         } else if (gang_follower_hear_caller(&follower->wish)) {
-            gang_json_stream_send(client, make_kill(&follower->wish));
+            pass_on(client, &follower->wish);
         } else {
             return 0;
         }

@@ -10,7 +10,8 @@
  *     "over", with state and reason, or "caught_up".
  *
  * While it follows a run it sends the replication log in "log" messages, each with a part and a
- * size, and takes "kill", with at_once. It exits when the socket closes. */
+ * size, and takes "kill", with at_once, and "answer", with a line. It exits when the socket closes.
+ */
 #pragma once
 
 #include "base/error.h"

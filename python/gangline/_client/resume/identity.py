@@ -13,13 +13,14 @@ import sys
 import uuid
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any, Union
 
 from gangline._client import staging
 from gangline._client.resume.fingerprint import Walker
 from gangline._core import outcome, user_modules
 
-Parts = dict[str, Optional[str]]
+Parts = dict[str, Union[str, bool, None]]
+ANY = True  # in place of a digest: the part does not count, whatever it was before
 
 _PLAIN = (type(None), bool, int, float, str)
 _STRETCHING_ROUNDS = 10_000
@@ -101,12 +102,17 @@ class Identity:
         is_known = all(None not in pair for pair in pairs)
         return _hash(sorted(pairs)) if is_known else uuid.uuid4().hex
 
-    def describe_trial(self, params: Any, rows: Any = None) -> dict[str, Any]:
-        """A trial in the form that src/spec/sweep.h describes. `rows` are those of its group."""
+    def describe_trial(
+        self, params: Any, rows: Any = None, parts: Parts | None = None
+    ) -> dict[str, Any]:
+        """A trial in the form that src/spec/sweep.h describes. `rows` are those of its group,
+        unless `parts` stand for them."""
         imports: set[str] = set()
         outline = outcome.outline(params)
         trial = {"params": outline, "key": self._make_key(params, imports)}
-        own: Parts = {} if rows is None else {"the group's rows": self._digest(rows, imports)}
+        own: Parts = dict(parts or {})
+        if rows is not None and not parts:
+            own["the group's rows"] = self._digest(rows, imports)
         names = frozenset(imports)
         if names not in self._modules:
             self._modules[names] = self._digest_modules(staging.find_modules(names))

@@ -33,14 +33,32 @@ def is_thrown_away(session: Any) -> bool:
     return bool(pyspark_internals.live_conf(context).get("spark.submit.deployMode") == "cluster")
 
 
-def _locate(context: Any, name: str) -> tuple[Any, Any]:
-    """The file system, and the path of `name` in the application's folder, which this makes."""
+def _make_folder(context: Any, name: str) -> tuple[Any, Any]:
+    """The file system, and the path of a private folder in Gangline's home there."""
     fs = pyspark_internals.jvm(context).org.apache.hadoop.fs
-    home = os.environ.get("GANGLINE_HDFS_HOME") or ".gangline"
-    folder = fs.Path(f"{home}/runs/{context.applicationId}")
+    folder = fs.Path(f"{os.environ.get('GANGLINE_HDFS_HOME') or '.gangline'}/{name}")
     store = folder.getFileSystem(pyspark_internals.hadoop_configuration(context))
     store.mkdirs(folder, fs.permission.FsPermission("700"))
-    return store, store.makeQualified(fs.Path(folder, name))
+    return store, store.makeQualified(folder)
+
+
+def make_folder_on_hdfs(session: Any, name: str) -> str | None:
+    """Its URL; or None unless Spark's default file system is HDFS, and the user may write there."""
+    if settings.is_connect(session):
+        return None
+    from py4j.protocol import Py4JJavaError
+
+    context = session.sparkContext
+    with contextlib.suppress(Py4JJavaError):
+        if pyspark_internals.hadoop_configuration(context).get("fs.defaultFS").startswith("hdfs:"):
+            return str(_make_folder(context, name)[1].toString())
+    return None
+
+
+def _locate(context: Any, name: str) -> tuple[Any, Any]:
+    """The file system, and the path of `name` in the application's folder, which this makes."""
+    store, folder = _make_folder(context, f"runs/{context.applicationId}")
+    return store, pyspark_internals.jvm(context).org.apache.hadoop.fs.Path(folder, name)
 
 
 def _create(context: Any, run: str) -> Any:

@@ -48,13 +48,15 @@ static void hear_caller(struct session *session)
 {
     if (!gang_follower_hear_caller(&session->follower->wish))
         session->is_done = true;
-    else if (!session->kill_deadline)
+    else if (session->follower->wish.kills && !session->kill_deadline)
         session->kill_deadline = gang_now_ms() + KILL_MS;
 }
 
-static void pass_on_kill(const struct session *session, const struct gang_exec *exec)
+static void pass_on_wish(const struct session *session, const struct gang_exec *exec)
 {
-    const struct gang_follow_wish *wish = &session->follower->wish;
+    struct gang_follow_wish *wish = &session->follower->wish;
+    for (const char *line; (line = gang_buffer_take_line(&wish->answers, NULL));)
+        gang_json_stream_send(&exec->stream, GANG_POD_MESSAGE(answer, .line = line));
     if (wish->kills)
         gang_json_stream_send(&exec->stream, GANG_POD_MESSAGE(kill, .at_once = wish->at_once));
 }
@@ -168,7 +170,7 @@ static int take_message(struct session *session, struct gang_exec *exec, struct 
     case GANG_POD_OTHER:
         hear_caller(session);
         if (!session->is_done)
-            pass_on_kill(session, exec);
+            pass_on_wish(session, exec);
         return 0;
     default:
         return finish_relay(session, exec, message.type == GANG_POD_LOG_ENDED, error);
@@ -199,7 +201,7 @@ static int relay(struct session *session, const char *pod, struct gang_error *er
             return end_by_force(session, GANG_REMOTE_KILLED, "by `gangline kill`", error);
         gang_say("the coordinator still waits for the client that started it to upload the job");
     }
-    pass_on_kill(session, &exec);
+    pass_on_wish(session, &exec);
     while (!session->is_done && !is_kill_overdue(session))
         if (take_message(session, &exec, error) < 0)
             return -1;

@@ -434,6 +434,9 @@ static void on_caller(void *owner, struct gang_channel *channel, const struct ga
     case GANG_POD_TROUBLE:
         take_trouble(provider, &message.trouble);
         break;
+    case GANG_POD_ANSWER:
+        provider->base.listener->answered(provider->base.owner, message.answer.line);
+        break;
     case GANG_POD_KILL:
         provider->base.listener->cancelled(provider->base.owner, "by `gangline kill`",
                                            message.kill.at_once);

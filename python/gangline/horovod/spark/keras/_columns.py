@@ -71,8 +71,14 @@ def flatten(frame: Any, name: str, use: str) -> Any:
     return column
 
 
-def measure(frame: Any, names: Sequence[str]) -> tuple[int, dict[str, int]]:
-    """The number of rows, and each column's width. `frame` starts with them, `flatten`ed."""
+def type_to_read(kind: Any) -> str:
+    """For a `flatten`ed column of this type."""
+    names = {"string": "str", "float": "float32", "double": "float64"}
+    return names.get(kind.elementType.typeName(), "int64")
+
+
+def measure(frame: Any, names: Sequence[str]) -> dict[str, int]:
+    """Each column's width. `frame` starts with them, `flatten`ed."""
     questions = []
     for field in list(frame.schema)[: len(names)]:
         column = sql.col(field.name)
@@ -101,7 +107,7 @@ def measure(frame: Any, names: Sequence[str]) -> tuple[int, dict[str, int]]:
                 "pad them to one length"
             )
         widths[name] = most
-    return rows, widths
+    return widths
 
 
 def _fit_shape(wanted: Sequence[int | None], width: int) -> list[int] | None:

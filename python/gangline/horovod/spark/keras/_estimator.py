@@ -5,30 +5,28 @@ from __future__ import annotations
 import contextlib
 import math
 import numbers
-import socket
 import time
 import uuid
 import warnings
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from pyspark.ml import Estimator
 from pyspark.sql import functions as sql
 from pyspark.sql import types
 
-import gangline
 from gangline import fs
+from gangline._client.frames import spark_frame, stage
+from gangline._client.frames.store import claim
 from gangline._core import pickling
-from gangline._engines.spark import settings
+from gangline._frames import writer
+from gangline._frames.pieces import Piece
 from gangline._private_api import keras_internals
 from gangline.horovod.spark.common.backend import SparkBackend
 from gangline.horovod.spark.common.store import Store
-from gangline.horovod.spark.keras import _columns, _parquet_batches, _serialization, _training
+from gangline.horovod.spark.keras import _columns, _serialization, _training
 from gangline.horovod.spark.keras._model import KerasModel
 from gangline.horovod.spark.keras._stage import Stage
 
-_ROW_GROUP_BYTES = 16 << 20
-_HELD_OUT = "held_out"
 _COUNTS = (
     "num_proc",
     "epochs",
@@ -60,41 +58,6 @@ _UNSUPPORTED = (
 
 def _for_spark(path: str) -> str:
     return path if "://" in path else f"file://{path}"
-
-
-def _check_is_shared(session: Any, folder: str) -> None:
-    """Or each executor would write its rows to a disk of its own."""
-    if "://" in folder or settings.is_connect(session):
-        return
-
-    def look(_: Any) -> list[str]:
-        import os
-        import socket
-
-        return [] if os.path.isdir(folder) else [socket.gethostname()]  # noqa: PTH112
-
-    context = session.sparkContext
-    blind = set(
-        context.parallelize([], 2 * context.defaultParallelism).mapPartitions(look).collect()
-    )
-    if blind:
-        raise ValueError(
-            f"the executors on {', '.join(sorted(blind))} cannot see the store's {folder}, which "
-            f"is on {socket.gethostname()}; use HDFS, or a folder that all have mounted"
-        )
-
-
-@contextlib.contextmanager
-def _scratch(folder: str) -> Iterator[str]:
-    try:
-        fs.makedirs(folder)
-    except OSError as error:
-        raise gangline.Error(f"cannot write to the store: {error}") from None
-    try:
-        yield folder
-    finally:
-        with contextlib.suppress(OSError):
-            fs.remove(folder, recursive=True)
 
 
 class KerasEstimator(Estimator, Stage):
@@ -224,24 +187,23 @@ class KerasEstimator(Estimator, Stage):
             )
         return sql.rand(self.getRandomSeed()) < (validation or 0)
 
-    def _write(self, frame: Any, uses: dict[str, str], folder: str) -> Any:
-        """The rows are mixed on their way, since each rank gets a stretch of them."""
-        flat = [
-            _columns.flatten(frame, name, use).alias(f"c{number}")
-            for number, (name, use) in enumerate(uses.items())
-        ]
-        seed = self.getRandomSeed()
-        table = frame.select(*flat, self._held_out(frame).alias(_HELD_OUT))
-        _check_is_shared(frame.sparkSession, folder)
+    def _stage(self, frame: Any, uses: dict[str, str], folder: str) -> tuple[list[Piece], Any]:
+        """The pieces, whose key says whether they are held out; and a DataFrame of their files.
+        The rows are mixed on their way, since each rank gets a stretch of them."""
+        flat = [_columns.flatten(frame, name, use) for name, use in uses.items()]
+        table = spark_frame.by_place(frame.select(*flat, self._held_out(frame)))
+        schema, seed = table.schema, self.getRandomSeed()
         if self.getShuffle():
             keyed = table.withColumn("key", sql.rand(None if seed is None else seed + 1))
-            table = keyed.repartition("key").sortWithinPartitions(_HELD_OUT, "key").drop("key")
-        table.write.option("parquet.block.size", _ROW_GROUP_BYTES).partitionBy(_HELD_OUT).parquet(
-            _for_spark(f"{folder}/rows")
-        )
-        return frame.sparkSession.read.schema(table.drop(_HELD_OUT).schema).parquet(
-            _for_spark(f"{folder}/rows")
-        )
+            keyed = keyed.repartition("key")
+        else:
+            keyed = table.withColumn("key", sql.monotonically_increasing_id())
+        table = keyed.sortWithinPartitions(schema.names[-1], "key").drop("key")
+        pieces = stage.write(table, writer.Plan(folder, schema.names, [len(flat)], 1))
+        if not any(piece.key == (False,) for piece in pieces):
+            raise ValueError("there are no rows to train on")
+        files = [_for_spark(str(piece.source)) for piece in pieces]
+        return pieces, frame.sparkSession.read.schema(schema).parquet(*files)
 
     def _prepare(self, frame: Any, folder: str) -> dict[str, Any]:
         model, features, labels = self.getModel(), self.getFeatureCols(), self.getLabelCols()
@@ -255,18 +217,12 @@ class KerasEstimator(Estimator, Stage):
             )
             for name in names
         }
-        count, widths = _columns.measure(self._write(frame, uses, folder), list(uses))
-        parts = [f"{folder}/rows/{_HELD_OUT}={value}" for value in ("false", "true")]
+        pieces, staged = self._stage(frame, uses, folder)
+        widths = _columns.measure(staged, list(uses))
         train, validation = (
-            _parquet_batches.list_groups(part) if fs.exists(part) else [] for part in parts
+            [(piece.source, piece.digest.rows) for piece in pieces if piece.key == (is_held_out,)]
+            for is_held_out in (False, True)
         )
-        if sum(group.end for group in train + validation) != count:
-            raise ValueError(
-                f"{socket.gethostname()} cannot see the rows that Spark wrote to the store's "
-                f"{folder}; use HDFS, or a folder that all have mounted"
-            )
-        if not train:
-            raise ValueError("there are no rows to train on")
         if self.getValidation() and not validation:
             raise ValueError(f"validation={self.getValidation()!r} leaves no rows to validate on")
         inputs = _columns.plan_inputs(model, features, widths)
@@ -281,7 +237,10 @@ class KerasEstimator(Estimator, Stage):
             if widths[name] != 1 or "string" in _columns.type_of(frame, name, "").simpleString():
                 raise ValueError(f'sample_weight_col names "{name}", which is not one number a row')
         return {
-            "columns": list(uses),
+            "columns": {
+                name: (_columns.type_to_read(field.dataType), widths[name])
+                for name, field in zip(uses, staged.schema)
+            },
             "train": train,
             "held_out": validation,
             "inputs": inputs,
@@ -296,7 +255,7 @@ class KerasEstimator(Estimator, Stage):
         )
         run_id = self.getRunId() or f"keras_{time.strftime('%Y%m%d-%H%M%S')}_{uuid.uuid4().hex[:6]}"
         backend = self.getBackend() or SparkBackend(self.getNumProc())
-        with _scratch(store.get_train_data_path(uuid.uuid4().hex)) as folder:
+        with claim(frame.sparkSession, store.get_train_data_path()) as folder:
             plan = self._prepare(frame, folder)
             order = {
                 **self._freeze(),

@@ -7,6 +7,7 @@ A checkpoint is a .keras file that plain Keras loads, with one more member: gang
 from __future__ import annotations
 
 import json
+import math
 import pickle
 import shutil
 import socket
@@ -23,7 +24,6 @@ import gangline
 from gangline import fs
 from gangline._private_api import keras_internals
 from gangline.horovod.spark.keras import _serialization
-from gangline.horovod.spark.keras._parquet_batches import Rows
 from gangline.horovod.tensorflow import _optimizer
 from gangline.horovod.tensorflow import keras as hvd
 
@@ -88,48 +88,73 @@ class _Recorder(hvd.callbacks._Callback):
         self.model.stop_training = any(hvd.allgather_object(bool(self.model.stop_training)))
 
 
-def _make_dataset(order: dict[str, Any], rows: Rows, seed: Any, model: Any) -> Any:
-    names, weight = order["columns"], order["sample_weight_col"]
-    as_python = {"string": "object", "bfloat16": "float32"}
+def _open_reader(
+    order: dict[str, Any], files: list[tuple[str, int]], batch_size: int, seed: int | None
+) -> tuple[Any, int]:
+    """This rank's share, and its number of batches, which is the same on every rank."""
+    rows = sum(count for _, count in files)
+    shards = min(hvd.size(), rows)  # with fewer rows than ranks, some are shared
+    stored = {f"c{place}": kind for place, kind in enumerate(order["columns"].values())}
+    reader = gangline.data.parquet(
+        [path for path, _ in files],
+        batch_size,
+        list(stored),
+        shard=(hvd.rank() % shards, shards),
+        types=stored,
+        equal_batches=True,
+        shuffle=seed is not None,
+        seed=seed,
+    )
+    return reader, math.ceil(math.ceil(rows / shards) / batch_size)
 
-    def fill(slots: list[Any], batch: dict[str, Any]) -> Any:
-        joined = (np.concatenate([batch[name] for name in slot["columns"]], 1) for slot in slots)
-        return tuple(
-            array.astype(as_python.get(slot["dtype"], slot["dtype"])).reshape(-1, *slot["shape"])
-            for array, slot in zip(joined, slots)
-        )
+
+def _read_transformed(order: dict[str, Any], reader: Any) -> Any:
+    """The user's function may change a column's type, so each comes in the type of its use."""
+    names, slots = list(order["columns"]), [*order["inputs"], *order["labels"]]
+    uses = {name: slot["dtype"] for slot in slots for name in slot["columns"]}
+    kinds = [uses.get(name, "float32").replace("bfloat16", "float32") for name in names]
 
     def generate() -> Iterator[Any]:
-        for arrays in rows.batches(seed):
-            batch = dict(zip(names, arrays))
-            if order["transformation_fn"]:
-                batch = _transform(order["transformation_fn"], batch)
-            yield (
-                fill(order["inputs"], batch),
-                fill(order["labels"], batch),
-                *([batch[weight][:, 0].astype("float32")] if weight else []),
-            )
+        for batch in reader:
+            arrays = (array.reshape(len(array), -1) for array in batch.values())
+            changed = _transform(order["transformation_fn"], dict(zip(names, arrays)))
+            yield {
+                stored: changed[name].astype(object if kind == "string" else kind)
+                for stored, name, kind in zip(batch, names, kinds)
+            }
 
-    def specify(slots: list[Any]) -> Any:
-        return tuple(tf.TensorSpec([None, *slot["shape"]], slot["dtype"]) for slot in slots)
+    signature = {
+        stored: tf.TensorSpec([None, None], kind) for stored, kind in zip(reader.columns, kinds)
+    }
+    return tf.data.Dataset.from_generator(generate, output_signature=signature)
 
-    def arrange(inputs: Any, labels: Any, *weights: Any) -> Any:
+
+def _make_dataset(
+    order: dict[str, Any], files: Any, batch_size: int, seed: int | None, model: Any
+) -> tuple[Any, int]:
+    """One that has no end, and the steps of a pass."""
+    reader, steps = _open_reader(order, files, batch_size, seed)
+    stored, weight = dict(zip(order["columns"], reader.columns)), order["sample_weight_col"]
+
+    def fill(slots: list[Any], batch: dict[str, Any]) -> Any:
+        joined = (
+            tf.concat([tf.cast(batch[stored[name]], slot["dtype"]) for name in slot["columns"]], 1)
+            for slot in slots
+        )
+        return tuple(tf.reshape(rows, [-1, *slot["shape"]]) for rows, slot in zip(joined, slots))
+
+    @tf.autograph.experimental.do_not_convert
+    def arrange(batch: dict[str, Any]) -> Any:
         return (
-            _serialization.like(model, "input", inputs),
-            _serialization.like(model, "output", labels),
-            *weights,
+            _serialization.like(model, "input", fill(order["inputs"], batch)),
+            _serialization.like(model, "output", fill(order["labels"], batch)),
+            *([tf.cast(batch[stored[weight]][:, 0], "float32")] if weight else []),
         )
 
-    signature = (
-        specify(order["inputs"]),
-        specify(order["labels"]),
-        *([tf.TensorSpec([None])] if weight else []),
-    )
-    return (
-        tf.data.Dataset.from_generator(generate, output_signature=signature)
-        .map(arrange)
-        .prefetch(2)
-    )
+    batches = _read_transformed(order, reader) if order["transformation_fn"] else reader.to_tf()
+    if order["inmemory_cache_all"] and not order["transformation_fn"]:
+        batches = batches.cache() if seed is None else batches.cache().shuffle(steps, seed)
+    return batches.map(arrange).repeat().prefetch(2), steps
 
 
 def _transform(function: Any, batch: dict[str, Any]) -> dict[str, Any]:
@@ -166,7 +191,7 @@ def _compile(model: Any, order: dict[str, Any]) -> None:
 
 def _check_store(order: dict[str, Any]) -> None:
     try:
-        fs.stat(order["train"][0].path)
+        fs.stat(order["train"][0][0])
     except OSError as error:
         raise gangline.Error(
             f"the executor on {socket.gethostname()} cannot see the store: {error}; "
@@ -205,28 +230,26 @@ def _fit(order: dict[str, Any], scratch: Path) -> Any:
     for callback in callbacks:
         keras_internals.fit_callback_to_keras_2(callback)
 
-    def rows_of(groups: Any, batch_size: int) -> Rows:
-        return Rows(groups, hvd.rank(), hvd.size(), batch_size, order["inmemory_cache_all"])
-
     done = recorder.progress["epochs"]
-    rows = rows_of(order["train"], order["batch_size"])
-    shuffling = (
-        [np.random.SeedSequence(seed).entropy, hvd.rank(), done] if order["shuffle"] else None
+    shuffling = int(np.random.default_rng(None if seed is None else [seed, done]).integers(2**31))
+    dataset, steps = _make_dataset(
+        order, order["train"], order["batch_size"], shuffling if order["shuffle"] else None, model
     )
     options = {}
     if order["held_out"]:
-        held_out = rows_of(order["held_out"], order["val_batch_size"] or order["batch_size"])
+        batch_size = order["val_batch_size"] or order["batch_size"]
+        held_out, held_out_steps = _make_dataset(order, order["held_out"], batch_size, None, model)
         options = {
-            "validation_data": _make_dataset(order, held_out, None, model),
-            "validation_steps": order["validation_steps_per_epoch"] or held_out.steps,
+            "validation_data": held_out,
+            "validation_steps": order["validation_steps_per_epoch"] or held_out_steps,
         }
     if done < order["epochs"]:
         model.fit(
-            _make_dataset(order, rows, shuffling, model),
+            dataset,
             epochs=order["epochs"],
             initial_epoch=done,
             shuffle=False,
-            steps_per_epoch=order["train_steps_per_epoch"] or rows.steps,
+            steps_per_epoch=order["train_steps_per_epoch"] or steps,
             verbose=2 if order["verbose"] and hvd.rank() == 0 else 0,
             callbacks=callbacks,
             **options,

@@ -110,7 +110,7 @@ public final class Client {
         line.send(Line.message("hello"));
         Line.inBackground("pulse", client::sendSignsOfLife);
         for (JsonNode order; !Line.typeOf(order = line.take(Long.MAX_VALUE)).equals("closed");)
-            if (!Line.typeOf(order).equals("kill")) // of a run that has ended meanwhile
+            if (!Line.typeOf(order).matches("kill|answer")) // of a run that has ended meanwhile
                 client.obey(order);
         System.exit(0);
     }

@@ -3,7 +3,10 @@ package gangline.yarn;
 import com.fasterxml.jackson.databind.JsonNode;
 import java.io.EOFException;
 import java.io.IOException;
+import java.io.OutputStream;
+import java.nio.charset.StandardCharsets;
 import java.util.Map;
+import java.util.UUID;
 import java.util.concurrent.TimeUnit;
 import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.Path;
@@ -85,6 +88,20 @@ final class Follower {
         }
     }
 
+    /** The master leaves a file alone until it is whole, and has lost the dot of its name. */
+    private void passOnAnswer(String text) {
+        Path file = new Path(home.answers(application, run), UUID.randomUUID().toString());
+        Path draft = new Path(file.getParent(), "." + file.getName());
+        try {
+            try (OutputStream out = home.fs.create(draft)) {
+                out.write(text.getBytes(StandardCharsets.UTF_8));
+            }
+            home.fs.rename(draft, file);
+        } catch (IOException outage) {
+            outage.printStackTrace(); // the coordinator asks again
+        }
+    }
+
     /** After a ResourceManager's restart, one that has long been running is said to wait. */
     private boolean hasBegun(Report report) {
         return part > 0 || report.hasMaster() || !report.isAtFirstAttempt();
@@ -144,10 +161,14 @@ final class Follower {
                 pause = SLOW_MS;
             }
             JsonNode message = line.take(pause);
-            if (message != null && !Line.typeOf(message).equals("kill"))
-                System.exit(0);
-            if (message != null)
+            if (message == null)
+                continue;
+            if (Line.typeOf(message).equals("kill"))
                 kill(message.path("at_once").asBoolean());
+            else if (Line.typeOf(message).equals("answer"))
+                passOnAnswer(message.path("line").asText());
+            else
+                System.exit(0);
         }
     }
 }

@@ -26,6 +26,7 @@ import org.apache.hadoop.security.UserGroupInformation;
  * runs/APPLICATION/RUN.PART.tape  the record; see src/journal/replication_log.h
  * runs/APPLICATION/RUN.outputs/   the content of the files that the tasks wrote
  * runs/APPLICATION/RUN.kill       asks the master to end the run; RUN.kill-now, with no grace
+ * runs/APPLICATION/RUN.answers/   the client's lines for the coordinator, each until it is read
  * </pre>
  */
 final class Home {
@@ -117,6 +118,10 @@ final class Home {
 
     Path killRequest(String application, String run, boolean atOnce) {
         return new Path(runs(application), run + (atOnce ? ".kill-now" : ".kill"));
+    }
+
+    Path answers(String application, String run) {
+        return new Path(runs(application), run + ".answers");
     }
 
     void makePrivate(Path folder) throws IOException {

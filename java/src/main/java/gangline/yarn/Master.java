@@ -89,6 +89,7 @@ public final class Master {
             case "put":
                 storing.execute(() -> coordinator.post(outputs.put(order)));
                 break;
+            case "answer":
             case "stored":
                 coordinator.send(order);
                 break;

@@ -4,6 +4,7 @@ import java.io.File;
 import java.io.FileInputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.List;
@@ -12,13 +13,15 @@ import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FSDataInputStream;
 import org.apache.hadoop.fs.FSDataOutputStream;
+import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.hdfs.DistributedFileSystem;
 
 /**
  * The master's dealings with HDFS: copying the coordinator's replication log there, and heeding
- * `kill`.
+ * `kill` and the client's answers.
  */
 final class Recorder {
     static final File LOG = new File("new.tape");
@@ -84,6 +87,24 @@ final class Recorder {
         }
     }
 
+    private void takeAnswers(Line coordinator) {
+        try {
+            for (FileStatus file : home.list(home.answers(application, run))) {
+                if (file.getPath().getName().startsWith("."))
+                    continue;
+                byte[] text = new byte[(int) file.getLen()];
+                try (FSDataInputStream in = home.fs.open(file.getPath())) {
+                    in.readFully(text);
+                }
+                coordinator.post(
+                    Line.message("answer").put("line", new String(text, StandardCharsets.UTF_8)));
+                home.fs.delete(file.getPath(), false);
+            }
+        } catch (IOException outage) {
+            System.err.println("cannot look for the client's answers: " + Refusal.explain(outage));
+        }
+    }
+
     /** An erasure-coded file would show nothing until it is closed. */
     private FSDataOutputStream create(Path file) throws IOException {
         return home.fs instanceof DistributedFileSystem
@@ -110,6 +131,7 @@ final class Recorder {
                     out.hflush();
                 if (System.currentTimeMillis() - looked > KILL_LOOK_MS) {
                     heedKill(coordinator);
+                    takeAnswers(coordinator);
                     looked = System.currentTimeMillis();
                 }
             }
