@@ -177,7 +177,7 @@ target_link_libraries(gang_hdfs PRIVATE gang_fs gang_tensorflow_framework_stub)
 set_target_properties(gangline-boot gangline-data gang_hdfs PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY libexec/gangline LIBRARY_OUTPUT_DIRECTORY libexec/gangline)
 set_target_properties(gang_hdfs PROPERTIES OUTPUT_NAME gangline_hdfs)
-set(hook_files python/hook/gangline_strategies.py python/hook/gangline_keras_urls.py python/hook/gangline_file_systems.py python/hook/gangline_seeds.py python/hook/gangline_step_counter.py python/hook/sitecustomize.py)
+set(hook_files python/hook/gangline_strategies.py python/hook/gangline_keras_urls.py python/hook/gangline_file_systems.py python/hook/gangline_mlflow.py python/hook/gangline_seeds.py python/hook/gangline_step_counter.py python/hook/sitecustomize.py)
 foreach(file ${hook_files})
   get_filename_component(name ${file} NAME)
   configure_file(${file} libexec/gangline/${name} COPYONLY)

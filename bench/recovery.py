@@ -82,13 +82,18 @@ def measure_kills(name: str) -> list[object]:
     return [name, f"{statistics.median(pauses):.2f}", f"{statistics.mean(repeated):.0f}", spread]
 
 
+def measure_snapshots() -> None:
+    log = train(20 * SNAPSHOT_PERIOD, NEVER, ["--restarts=1", f"--snapshots={SNAPSHOT_PERIOD}s"])
+    costs = [cost_of_snapshot(log["step"], one.end) for one in log["snapshot"][:-1]]
+    low, cost, high = statistics.quantiles(costs)
+    print(
+        f"\nA snapshot costs {cost * 1000:.0f} ms of training (the median of {len(costs)}, with "
+        f"quartiles of {low * 1000:.0f} and {high * 1000:.0f}), which is "
+        f"{cost / DEFAULT_SNAPSHOT_PERIOD:.3%} of the default period"
+    )
+
+
 def main() -> None:
     head: list[object] = ["", "Seconds to the next step", "Steps taken again", "Useful work"]
     print_table(f"{KILLS} kills, one every {PERIOD} s", [head, *map(measure_kills, WAYS)])
-    log = train(20 * SNAPSHOT_PERIOD, NEVER, ["--restarts=1", f"--snapshots={SNAPSHOT_PERIOD}s"])
-    costs = [cost_of_snapshot(log["step"], one.end) for one in log["snapshot"][:-1]]
-    cost = statistics.median(costs)
-    print(
-        f"\nA snapshot costs {cost * 1000:.0f} ms of training (the median of {len(costs)}), which "
-        f"is {cost / DEFAULT_SNAPSHOT_PERIOD:.3%} of the default period"
-    )
+    measure_snapshots()

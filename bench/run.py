@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import allreduce
+import groups
 import hdfs
 import horovod_api
 import kubernetes
@@ -31,6 +32,7 @@ BENCHMARKS = {
     "tune": tuning.compare_with_grid,
     "watching": tuning.watching,
     "spark": spark.main,
+    "groups": groups.main,
     "reading": reading.main,
     "tables": tables.main,
     "hdfs": hdfs.main,

@@ -15,6 +15,12 @@ from typing import NamedTuple
 from harness import GANGLINE, HERE, output_of, print_table
 
 LOGGER = "import gangline, sys\nfor step in range(int(sys.argv[1])): gangline.log(step=step)"
+SWEEPER = """
+import gangline, resource, sys
+params = gangline.random_search(dict.fromkeys("abcd", gangline.Range(0.0, 1.0)), int(sys.argv[1]))
+gangline.sweep(lambda p: {"loss": p["a"]}, params, slots=4, preload=[]).best("loss")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+"""
 
 
 class Cost(NamedTuple):
@@ -55,17 +61,28 @@ def roll_call_seconds() -> float:
         return float(next(event["time"] for event in events if event["event"] == "launch") - began)
 
 
+def measure_sweep(count: int) -> list[str]:
+    space = [f"--range={key}=0:1" for key in "abcd"]
+    cost = cost_of("sweep", "--slots", 4, *space, "--random", count, "--", "true")
+    output_of(GANGLINE, "rm", "last")
+    return [f"A sweep of {count:,} trials, of four parameters", *cost.cells()]
+
+
+def measure_sweep_of_function(count: int) -> list[str]:
+    began = time.perf_counter()
+    peak = int(output_of(sys.executable, "-c", SWEEPER, count)) / 1024
+    seconds = time.perf_counter() - began
+    output_of(GANGLINE, "rm", "last")
+    return [f"{count:,} trials of a function, from Python", f"{seconds:.1f}", "", f"{peak:.0f}"]
+
+
 def main() -> None:
     gangs = [(cost_of("run", "-n", 1000, "--", "true"), roll_call_seconds()) for _ in range(5)]
     rows = [
         ["1,000 tasks: roll call", f"{statistics.median(call for _, call in gangs):.1f}", "", ""],
         ["1,000 tasks: the whole run", *sorted(gangs)[2][0].cells()],
     ]
-    space = [f"--range={key}=0:1" for key in "abcd"]
-    for count in (10_000, 100_000):
-        cost = cost_of("sweep", "--slots", 4, *space, "--random", count, "--", "true")
-        rows.append([f"A sweep of {count:,} trials, of four parameters", *cost.cells()])
-        output_of(GANGLINE, "rm", "last")
+    rows += [*map(measure_sweep, (10_000, 100_000)), measure_sweep_of_function(100_000)]
     for count in (100_000, 1_000_000):
         cost = cost_of("run", "--", sys.executable, "-c", LOGGER, count)
         rows.append([f"A task that logs {count:,} metrics", *cost.cells()])

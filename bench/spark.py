@@ -111,13 +111,17 @@ def keep_busy(spark: Any) -> None:
     print_table("200 trials on two slots, from the first's start to the last's end", rows)
 
 
-def drive() -> None:
+def open_session(more: dict[str, str]) -> Any:
     from pyspark.sql import SparkSession
 
-    settings = {"spark.executor.cores": "1", "spark.cores.max": str(SLOTS)}
+    settings = {"spark.executor.cores": "1", "spark.cores.max": str(SLOTS), **more}
     for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
         os.environ[name] = settings[f"spark.executorEnv.{name}"] = "1"  # for the peers too
-    spark = SparkSession.builder.config(map=settings).getOrCreate()
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
+def drive() -> None:
+    spark = open_session({})
     for part in (start_gangs, keep_busy, fit_models):
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part(spark)

@@ -83,6 +83,7 @@ _AFTER_IMPORT = {
     "keras": [(_later("gangline_keras_urls", "patch"), "no .h5 files at URLs here")],
     "tf_keras": [(_later("gangline_keras_urls", "patch"), "no .h5 files at URLs here")],
     "fsspec": [(_later("gangline_file_systems", "register_with_fsspec"), "no hdfs:// here")],
+    "mlflow": [(_later("gangline_mlflow", "patch"), "a trial cannot change its experiment")],
     "pyarrow.fs": [(_later("gangline_file_systems", "register_with_pyarrow"), "no hdfs:// here")],
 }  # type: dict[str, list[tuple[object, str]]]
 if os.environ.get("GANGLINE_TUNE"):

@@ -5,6 +5,7 @@
 #include "report/results.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/socket.h>
 
 static void send_all(int socket, const char *bytes, size_t size)
@@ -33,15 +34,27 @@ static json_t *make_news(const struct gang_run *run, const json_t *event)
     return NULL;
 }
 
-void gang_caller_tell(int caller, const struct gang_run *run, const json_t *event)
+void gang_caller_tell(int *caller, int coordinator, const struct gang_run *run, const json_t *event)
 {
-    json_auto_t *news = caller < 0 ? NULL : make_news(run, event);
+    json_auto_t *news = *caller < 0 ? NULL : make_news(run, event);
     if (!news)
         return;
     GANG_AUTO_BUFFER struct gang_buffer line = {0};
     gang_json_append(&line, news);
     gang_buffer_append(&line, "\n", 1);
-    send_all(caller, line.data, line.size);
+    for (size_t done = 0; done < line.size && *caller >= 0;) {
+        ssize_t sent =
+            send(*caller, line.data + done, line.size - done, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent >= 0) {
+            done += (size_t)sent;
+            continue;
+        }
+        if (errno != EAGAIN && errno != EINTR)
+            return;
+        /* The program may itself be waiting for room to answer, and reads nothing meanwhile. */
+        poll(&(struct pollfd){*caller, POLLIN | POLLOUT}, 1, -1);
+        gang_caller_pass_on_answers(caller, coordinator);
+    }
 }
 
 void gang_caller_pass_on_answers(int *caller, int coordinator)

@@ -7,8 +7,9 @@
 
 #include "journal/replay.h"
 
-/* The run has applied the event. */
-void gang_caller_tell(int caller, const struct gang_run *run, const json_t *event);
+/* The run has applied the event. While this waits for the program to read, it passes on answers. */
+void gang_caller_tell(int *caller, int coordinator, const struct gang_run *run,
+                      const json_t *event);
 
 /* It does not wait. If the program has gone, *caller becomes -1. */
 void gang_caller_pass_on_answers(int *caller, int coordinator);

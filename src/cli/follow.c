@@ -100,7 +100,7 @@ static void on_event(struct follower *follower, json_t *event)
     if (follower->follow->watch)
         follower->follow->watch(follower->follow->owner, follower->follow->run, event);
     if (follower->follow->caller)
-        gang_caller_tell(*follower->follow->caller, follower->follow->run, event);
+        gang_caller_tell(follower->follow->caller, follower->bell, follower->follow->run, event);
     if (follower->stats)
         gang_run_stats_note(follower->stats, event);
     const char *kind = gang_json_text(event, "event");

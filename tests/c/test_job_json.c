@@ -210,7 +210,8 @@ static void a_sweep_is_described_without_its_words(void **state)
 
 static void folding_changes_no_json_and_takes_none_that_is_broken(void **state)
 {
-    static const char text[] = "{\"a\":0.1,\"job\":{\"trials\":[{\"trials\":[1]},{\"b\":\"]}\"}],\"c\":7},\"trials\":[{}]}";
+    static const char text[] = "{\"a\":0.1,\"job\":{\"trials\":[{\"trials\":[1]},{\"b\":\"]}\"}],"
+                               "\"c\":7},\"trials\":[{}]}";
     json_auto_t *folded = gang_json_load_folded(text, strlen(text), "job.trials");
     assert_string_equal(gang_json_text_at(gang_json_at(folded, "job.trials"), 1), "{\"b\":\"]}\"}");
     GANG_AUTO_BUFFER struct gang_buffer again = {0};

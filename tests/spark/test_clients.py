@@ -77,12 +77,22 @@ def test_why_spark_does_not_start_is_said(gl):
 
 
 @pytest.mark.long
+@pytest.mark.fabric
 def test_the_example_notebook(tmp_path):
     import nbclient
     import nbformat
 
     notebook = nbformat.read(EXAMPLES / "spark.ipynb", as_version=4)
     check = """
+def fit_and_score(rows):
+    values = [fit({"width": width}, rows) for width in (2, 16)]
+    model = min(values, key=lambda value: value["val_loss"])["model"]
+    return rows[["day"]].assign(prediction=model.predict(rows[features], verbose=0)[:, 0])
+
+oracle = sales.groupBy("store").applyInPandas(fit_and_score, "day long, prediction double")
+ours, theirs = (one.orderBy("day").toPandas()["prediction"] for one in (scored, oracle))
+np.testing.assert_allclose(ours, theirs, atol=1e-4)
+assert len(ours) == 6000 and len(chosen) == 6 and max(chosen.to_pandas()["val_loss"]) < 0.1
 assert len(trials) == 16 and {trial.host for trial in trials} == {"node1", "node2"}
 assert trials.best("val_accuracy").value["val_accuracy"] > 0.75
 assert sorted(host for host, _, _ in ranks) == ["node1", "node2"] and accuracy > 0.8
@@ -90,7 +100,7 @@ assert sorted(host for host, _, _ in ranks) == ["node1", "node2"] and accuracy >
     notebook.cells.append(nbformat.v4.new_code_cell(check))
     nbclient.execute(notebook, cwd=tmp_path, timeout=400)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
     shown = "".join(output.get("text", "") for output in outputs)
     assert "16/16" in shown and "% busy" in shown and "[worker:0] Epoch" in shown
 

@@ -270,7 +270,7 @@ def fit_small(spark, hvd, keras, **changes):
 
 def test_a_store_that_the_executors_cannot_see(spark, hvd, keras):
     store = f"/dev/shm/{uuid.uuid4().hex}"  # each host has its own
-    with pytest.raises(ValueError, match=r"executors on node.* cannot see .* which is on driver"):
+    with pytest.raises(ValueError, match=r"executors cannot see .* which is on driver: node"):
         fit_small(spark, hvd, keras, store=store)
     assert fs.listdir(store) == []
     fs.remove(store)

@@ -5,6 +5,7 @@ import decimal
 import math
 import os
 import shutil
+import time
 import uuid
 from pathlib import Path
 
@@ -65,7 +66,9 @@ def test_a_trial_gets_what_apply_in_pandas_would(spark, tmp_path):
             "text string",
         )
         for trial, text in zip(trials, sorted(row.text for row in expected.collect()), strict=True):
-            assert trial.value.splitlines() == text.splitlines()
+            *plain, vectors = trial.value.splitlines()
+            assert plain == text.splitlines()[:-1]  # its vectors are raw structs
+            assert "DenseVector" in vectors
         scored = gangline.predict(
             frame, trials, lambda value, rows: [value == describe(rows)] * len(rows)
         )
@@ -149,10 +152,12 @@ def test_without_a_shared_store_only_a_small_table_passes_the_driver(spark, own_
 
     monkeypatch.setattr(stage, "_MOST_THROUGH_DRIVER", 1 << 20)
     assert count(sales(spark)) == 600
+    assert count(sales(spark), store="memory://me:hush@/runs") == 600
     with pytest.raises(gangline.Error, match='about 3 MiB, and at most 1 MiB .*; add store="hdfs'):
         count(sales(spark, 200_000))
     with pytest.raises(
-        gangline.Error, match=f"cannot see the store's {own_disk}/s/staged: node. does not"
+        gangline.Error,
+        match=f"cannot see the store's {own_disk}/s/staged, which is on driver: node.",
     ):
         count(sales(spark), store=own_disk / "s")
     assert [path.name for path in own_disk.glob("**/staged/*")] == []
@@ -234,7 +239,7 @@ def test_a_killed_executor_costs_nothing_while_staging_training_or_scoring(spark
         while "CoarseGrainedExecutorBackend" not in Path(f"/proc/{pid}/cmdline").read_text():
             pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
         os.kill(pid, 9)
-        os._exit(1)
+        time.sleep(60)
 
     def fit(p, rows):
         if p["store"] == 3:

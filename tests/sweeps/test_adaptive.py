@@ -1,6 +1,7 @@
 """`adaptive_search`, on the real Optuna."""
 
 import os
+import socket
 import statistics
 import time
 
@@ -123,3 +124,28 @@ def test_a_search_that_cannot_learn_is_stopped(sweep):
         adaptive_search(LINE, 5, "val_accuracy", study=study)
     with pytest.raises(ValueError, match='pass mode="max"'):
         adaptive_search(LINE, 5, "gain")
+
+
+def test_more_questions_than_the_sockets_hold_are_all_answered(sweep, gl, monkeypatch):
+    def make_narrow_pair(make=socket.socketpair):
+        ends = make()
+        for end in ends:
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+        return ends
+
+    class Slow(optuna.samplers.RandomSampler):
+        def before_trial(self, study, trial):
+            (journal,) = gl.home.glob("runs/*/journal.jsonl")
+            while journal.read_text().count('"ask"') < 24:
+                time.sleep(0.05)
+
+    monkeypatch.setattr(socket, "socketpair", make_narrow_pair)
+    search = adaptive_search(LINE, 24, None, study=optuna.create_study(sampler=Slow()))
+    assert {one.state for one in sweep(lambda p: p["x"], search, slots=24)} == {"succeeded"}
+
+
+def test_a_first_trial_with_no_number_does_not_end_the_search(sweep):
+    def fit(p):
+        return {"val_loss": p["x"] if os.environ["GANGLINE_TRIAL"] != "0" else None}
+
+    assert sweep(fit, adaptive_search(LINE, 3), slots=1).best("val_loss").index > 0

@@ -68,8 +68,20 @@ def test_rows_that_score_has_sorted_keep_their_predictions():
         rows.sort_values("x", ascending=False, inplace=True)
         return rows["x"].to_numpy()
 
+    shuffled = SALES.set_axis([3, 1, 2, 0, 6, 5, 4])
     for score in (in_place, lambda _, rows: rows["x"].sort_values(ascending=False)):
-        assert gangline.predict(SALES, None, score, output="y")["y"].tolist() == list(range(7))
+        assert gangline.predict(shuffled, None, score, output="y")["y"].tolist() == list(range(7))
+        with pytest.raises(gangline.Error, match="does not say which of the rows is which"):
+            gangline.predict(SALES, None, score)  # whose index has a label twice
+    with pytest.raises(gangline.Error, match="does not say which of the rows is which"):
+        gangline.predict(shuffled, None, lambda _, rows: pd.Series(rows["x"].to_numpy()))
+
+
+def test_score_sees_the_index_that_the_trial_saw(sweep):
+    frame = SALES.set_axis(range(2020, 2027))
+    trials = sweep(lambda p, rows: rows.index[0], data=frame, group_by="store")
+    scored = gangline.predict(frame, trials, lambda first, rows: rows.index - first)
+    assert scored["prediction"].tolist() == [0, 0, 0, 3, 0, 5, 2]
 
 
 def test_what_predict_cannot_use_is_named(trials):
@@ -108,6 +120,10 @@ def test_the_best_on_average_is_neither_the_luckiest_nor_one_that_skipped_a_fold
         {"store": key, "model": ["steady"], "fold": 0} for key in "abc"
     ]
     assert trials.best("loss", mean_over=["store", "fold"]).params["model"] == ["steady"]
+    objects = sweep(lambda p: p["model"].real, {"model": [9 + 0j, 1 + 0j], "fold": [0, 1]})
+    assert objects.best(mode="min", mean_over="fold").value == 1
+    with pytest.raises(ValueError, match="cannot tell the parameters of trials 0 and 2 apart"):
+        gangline.results(objects.run).best(mode="min", mean_over="fold")
     with pytest.raises(ValueError, match="has no parameter 'flod'"):
         trials.best("loss", mean_over="flod")
     with pytest.raises(ValueError, match="needs the trials of a sweep with group_by"):

@@ -79,3 +79,24 @@ print(json.dumps([values, "mlflow" in sys.modules]))
     assert found == [[1, 2], True]
     assert said.count("the sweep goes on without MLflow: ") == 1
     assert "hush" not in said + (gl.home / "runs" / gl.status()["id"] / "journal.jsonl").read_text()
+
+
+def test_a_trial_may_turn_to_an_experiment_or_a_server_of_its_own(gl):
+    script = """
+import mlflow
+mlflow.set_experiment("stores")
+
+def turn(p):
+    import mlflow
+    if p == "server":
+        mlflow.set_tracking_uri("sqlite:///other.db")
+    else:
+        mlflow.set_experiment(p)
+    with mlflow.start_run() as run:
+        return mlflow.get_experiment(run.info.experiment_id).name, "mlflow.parentRunId" in run.data.tags
+
+trials = gangline.sweep(turn, ["stores", "mine", "server"], preload=[], slots=1)
+print(json.dumps([trial.error or trial.value for trial in trials]))
+"""
+    found, _ = run(gl, script, MLFLOW_TRACKING_URI="sqlite:///runs.db")
+    assert found == [["stores", True], ["mine", False], ["Default", False]]

@@ -21,6 +21,7 @@ from gangline._core import choices, outcome
 from gangline._core.errors import Error
 
 _ID = "gangline_id"  # an attribute of the study's trials, so that a resumed one is added only once
+_MOST_UNMEASURED = 5  # trials that succeed with no number, before any has one
 _MODES = {"MINIMIZE": "min", "MAXIMIZE": "max"}
 
 
@@ -144,12 +145,11 @@ class Searcher:
         self._search, self._params, self._lists = search, params, search.lists
         self._space = {key: _make_distribution(axis) for key, axis in search.axes.items()}
         self._studies: dict[int, Any] = {}
-        self._kept: dict[
-            int, list[Any]
-        ] = {}  # by group: earlier runs' trials, until it has a study
+        # By group: the trials of earlier runs, until it has a study.
+        self._kept: dict[int, list[Any]] = {}
         self._finished: dict[int, int] = {}
         self._running: dict[int, tuple[Any, Any]] = {}  # by trial: its study, and its trial there
-        self._has_number = False
+        self._has_number, self._unmeasured = False, 0
         own_trials = search.study.get_trials(deepcopy=False) if search.study else ()
         self._in_own_study = {
             trial.user_attrs.get(_ID)
@@ -195,7 +195,8 @@ class Searcher:
         states, metric = _import_optuna().trial.TrialState, self._search.metric
         trial = results.make_trial(entry, entry["params"])
         measured = trial._measure(metric)
-        if trial.state == "succeeded" and measured is None and not self._has_number:
+        self._unmeasured += trial.state == "succeeded" and measured is None
+        if self._unmeasured >= min(_MOST_UNMEASURED, len(self._params)) and not self._has_number:
             raise ValueError(
                 f"adaptive_search needs {metric or 'a number as the value'}, which {trial} has "
                 f"neither returned nor logged; its metrics are {trial.metrics}"

@@ -72,6 +72,13 @@ def _average(
         others = sorted((name for name in params if name not in over), key=str)
         sets.setdefault(_identify([*others, *(params[name] for name in others)]), []).append(trial)
         folds[trial] = _identify([params[name] for name in over])
+    for first, *others in sets.values():
+        twin = next((one for one in others if folds[one] == folds[first]), None)
+        if twin and first._origin.has_outlined_params:
+            raise ValueError(
+                f"mean_over: the journal cannot tell the parameters of trials {first.index} and "
+                f"{twin.index} apart; use the trials that sweep returns, with resume=True"
+            )
     count = len(set(folds.values()))
     return {
         members[0]: sum(scores[trial] for trial in members) / len(members)

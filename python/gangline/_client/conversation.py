@@ -25,9 +25,8 @@ class Conversation:
         self.near_end, self.far_end = socket.socketpair()
         self._parties = parties
         self._unread = ""
-        self._answers: dict[
-            int, bytes
-        ] = {}  # until the trial ends, since a question may be repeated
+        # Each is kept until its trial ends, since a question may be repeated.
+        self._answers: dict[int, bytes] = {}
 
     def _hear(self, news: dict[str, Any]) -> None:
         if "ask" in news:

@@ -18,7 +18,7 @@ import cloudpickle
 
 from gangline import _engines
 from gangline._client import executable
-from gangline._client.frames.data import Stager
+from gangline._client.frames.data import Stager, choose_store
 from gangline._core import native, payload
 from gangline._core.errors import Error
 
@@ -60,8 +60,8 @@ class Job(contextlib.ExitStack):
         self._keys = {"name": default_name(function), **keys}
         self._on = on
         self._engine = _engines.name_of(on or str(keys.get("engine", _engines.DEFAULT)))
-        self._is_local = _engines.is_local(self._engine)
-        self._is_elsewhere = not self._is_local or "python" in keys  # in another Python
+        self.is_local = _engines.is_local(self._engine)
+        self._is_elsewhere = not self.is_local or "python" in keys  # in another Python
         self._subcommand = subcommand
         self._arguments = [subcommand, *([f"--on={self._engine}"] if on is not None else [])]
         self._descriptors: list[int] = []
@@ -73,8 +73,9 @@ class Job(contextlib.ExitStack):
         return str(self._keys["name"])
 
     def make_stager(self, home: executable.Home) -> Stager:
-        store = self._keys.get("store")
-        return Stager(store, home, _engines.reads_what_spark_writes(self._engine, store), self)
+        store = choose_store(self._keys.get("store"))
+        may_stage = store is not None or _engines.reads_what_spark_writes(self._engine)
+        return Stager(store, home, may_stage, self)
 
     def set_flag(self, name: str, value: object) -> None:
         if value is True:
@@ -109,7 +110,7 @@ class Job(contextlib.ExitStack):
     def _module_path(self) -> list[str]:
         """The `sys.path` for tasks on this machine. A packed environment has its own libraries,
         so it gets only the user's folders."""
-        if not self._is_local:
+        if not self.is_local:
             return []
         ours = (sys.prefix, sys.base_prefix) if self._is_elsewhere else ()
         return [folder for folder in sys.path if not folder.startswith(ours)]
@@ -144,7 +145,7 @@ class Job(contextlib.ExitStack):
         if engine:
             self._pass("engine", engine.fileno())
             far_ends.append(engine)
-        elif not self._is_local:
+        elif not self.is_local:
             self._ship_modules(writer.imports)
         else:
             variables["GANGLINE_PAYLOAD"] = f"/proc/{os.getpid()}/fd/{writer.file.fileno()}"

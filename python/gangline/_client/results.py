@@ -30,6 +30,7 @@ class Origin(NamedTuple):
     store: Any = None
     group_by: dict[str, str | None] | None = None  # the kind of each column
     modules: tuple[str, ...] = ()  # the user's own, which the values may need
+    has_outlined_params: bool = False  # as the journal has them, and not as they were given
 
 
 @dataclasses.dataclass(repr=False, eq=False)
@@ -278,7 +279,7 @@ def read(
         for part in head["parts"] or ()
         if part.startswith("the module ")
     )
-    origin = Origin(head["id"], home, store, head["group_by"], tuple(modules))
+    origin = Origin(head["id"], home, store, head["group_by"], tuple(modules), params is None)
     trials = Trials(
         make_trial(
             entry,

@@ -138,8 +138,8 @@ def _open_channels(
     if plan.search:
         parties.append(job.enter_context(contextlib.closing(Searcher(plan.search, plan.params))))
     if mlflow and tracking.is_in_use():
-        tracker = job.enter_context(contextlib.closing(tracking.Tracker(job.name, plan.params)))
-        parties.append(tracker)
+        tracker = tracking.Tracker(job.name, plan.params, job.is_local)
+        parties.append(job.enter_context(contextlib.closing(tracker)))
         variables = tracker.list_variables()
     if parties:
         channels["caller"] = job.enter_context(contextlib.closing(Conversation(parties)))
@@ -240,4 +240,4 @@ def sweep(
         )
     if final["sweep"]["finished"] < len(plan.params):
         raise run.failure({**final, "tasks": status.status(final["id"], home=home)["tasks"]})
-    return results.read(final["id"], home, plan.params, keys.get("store"))
+    return results.read(final["id"], home, plan.params, stager.store)

@@ -56,8 +56,11 @@ def _pick_numbers(values: Any) -> dict[str, float]:
 class Tracker:
     """A `conversation.Party`. `params` has each trial's, by the time that the trial ends."""
 
-    def __init__(self, name: str, params: Sequence[Any]) -> None:
+    def __init__(self, name: str, params: Sequence[Any], trials_are_here: bool) -> None:
         self._mlflow = importlib.import_module("mlflow")
+        self._uri = _from_any_folder(self._mlflow.get_tracking_uri())
+        is_file = self._uri.startswith(("/", "file:", "sqlite:"))
+        self._trials_reach_it = trials_are_here or not is_file
         self._name, self._params = name, params
         self._client: Any = None
         self._parent = self._mlflow.active_run()
@@ -71,10 +74,12 @@ class Tracker:
 
     def list_variables(self) -> dict[str, str]:
         """For every trial. They may hold secrets, so they go in the payload."""
+        if not self._trials_reach_it:
+            return {}
         ours = {name: value for name, value in os.environ.items() if name.startswith("MLFLOW_")}
         for name in ("RUN_ID", "EXPERIMENT_ID", "EXPERIMENT_NAME"):
             ours.pop(f"MLFLOW_{name}", None)
-        return {**ours, "MLFLOW_TRACKING_URI": _from_any_folder(self._mlflow.get_tracking_uri())}
+        return {**ours, "MLFLOW_TRACKING_URI": self._uri, "GANGLINE_MLFLOW": "1"}
 
     @contextlib.contextmanager
     def _sparing_sweep(self) -> Iterator[None]:
@@ -107,9 +112,8 @@ class Tracker:
                 )
                 run = self._client.create_run(experiment, tags=tags, run_name=f"trial:{trial}")
                 self._runs[trial], self._steps[trial] = run.info.run_id, collections.Counter()
-                return {
-                    "env": {"MLFLOW_RUN_ID": run.info.run_id, "MLFLOW_EXPERIMENT_ID": experiment}
-                }
+                env = {"MLFLOW_RUN_ID": run.info.run_id, "MLFLOW_EXPERIMENT_ID": experiment}
+                return {"env": env} if self._trials_reach_it else {}
         return {}
 
     def _send_metrics(self, run: str) -> None:

@@ -30,11 +30,9 @@ def is_local(engine: str) -> bool:
     return engine == "local"
 
 
-def reads_what_spark_writes(engine: str, store: Any) -> bool:
-    """Whether its tasks could read a DataFrame that Spark's executors had put in the store."""
-    if store is None:
-        return engine in ("local", "spark")
-    return not os.fspath(store).startswith("pvc://")
+def reads_what_spark_writes(engine: str) -> bool:
+    """Whether its tasks could read what Spark's executors had staged, with no store to name."""
+    return engine in ("local", "spark")
 
 
 def task_is_local() -> bool:

@@ -72,7 +72,7 @@ def _call_keras(model: Any, rows: Any) -> Any:
     """Eagerly, since tracing a graph takes longer than most groups do."""
     matrices = {name: _to_matrix(cells) for name, cells in rows.items()}
     tensors = getattr(model, "inputs", None) or [None]
-    structure = model.input if getattr(model, "input_shape", None) else None
+    structure = getattr(model, "input", None)
     named = (
         structure
         if isinstance(structure, dict)
@@ -116,6 +116,19 @@ def _to_arrow(values: Any) -> Any:
     )
 
 
+def _find_order(labels: Any, index: Any, group: str) -> Any:
+    """Where each row's prediction is. `score` may have sorted the rows, and their index with them."""
+    if index.is_(labels) or set(index) != set(labels):
+        return slice(None)
+    may_be_new = index.equals(pd.RangeIndex(len(index))) and not index.equals(labels)
+    if may_be_new or not labels.is_unique:
+        raise Error(
+            f"the index of score's result does not say which of the rows{group} is which; leave "
+            "the rows in their order, and return an array"
+        )
+    return index.get_indexer(labels)
+
+
 def apply(score: Score, value: Any, rows: Any, group: str) -> Any:
     """An Arrow array with a prediction for each row. `group` follows "rows" in a message."""
     labels = rows.index
@@ -131,11 +144,8 @@ def apply(score: Score, value: Any, rows: Any, group: str) -> Any:
         raise Error(
             f"score gave {count} for {len(labels):,} rows{group}; it must give one for each row"
         )
-    # The function may have sorted the rows. Their index then says which is which.
     index = given.index if isinstance(given, (pd.Series, pd.DataFrame)) else rows.index
-    if index is not labels and index.is_unique and (places := index.get_indexer(labels)).min() >= 0:
-        values = values[places]
-    return _to_arrow(values)
+    return _to_arrow(values[_find_order(labels, index, group)])
 
 
 def convert(predictions: Any, kind: Any, group: str) -> Any:

@@ -6,6 +6,8 @@ import contextlib
 import datetime
 import functools
 import io
+import os
+import urllib.parse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -48,6 +50,12 @@ def _as_in_frame(value: Any, time_zone: str) -> Any:
     return time if time.tzinfo is None else time.tz_convert(time_zone).tz_localize(None)
 
 
+def choose_store(store: Any) -> Any:
+    """None for one that only a coordinator reaches: a claim, or a URL that holds credentials."""
+    url = urllib.parse.urlsplit(os.fspath(store or ""))
+    return None if url.scheme == "pvc" or (url.scheme and (url.password or url.query)) else store
+
+
 class Stager:
     """What it has staged stays until `stack` closes. `may_stage` says whether the tasks could read
     what the executors write."""
@@ -55,7 +63,7 @@ class Stager:
     def __init__(
         self, store: Any, home: executable.Home, may_stage: bool, stack: contextlib.ExitStack
     ) -> None:
-        self._store, self._home, self._may_stage, self._stack = store, home, may_stage, stack
+        self.store, self._home, self._may_stage, self._stack = store, home, may_stage, stack
         self._folders: dict[Any, str | None] = {}  # by session
         self.parts: Parts = {}
         """For `resume`, what all trials have from Spark DataFrames."""
@@ -72,7 +80,7 @@ class Stager:
         session = frame.sparkSession
         if self._may_stage and session not in self._folders:
             self._stack.enter_context(executable.putting_off_sigterm())
-            self._folders[session] = store.find(session, self._store, self._home, self._stack)
+            self._folders[session] = store.find(session, self.store, self._home, self._stack)
         return stage.stage(frame, self._folders.get(session), key_places, keeps_names)
 
     def _note_columns(self, frame: Any, name: str) -> Any:

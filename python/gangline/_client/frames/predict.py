@@ -84,7 +84,7 @@ def _predict_pandas(frame: Any, models: Models, score: Any, places: list[int] | 
             continue
         model = models.by_key[keys.digest(key)]
         value = model._peek() if isinstance(model, Trial) else model
-        given = (rows if places is None else rows.iloc[:, places]).reset_index(drop=True)
+        given = (rows if places is None else rows.iloc[:, places]).set_axis(frame.index[rows.index])
         predictions = scoring.apply(score, value, given, scoring.name_group(names, key))
         parts.append(predictions.to_pandas().set_axis(rows.index))
     models.warn_of_missing(

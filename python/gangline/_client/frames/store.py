@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import re
+import socket
 import time
 import uuid
 from collections.abc import Iterator
@@ -22,6 +23,10 @@ from gangline._frames import writer
 EXAMPLE = 'store="hdfs:///user/me/gangline", or another folder or URL that the executors share'
 _LONGEST_USE = 30 * 24 * 3600
 _PROBES = 8, 64  # the fewest and the most tasks that look at a folder
+
+
+class NotShared(Error, ValueError):
+    """A store that the executors cannot use."""
 
 
 def _name_process_space() -> str:
@@ -45,25 +50,26 @@ def _remove_abandoned(root: str) -> None:
                 fs.remove(f"{root}/{name}", recursive=True)
 
 
-def _without_secrets(url: str) -> str:
-    return re.sub(r"//[^/]*:[^/]*@", "//", url).partition("?")[0]
-
-
-def _check_is_shared(session: Any, root: str, folder: str) -> None:
+def _check_is_shared(session: Any, root: str, folder: str, is_default: bool) -> None:
     slots = 0 if settings.is_connect(session) else session.sparkContext.defaultParallelism
     count = min(max(2 * slots, _PROBES[0]), _PROBES[1])
     tasks = session.range(count, numPartitions=count)
-    found = executors.ask_partitions(tasks, lambda _: writer.find_obstacle(folder, writes=True))
-    if obstacles := sorted(set(found) - {None}):
-        raise Error(
-            f"the executors cannot see the store's {_without_secrets(root)}: "
-            f"{'; '.join(obstacles[:3])}. Use HDFS, an object store, or a folder that all hosts "
-            "have mounted"
+    found = executors.ask_partitions(
+        tasks, lambda _: (socket.gethostname(), writer.find_obstacle(folder, writes=True))
+    )
+    is_unproven = "://" not in root and {host for host, _ in found} == {socket.gethostname()}
+    if is_default and is_unproven and not settings.has_one_host(session):
+        raise NotShared(f"an executor that starts later, on another host, may not see {root}")
+    if obstacles := sorted({obstacle for _, obstacle in found if obstacle}):
+        raise NotShared(
+            f"the executors cannot see the store's {root}, which is on "
+            f"{socket.gethostname()}: {'; '.join(obstacles[:3])}. Use HDFS, an object store, or a "
+            "folder that all hosts have mounted"
         )
 
 
 @contextlib.contextmanager
-def claim(session: Any, root: str, keeps_root: bool = False) -> Iterator[str]:
+def claim(session: Any, root: str, is_default: bool = False) -> Iterator[str]:
     """A new folder in `root`, which is removed afterwards. Raises `Error` if it is not shared."""
     name = f"{int(time.time())}-{_name_process_space()}-{os.getpid()}-{uuid.uuid4().hex[:8]}"
     folder = f"{root}/{name}"
@@ -74,12 +80,12 @@ def claim(session: Any, root: str, keeps_root: bool = False) -> Iterator[str]:
             _remove_abandoned(root)
         except OSError as error:
             raise Error(f"cannot write to the store: {error}") from None
-        _check_is_shared(session, root, folder)
+        _check_is_shared(session, root, folder, is_default)
         yield folder
     finally:
-        with contextlib.suppress(OSError, Error):
+        with contextlib.suppress(OSError, ValueError, Error):
             fs.remove(folder, recursive=True)
-            if not keeps_root:
+            if not is_default:
                 fs.remove(root)  # if it is empty
 
 
@@ -108,5 +114,5 @@ def find(
         return stack.enter_context(claim(session, f"{_resolve(store)}/staged"))
     for root in _list_defaults(session, home):
         with contextlib.suppress(Error):
-            return stack.enter_context(claim(session, root, keeps_root=True))
+            return stack.enter_context(claim(session, root, is_default=True))
     return None

@@ -15,6 +15,10 @@ def is_connect(session: Any) -> bool:
     return any(".connect." in kind.__module__ for kind in type(session).__mro__)
 
 
+def has_one_host(session: Any) -> bool:
+    return str(session.conf.get("spark.master", "")).startswith("local")
+
+
 def list_ignored(
     job: dict[str, Any], settings: dict[str, Any], place: Callable[..., str], has_session: bool
 ) -> list[str]:

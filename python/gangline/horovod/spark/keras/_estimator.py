@@ -255,7 +255,7 @@ class KerasEstimator(Estimator, Stage):
         )
         run_id = self.getRunId() or f"keras_{time.strftime('%Y%m%d-%H%M%S')}_{uuid.uuid4().hex[:6]}"
         backend = self.getBackend() or SparkBackend(self.getNumProc())
-        with claim(frame.sparkSession, store.get_train_data_path()) as folder:
+        with claim(frame.sparkSession, store.get_train_data_path("staged")) as folder:
             plan = self._prepare(frame, folder)
             order = {
                 **self._freeze(),
