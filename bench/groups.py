@@ -58,7 +58,7 @@ def race_fits(spark: Any, title: str, table: Any) -> None:
 
         return call
 
-    contenders = {
+    contenders: dict[str, Callable[[], object]] = {
         "Gangline": by_sweep,
         "`applyInPandas`": by_apply(table.groupBy("key")),
         "The same, in 200 tasks": by_apply(table.repartition(KEYS, "key").groupBy("key")),

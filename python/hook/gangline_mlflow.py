@@ -20,7 +20,7 @@ def patch(mlflow: Any) -> None:
         @functools.wraps(setter)
         def call(*args: Any, **kwargs: Any) -> Any:
             before, result = find_place(), setter(*args, **kwargs)
-            if find_place() != before and os.environ.pop("GANGLINE_MLFLOW", None):
+            if find_place() != before and os.environ.pop("GANGLINE_MLFLOW", ""):
                 os.environ.pop("MLFLOW_RUN_ID", None)
                 if find_place()[0] != before[0]:
                     os.environ.pop("MLFLOW_EXPERIMENT_ID", None)

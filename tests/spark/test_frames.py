@@ -1,4 +1,4 @@
-"""DataFrames: staging them for trials and ranks, and scoring them. The oracle is `applyInPandas`."""
+"""DataFrames: staging them for trials and ranks, and scoring. The oracle is `applyInPandas`."""
 
 import datetime
 import decimal
@@ -47,7 +47,8 @@ def test_a_trial_gets_what_apply_in_pandas_would(spark, tmp_path):
              (n, "b"), Vectors.dense(n, 1))
             for n in range(6)
         ],
-        ["key", "number", "gappy", "text", "ratio", "money", "flag", "day", "time", "list", "map", "pair", "vector"],
+        ["key", "number", "gappy", "text", "ratio", "money", "flag", "day",
+         "time", "list", "map", "pair", "vector"],
     ).orderBy("number", ascending=False)  # fmt: skip
     spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
     try:
@@ -88,7 +89,8 @@ def test_keys_of_every_type_stay_exact_from_training_to_scoring(spark):
     rows = [base] + [
         (*base[:at], one, *base[at + 1 :]) for at, own in enumerate(others) for one in own
     ]
-    schema = "a long, `b.c` string, d double, e timestamp, f decimal(38,5), g binary, h array<int>, i struct<j:int,k:int>"
+    schema = "a long, `b.c` string, d double, e timestamp, f decimal(38,5), "
+    schema += "g binary, h array<int>, i struct<j:int,k:int>"
     numbered = [(*row, number) for number, row in enumerate(rows)] * 2 + [
         (*base[:2], -0.0, *base[3:], 0)
     ]
@@ -153,7 +155,7 @@ def test_without_a_shared_store_only_a_small_table_passes_the_driver(spark, own_
     monkeypatch.setattr(stage, "_MOST_THROUGH_DRIVER", 1 << 20)
     assert count(sales(spark)) == 600
     assert count(sales(spark), store="memory://me:hush@/runs") == 600
-    with pytest.raises(gangline.Error, match='about 3 MiB, and at most 1 MiB .*; add store="hdfs'):
+    with pytest.raises(gangline.Error, match=r'about 3 MiB, and at most 1 MiB .*; add store="hdfs'):
         count(sales(spark, 200_000))
     with pytest.raises(
         gangline.Error,

@@ -116,7 +116,7 @@ def test_each_group_has_its_own_search(sweep):
 
 def test_a_search_that_cannot_learn_is_stopped(sweep):
     study = optuna.create_study()
-    with pytest.raises(ValueError, match="needs val_loss, which Trial.* has neither returned nor"):
+    with pytest.raises(ValueError, match=r"needs val_loss, which Trial.* has neither returned nor"):
         sweep(lambda p: {"loss": 1}, adaptive_search(LINE, 5000, study=study), slots=2)
     assert gangline.status()["state"] == "killed"
     assert {trial.state.name for trial in study.trials} == {"FAIL"}

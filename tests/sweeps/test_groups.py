@@ -87,7 +87,7 @@ def test_score_sees_the_index_that_the_trial_saw(sweep):
 def test_what_predict_cannot_use_is_named(trials):
     one_each = [trial for trial in trials if trial.params["shift"] == 1]
     with pytest.raises(
-        ValueError, match="trials 0 and 1 are models for the same rows.*best_per_group"
+        ValueError, match=r"trials 0 and 1 are models for the same rows.*best_per_group"
     ):
         gangline.predict(SALES, trials, score_mean)
     with pytest.raises(ValueError, match="there is no column 'store'; there are x"):
@@ -97,12 +97,12 @@ def test_what_predict_cannot_use_is_named(trials):
     ):
         gangline.predict(SALES.assign(store=1), one_each, score_mean)
     with pytest.raises(
-        gangline.Error, match="gave 1 predictions for 3 rows of the group {'store': 'b'}"
+        gangline.Error, match=r"gave 1 predictions for 3 rows of the group {'store': 'b'}"
     ):
         gangline.predict(SALES, one_each, lambda value, rows: [0])
     with pytest.raises(gangline.Error, match="holds 0 objects with a predict method"):
         gangline.predict(SALES, one_each, features=["x"])
-    with pytest.raises(ValueError, match="the values of .'store'. cannot be compared"):
+    with pytest.raises(ValueError, match=r"the values of .'store'. cannot be compared"):
         gangline.sweep(len, data=SALES.assign(store=[[1]] * 7), group_by="store")
 
 
@@ -132,7 +132,7 @@ def test_the_best_on_average_is_neither_the_luckiest_nor_one_that_skipped_a_fold
 
 def test_a_group_that_is_too_large_is_named_with_its_rows(sweep):
     frame = pd.DataFrame({"store": np.repeat([1, 2], [5, 5_000_000]), "x": 0.0})
-    with pytest.raises(gangline.Error, match='the group {"store":2} has 5,?000,?000 rows'):
+    with pytest.raises(gangline.Error, match=r'the group {"store":2} has 5,?000,?000 rows'):
         sweep(len, data=frame, group_by="store", memory="64m")
 
     def hoard(p, rows):

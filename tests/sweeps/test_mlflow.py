@@ -1,4 +1,4 @@
-"""Trials as child runs, on the real MLflow. Each caller is a process, since MLflow's state is global."""
+"""Trials as child runs, on the real MLflow. Its state is global, so each caller is a process."""
 
 import json
 import os
@@ -93,7 +93,8 @@ def turn(p):
     else:
         mlflow.set_experiment(p)
     with mlflow.start_run() as run:
-        return mlflow.get_experiment(run.info.experiment_id).name, "mlflow.parentRunId" in run.data.tags
+        name = mlflow.get_experiment(run.info.experiment_id).name
+        return name, "mlflow.parentRunId" in run.data.tags
 
 trials = gangline.sweep(turn, ["stores", "mine", "server"], preload=[], slots=1)
 print(json.dumps([trial.error or trial.value for trial in trials]))

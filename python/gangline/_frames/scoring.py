@@ -117,7 +117,7 @@ def _to_arrow(values: Any) -> Any:
 
 
 def _find_order(labels: Any, index: Any, group: str) -> Any:
-    """Where each row's prediction is. `score` may have sorted the rows, and their index with them."""
+    """Where each row's prediction is. `score` may have sorted the rows, with their index."""
     if index.is_(labels) or set(index) != set(labels):
         return slice(None)
     may_be_new = index.equals(pd.RangeIndex(len(index))) and not index.equals(labels)
