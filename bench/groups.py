@@ -77,13 +77,13 @@ def skewed(spark: Any) -> None:
 
 def measure_scale(spark: Any, keys: int) -> list[object]:
     """The nth key has about 1/n of the first one's rows."""
-    key = f"if(id < {keys}, id + 1, long(pow({keys}, rand(0)))) as key"
+    key = f"if(id < {keys}, id + 1, bigint(pow({keys}, rand(0)))) as key"
     numbers = (f"rand({place + 1}) as x{place}" for place in range(WIDE_COLUMNS))
     count = keys * ROWS_PER_KEY
     table = spark.range(count, numPartitions=keys // 250).selectExpr(key, *numbers)
 
     def fit(_: Any, rows: Any) -> dict[str, float]:
-        return {"loss": float(rows["x0"].var()), "rows": len(rows)}
+        return {"loss": float(rows["x0"].mean()), "rows": len(rows)}
 
     began = time.perf_counter()
     trials = gangline.sweep(fit, on=spark, data=table, group_by="key", preload=[])

@@ -51,7 +51,7 @@ def compare(size: int) -> None:
     def by_open() -> int:
         buffer = bytearray(1 << 20)
         with gangline.fs.open(PATH, "rb") as file:
-            return sum(iter(lambda: file.readinto(buffer), 0))
+            return sum(iter(lambda: file.readinto(buffer), 0))  # type: ignore[attr-defined]
 
     contenders: dict[str, Callable[[], object]] = {
         "gangline count": lambda: by_count(PATH),

@@ -30,15 +30,16 @@ class Models(NamedTuple):
                 )
 
     def warn_of_missing(
-        self, count: int, total: int, rows: int, examples: Sequence[keys.Key]
+        self, count: int, total: int, rows: int, examples: Sequence[keys.Key], depth: int
     ) -> None:
+        """`depth` is the number of calls between `predict` and this."""
         if count:
             shown = ", ".join(repr(dict(zip(self.group_by, key))) for key in examples[:3])
             warnings.warn(
                 f"{count:,} of {total:,} keys have no model, so {rows:,} row(s) get a null: "
                 f"{shown:.300}{', ...' * (count > 3)}",
                 DataWarning,
-                stacklevel=4,
+                stacklevel=depth + 3,
             )
 
 
@@ -87,9 +88,8 @@ def _predict_pandas(frame: Any, models: Models, score: Any, places: list[int] | 
         given = (rows if places is None else rows.iloc[:, places]).set_axis(frame.index[rows.index])
         predictions = scoring.apply(score, value, given, scoring.name_group(names, key))
         parts.append(predictions.to_pandas().set_axis(rows.index))
-    models.warn_of_missing(
-        len(missing), len(found), sum(rows for _, rows in missing), [key for key, _ in missing]
-    )
+    unscored = sum(rows for _, rows in missing)
+    models.warn_of_missing(len(missing), len(found), unscored, [key for key, _ in missing], depth=1)
     column = pd.concat(parts) if parts else pd.Series(dtype="float64")
     if missing and column.dtype.kind in "iu":
         column = column.convert_dtypes()  # so that none is rounded

@@ -70,7 +70,7 @@ class Scoring:
             sum(part.missing_rows for part in parts),
         )
         examples = [key for part in parts for key in part.examples]
-        self._models.warn_of_missing(missing, missing + len(needed), rows, examples)
+        self._models.warn_of_missing(missing, missing + len(needed), rows, examples, depth=2)
         sample = next((part.sample for part in parts if part.sample is not None), None)
         return needed, self._placed.where(hashed.eqNullSafe(sample))
 
