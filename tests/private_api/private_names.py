@@ -106,6 +106,15 @@ NOT_PRIVATE = {
 
 # Names of our own that the scan cannot tell from another library's, by the file that uses them.
 OURS = {
+    **dict.fromkeys(
+        (
+            "_client/adaptive.py",
+            "_client/choosing.py",
+            "_client/frames/predict.py",
+            "_client/frames/spark_scoring.py",
+        ),
+        frozenset({"_group_key", "_locate_value", "_measure", "_origin", "_peek"}),  # a Trial's
+    ),
     "_client/results.py": {"_stored"},
     "_core/old_names.py": {"_MetricConfig", "_Recipe"},
     "_core/outcome.py": {"_core", "_worker"},

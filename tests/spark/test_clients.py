@@ -1,14 +1,17 @@
 """Clients that bring their own Spark application: the command line, a notebook, Spark Connect."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
 import fit_scripts
 import pytest
+from sessions import cluster_processes, once
 from support import lines_by_task, mpirun, processes_of, wait_for
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -46,6 +49,24 @@ def test_a_detached_sweep_takes_its_settings_from_the_file(gl):
         f"trial:{i}": [f"{i + 1} 2"] for i in range(3)
     }
     assert {trial["host"] for trial in gl.json("results", run)} <= {"node1", "node2"}
+
+
+@pytest.mark.long
+def test_a_spread_job_waits_for_a_new_applications_second_executor(gl):
+    def has_an_executor():
+        return any("ExecutorBackend" in line for line in cluster_processes().values())
+
+    def wake_node_late():
+        time.sleep(12)
+        os.kill(node2, signal.SIGCONT)
+
+    wait_for(lambda: not has_an_executor(), "the last application's executors to end")
+    (node2,) = (pid for pid, line in cluster_processes().items() if "Worker --host node2" in line)
+    job = gl.job("placement: spread\nroles: {worker: {replicas: 2}}\ncommand: hostname")
+    os.kill(node2, signal.SIGSTOP)
+    with once(has_an_executor, wake_node_late):
+        done = gl("run", job, "--on", "spark")
+    assert sorted(lines_by_task(done.stdout).values()) == [["node1"], ["node2"]]
 
 
 @pytest.mark.long

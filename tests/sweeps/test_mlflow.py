@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 FIT = """
 import gangline, json, os, sys
 
@@ -81,6 +83,7 @@ print(json.dumps([values, "mlflow" in sys.modules]))
     assert "hush" not in said + (gl.home / "runs" / gl.status()["id"] / "journal.jsonl").read_text()
 
 
+@pytest.mark.long
 def test_a_trial_may_turn_to_an_experiment_or_a_server_of_its_own(gl):
     script = """
 import mlflow

@@ -112,3 +112,16 @@ class Capacity:
         while self.now(shape) < wanted and time.time() < self._settling_time():
             time.sleep(0.2)
             self.executors = self._list_executors()
+
+    def await_spread(self, tasks: int) -> None:
+        """A new application's first executor may have room for all tasks, long before the next."""
+        if self.is_local or self.is_dynamic:
+            return
+        cores = int(self._number("spark.executor.cores")) or 1
+        wanted = min(tasks, self._most_executors(cores) or tasks)
+        latest = self._context.startTime / 1000 + _ARRIVAL_SECONDS
+        while len(self.executors) < wanted and time.time() < latest:
+            if len(self.executors) > 1 and time.time() > self._settling_time():
+                return
+            time.sleep(0.2)
+            self.executors = self._list_executors()

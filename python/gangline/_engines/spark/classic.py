@@ -127,6 +127,8 @@ class Classic:
             )
         if job["setting"].get("fills"):
             self._capacity.await_executors(max(self._shapes.values()), _SLOTS_IF_UNBOUNDED)
+        if job["placement"] == "spread":
+            self._capacity.await_spread(sum(role["replicas"] for role in roles.values()))
         for shape in sorted(set(self._shapes.values()), reverse=True):
             # A larger task takes the room of at least one of these.
             larger = [
