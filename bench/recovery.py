@@ -88,8 +88,8 @@ def measure_snapshots() -> None:
     low, cost, high = statistics.quantiles(costs)
     print(
         f"\nA snapshot costs {cost * 1000:.0f} ms of training (the median of {len(costs)}, with "
-        f"quartiles of {low * 1000:.0f} and {high * 1000:.0f}), which is "
-        f"{cost / DEFAULT_SNAPSHOT_PERIOD:.3%} of the default period"
+        f"quartiles of {low * 1000:.0f} and {high * 1000:.0f}); the upper one is "
+        f"{high / DEFAULT_SNAPSHOT_PERIOD:.3%} of the default period"
     )
 
 
