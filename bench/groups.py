@@ -10,7 +10,7 @@ from typing import Any
 
 import gangline
 from harness import print_race, print_table, race, run_on_cluster
-from spark import open_session
+from spark import open_session, run_chosen
 
 KEYS = 200
 FEATURES = [f"x{place}" for place in range(20)]
@@ -112,9 +112,7 @@ def scale(spark: Any) -> None:
 def drive() -> None:
     usual = {"spark.sql.shuffle.partitions": "200", "spark.executor.memory": "2g"}
     spark = open_session({**usual, "spark.driver.memory": f"{DRIVER_MIB}m"})
-    for part in (scale, even, skewed):
-        if part.__name__ in sys.argv or not sys.argv[1:]:
-            part(spark)
+    run_chosen(spark, scale, even, skewed)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import random
 import statistics
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -120,11 +120,15 @@ def open_session(more: dict[str, str]) -> Any:
     return SparkSession.builder.config(map=settings).getOrCreate()
 
 
-def drive() -> None:
-    spark = open_session({})
-    for part in (start_gangs, keep_busy, fit_models):
+def run_chosen(spark: Any, *parts: Callable[[Any], None]) -> None:
+    """Those that the command line names, or else all."""
+    for part in parts:
         if part.__name__ in sys.argv or not sys.argv[1:]:
             part(spark)
+
+
+def drive() -> None:
+    run_chosen(open_session({}), start_gangs, keep_busy, fit_models)
 
 
 def main() -> None:
