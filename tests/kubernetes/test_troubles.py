@@ -15,6 +15,7 @@ from kube import (
     kubectl,
     objects,
     pod_of,
+    start_detached,
     tfjob,
 )
 from support import processes_of, wait_for
@@ -259,10 +260,10 @@ def test_a_container_that_is_killed_whole_is_explained(gl):
 
 
 def test_with_no_volume_a_run_whose_coordinator_is_deleted_is_lost(gl):
-    client = gl.start(*BUSYBOX, gl.job(NO_VOLUME), *HOLD)
+    """No client is attached, so the pod must use its grace to wait for one."""
+    run, status = start_detached(gl, *BUSYBOX, gl.job(NO_VOLUME), *HOLD)
     gl.await_output("up 0")
-    status = gl.status()
     kubectl("delete", "pod", coordinators(status)[0]["metadata"]["name"], "--wait=false")
-    assert "its coordinator's pod was deleted or evicted" in gl.finish(client, 125).stderr
+    assert "its coordinator's pod was deleted or evicted" in gl("wait", run, expect=125).stderr
     assert gl.status()["state"] == "lost"
     await_tidiness(status, pods=0, claims=0)

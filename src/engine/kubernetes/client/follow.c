@@ -25,6 +25,7 @@ enum {
     REPLACEMENT_MS = 30 * 1000, /* that a look which does not wait gives a new coordinator */
     LONGEST_REPLACEMENT_MS = 30 * 60 * 1000,
     KILL_MS = 45 * 1000,
+    WITNESS_MS = 15 * 1000,
     LONGEST_LOOK_PAUSE_MS = 10 * 1000,
     FIRST_LOOKS = 60,
 };
@@ -263,25 +264,47 @@ static int read_summary_or_volume(struct session *session, const json_t *pod,
     return session->is_done ? 0 : read_volume(session, error);
 }
 
+static bool has_witnessed_failure(const json_t *job)
+{
+    size_t i;
+    const json_t *condition;
+    json_array_foreach(gang_json_at(job, "status.conditions"), i, condition)
+        if (gang_text_is(gang_json_text(condition, "reason"), "PodFailurePolicy"))
+            return true;
+    return false;
+}
+
+/* Lists the witness's Job. It may have heard the outcome just before the coordinator went, and its
+ * status takes a moment to show that. */
+static json_t *await_witness(const struct session *session, struct gang_error *error)
+{
+    for (int64_t deadline = gang_now_ms() + WITNESS_MS;; gang_sleep_ms(RETRY_MS)) {
+        json_t *words = json_pack("[sso]", "get", "jobs.batch",
+                                  gang_kubectl_selector(session->cluster, GANG_LABEL_WITNESS));
+        json_t *found = gang_kubectl_get(session->cluster, words, error);
+        const json_t *job = json_array_get(json_object_get(found, "items"), 0);
+        if (!job || gang_json_at(job, "status.succeeded") || has_witnessed_failure(job) ||
+            gang_now_ms() > deadline)
+            return found;
+        json_decref(found);
+    }
+}
+
 /* For a run with no volume, whose record is gone; see pod/witness.c. */
 static int ask_witness(struct session *session, struct gang_error *error)
 {
-    json_t *words = json_pack("[sso]", "get", "jobs.batch",
-                              gang_kubectl_selector(session->cluster, GANG_LABEL_WITNESS));
-    json_auto_t *found = gang_kubectl_get(session->cluster, words, error);
+    json_auto_t *found = await_witness(session, error);
     if (!found || check_server(session, error) < 0)
         return -1;
-    const json_t *job = json_array_get(json_object_get(found, "items"), 0), *condition;
+    const json_t *job = json_array_get(json_object_get(found, "items"), 0);
     if (gang_json_at(job, "status.succeeded"))
         return conclude(session, GANG_REMOTE_SUCCEEDED,
                         "its logs and outputs were lost with its coordinator's pod", error);
-    size_t i;
-    json_array_foreach(gang_json_at(job, "status.conditions"), i, condition)
-        if (gang_text_is(gang_json_text(condition, "reason"), "PodFailurePolicy"))
-            return conclude(session, GANG_REMOTE_FAILED,
-                            "it did not succeed, and the record of why was lost with its "
-                            "coordinator's pod",
-                            error);
+    if (has_witnessed_failure(job))
+        return conclude(session, GANG_REMOTE_FAILED,
+                        "it did not succeed, and the record of why was lost with its "
+                        "coordinator's pod",
+                        error);
     return end_by_force(session, GANG_REMOTE_LOST,
                         "its coordinator's pod is gone, and with it the record of whether the run "
                         "had ended, and how",

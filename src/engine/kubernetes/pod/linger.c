@@ -43,7 +43,10 @@ static void read_run(struct lingering *linger)
     gang_run_catch_up(run);
     json_auto_t *digests = gang_outputs_digests(run->outputs);
     linger->has_outputs = json_object_size(digests) > 0;
-    linger->has_succeeded = gang_text_is(gang_json_text(run->status, "state"), "succeeded");
+    const char *state = gang_json_text(run->status, "state");
+    linger->has_succeeded = gang_text_is(state, "succeeded");
+    /* This pod is being deleted, so its log will not be there for a client that comes later. */
+    linger->needs_client = gang_text_is(state, "lost");
 }
 
 static void look(void *owner)
@@ -95,7 +98,7 @@ void gang_pod_linger(const struct gang_key *secret, bool is_thinned)
         linger.pods_deadline = gang_now_ms() + PODS_MS;
     } else {
         read_run(&linger);
-        linger.needs_client = is_thinned || linger.has_outputs;
+        linger.needs_client |= is_thinned || linger.has_outputs;
         linger.witness_deadline = gang_now_ms() + WITNESS_MS;
     }
     if (linger.has_outputs)
