@@ -296,13 +296,18 @@ static pid_t spawn_task(struct gang_process *process, const struct gang_message_
     json_auto_t *words = gang_environment_command(environment, order);
     GANG_AUTO_FREE char *program = gang_spawn_find(
         gang_json_text_at(words, 0), gang_environment_get(environment, "PATH"), error);
+    /* A trial waits for no other task. As a batch job it switches threads less often, and the
+     * tuning thread of tf.data cannot wake too early to see that it is to stop, and sleep for
+     * seconds more. */
+    bool is_for_trials = line >= 0 || json_is_string(json_object_get(order->env, "GANGLINE_TRIAL"));
     const struct gang_spawn spawn = {.program = program,
                                      .words = words,
                                      .envp = environment,
                                      .fds = {-1, outputs[GANG_STDOUT], outputs[GANG_STDERR], line},
                                      .cpus = order->cpus ? &cpu_set : NULL,
                                      .cgroup = &process->cgroup,
-                                     .death_signal = SIGKILL};
+                                     .death_signal = SIGKILL,
+                                     .is_batch = is_for_trials};
     if (!program && process->in_pod)
         gang_fail(error, "%s; add it to the image, or take it out of the command", error->text);
     pid_t pid = program ? gang_spawn(&spawn, error) : -1;

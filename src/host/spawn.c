@@ -94,6 +94,8 @@ static void become(const struct gang_spawn *spawn, char *const *argv, pid_t pare
     }
     if (spawn->cpus)
         sched_setaffinity(0, sizeof *spawn->cpus, spawn->cpus);
+    if (spawn->is_batch && sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     if (arrange_fds(spawn->fds) < 0 || (spawn->folder && chdir(spawn->folder) < 0))
         return;
     if (inherited_file_limit.rlim_max)

@@ -21,6 +21,7 @@ struct gang_spawn {
     const struct gang_cgroup *cgroup; /* NULL to stay in ours */
     int death_signal;                 /* sent to the child if we die; 0 for none */
     const char *folder;               /* NULL to stay in ours */
+    bool is_batch; /* for the scheduler: a thread that wakes does not preempt another */
 };
 
 /* Starts the program in a session of its own, with default signal handling. Returns when it is
