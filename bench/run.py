@@ -20,6 +20,7 @@ import scale
 import spark
 import tables
 import training
+import training_tables
 import tuning
 import yarn
 
@@ -27,6 +28,8 @@ BENCHMARKS = {
     "launch": launch.main,
     "allreduce": allreduce.main,
     "training": training.main,
+    "small-models": training_tables.main,
+    "balance": training.with_a_slow_rank,
     "recovery": recovery.main,
     "horovod": horovod_api.main,
     "tune": tuning.compare_with_grid,

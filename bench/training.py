@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import socket
 import statistics
 import subprocess
@@ -33,14 +34,14 @@ Spell = list[dict[str, Any]]  # each rank's answer
 
 
 @contextlib.contextmanager
-def job(launcher: Sequence[object], model: str, way: str) -> Iterator[list[TextIO]]:
+def job(launcher: Sequence[object], program: str, model: str, way: str) -> Iterator[list[TextIO]]:
     """Start two ranks, and give a connection to each. They end when those close."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         listener = stack.enter_context(socket.socket(socket.AF_UNIX))
         listener.bind(str(folder / "turns"))
         listener.listen()
-        script = [sys.executable, HERE / "training_rank.py", model, way, folder / "turns"]
+        script = [sys.executable, HERE / program, model, way, folder / "turns"]
         command = list(map(str, [*launcher, "run", "-n", 2, "--cpus", 1, "--", *script]))
         log = stack.enter_context((folder / "log").open("w"))
         stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
@@ -78,18 +79,25 @@ class Result(NamedTuple):
     shares: dict[str, list[float]]  # of those images, in each turn: by way, and for the "bound"
 
 
-def measure(launcher: Sequence[object], model: str, ways: Sequence[str]) -> Result:
+def take_turns(
+    launcher: Sequence[object], program: str, model: str, ways: Sequence[str], turns: int
+) -> list[dict[str, Spell]]:
+    """For each turn, every way's spell. Those of "apart" and "tuned" are of unconnected ranks."""
     socket.setdefaulttimeout(TIMEOUT_SECONDS)
     with contextlib.ExitStack() as stack:
-        jobs = {way: stack.enter_context(job(launcher, model, way)) for way in ("apart", *ways)}
+        jobs = {way: stack.enter_context(job(launcher, program, model, way)) for way in ways}
         rounds = [
             {way: take_turn(ranks) for way, ranks in jobs.items()}
-            for _ in range(MODELS[model][1] + WARM_TURNS)
+            for _ in range(turns + WARM_TURNS)
         ]
-    del rounds[:WARM_TURNS]
-    for way in ways:
+    for way in set(ways) - {"apart", "tuned"}:
         if len({rank["checksum"] for rank in rounds[-1][way]}) != 1:
-            sys.exit(f"under {WAYS[way]}, the ranks ended with different weights")
+            sys.exit(f"under {way}, the ranks ended with different weights")
+    return rounds[WARM_TURNS:]
+
+
+def measure(launcher: Sequence[object], model: str, ways: Sequence[str]) -> Result:
+    rounds = take_turns(launcher, "training_rank.py", model, ["apart", *ways], MODELS[model][1])
     shares = {way: [rate(turn[way]) / rate(turn["apart"]) for turn in rounds] for way in ways}
     bound = [rate_in_step(turn["apart"]) / rate(turn["apart"]) for turn in rounds]
     images = statistics.median(rate(turn["apart"]) for turn in rounds)
@@ -110,6 +118,25 @@ def compare(
             table.append([name, *(spread(share) if share else "" for share in shares)])
     print_table(f"{title}: median (and quartiles)", table)
     return results
+
+
+def with_a_slow_rank() -> None:
+    """A process that only spins takes half of one rank's CPU."""
+    ways = {"gangline": "Gangline", "balanced": "With `balance=True`"}
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as spinner:
+        try:
+            os.sched_setaffinity(spinner.pid, [min(os.sched_getaffinity(0))])
+            rounds = take_turns([GANGLINE], "training_rank.py", "cnn", ["apart", *ways], 21)
+        finally:
+            spinner.kill()
+    speeds = [sorted(rate([rank]) for rank in turn["apart"]) for turn in rounds]
+    slow, fast = map(statistics.median, zip(*speeds))
+    rows = [
+        [name, spread([rate(turn[way]) / rate(turn["apart"]) for turn in rounds])]
+        for way, name in ways.items()
+    ]
+    unconnected = ["Unconnected", f"{fast:.0f} + {slow:.0f} images/s"]
+    print_table("With one rank slowed", [["", "CNN"], unconnected, *rows])
 
 
 def main() -> None:

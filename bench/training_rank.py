@@ -108,15 +108,16 @@ def by_horovod(work: Work) -> tuple[Any, Train]:
 
 def with_no_overlap(work: Work) -> tuple[Any, Train]:
     """All gradients are sent together, after the backward pass."""
-    from gangline.tensorflow import _overlap
+    from gangline._core import buckets
 
-    _overlap.buckets = lambda variables: [list(range(len(variables)))]
+    buckets.fill = lambda sizes: [[position for position, _ in enumerate(sizes)]]
     return WAYS["gangline"](work)
 
 
 WAYS: dict[str, Callable[[Work], tuple[Any, Train]]] = {
     "apart": lambda work: by_fit(compiled(work), work),
     "gangline": lambda work: by_fit(gangline.keras.distribute(compiled(work)), work),
+    "balanced": lambda work: by_fit(gangline.keras.distribute(compiled(work), balance=True), work),
     "horovod": by_horovod,
     "at-once": with_no_overlap,
     "mirrored": by_strategy,

@@ -52,7 +52,9 @@ enum gang_kind {
     GANG_ALLREDUCE,
     GANG_BROADCAST,
     GANG_ALLGATHER,
-    GANG_BARRIER
+    GANG_BARRIER,
+    GANG_REDUCESCATTER, /* a reduction, of which each rank gets only its own split */
+    GANG_ALLTOALL       /* each rank gets its split of every rank's input, in rank order */
 };
 
 struct gang_comm;
@@ -94,11 +96,11 @@ GANG_API int gang_barrier(struct gang_comm *comm, struct gang_error *error);
 
 struct gang_tensor {
     const void *input; /* a broadcast reads only the root's */
-    void *output;      /* unused by an all-gather */
+    void *output;      /* unused where the result is `gathered` */
     size_t count;
 };
 
-/* The general form of the four above. Zero the fields that do not apply. */
+/* The general form of the four above, and of two more. Zero the fields that do not apply. */
 struct gang_operation {
     enum gang_kind kind;
     enum gang_type type;
@@ -107,7 +109,8 @@ struct gang_operation {
     const char *name;  /* up to 255 bytes, and unique among those pending; or NULL */
     const char *shape; /* any text that must be the same on all ranks; or NULL */
 
-    /* Several are fused: they travel as one buffer. An all-gather takes exactly one. */
+    /* Several are fused: they travel as one buffer. An all-gather, a reduce-scatter and an
+     * all-to-all take exactly one, and put their result in `gathered`. */
     const struct gang_tensor *tensors;
     size_t tensor_count;
     struct gang_gathered *gathered;
@@ -117,11 +120,15 @@ struct gang_operation {
     bool weighted;
     double weight;
 
-    uint64_t reserved[4]; /* must be zero */
+    /* For a reduce-scatter or an all-to-all: how many of the input's elements are for each rank, in
+     * order. A reduce-scatter needs the same on all ranks, and takes no mean of integers. */
+    const size_t *splits;
+
+    uint64_t reserved[3]; /* must be zero */
 };
 
-/* Does not block. It copies `operation`, its texts and its list of tensors; the tensors' memory and
- * `gathered` are borrowed until the wait. */
+/* Does not block. It copies `operation`, its texts, its splits and its list of tensors; the
+ * tensors' memory and `gathered` are borrowed until the wait. */
 GANG_API struct gang_request *gang_submit(struct gang_comm *comm,
                                           const struct gang_operation *operation,
                                           struct gang_error *error);

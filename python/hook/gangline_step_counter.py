@@ -20,14 +20,14 @@ class _Counter:
         self._source = ""
         self._steps, self._since, self._is_warm = 0, 0.0, False
 
-    def count(self, source, sharers=1):
-        # type: (str, int) -> None
+    def count(self, source, sharers=1, steps=1):
+        # type: (str, int, int) -> None
         """With `sharers`, that many ranks take one batch between them."""
         now = time.monotonic()
         if source == "fit" != self._source or not self._source:  # an eager fit has both
             self._source, self._steps, self._since, self._is_warm = source, 0, now, False
         elif source == self._source:
-            self._steps += 1
+            self._steps += steps
             spent = now - self._since
             if not self._is_warm and self._steps >= _WARM_STEPS and spent >= _WARM_SECONDS:
                 self._steps, self._since, self._is_warm = 0, now, True
@@ -74,6 +74,13 @@ def _watch_torch(counter):
 
 
 _counters = []  # type: list[_Counter]
+
+
+def count_fit_steps(steps):
+    # type: (int) -> None
+    """For `gangline.keras.distribute`, which does not go through Keras's list of callbacks."""
+    for counter in _counters:
+        counter.count("fit", steps=steps)
 
 
 def watch(name, path):

@@ -137,30 +137,34 @@ struct gang_reduction gang_reduction_of(const struct gang_group *group,
                                    operation->op == GANG_MEAN ? group->size : 1};
 }
 
+double gang_reduction_prescale(const struct gang_group *group, const struct gang_match *match,
+                               struct gang_reduction *reduction)
+{
+    double factor = 1;
+    if (!gang_allreduce_is_plain(group, match)) {
+        double total = 0;
+        for (int rank = 0; rank < group->size; rank++)
+            total += match->parts[rank].entry.weight;
+        reduction->divisor = 1;
+        return total > 0 ? match->parts[group->rank].entry.weight / total : 0;
+    }
+    /* Partial sums travel as halves, and could overflow where the mean does not. */
+    if (reduction->type == GANG_FLOAT16 && group->tcp.count > 1)
+        for (; reduction->divisor > 1; reduction->divisor /= 2)
+            factor /= 2;
+    return factor;
+}
+
 int gang_allreduce_execute(struct gang_group *group, const struct gang_match *match,
                            const struct gang_operation *operation, struct gang_error *error)
 {
     struct gang_view in = gang_view_inputs(operation);
     struct gang_view out = gang_view_outputs(operation);
-    struct gang_reduction reduction = gang_reduction_of(group, operation);
-    bool mean = operation->op == GANG_MEAN;
-    if (mean && !gang_types[operation->type].is_float)
+    if (operation->op == GANG_MEAN && !gang_types[operation->type].is_float)
         return integer_mean(group, operation->type, &in, &out, error);
-
-    if (!gang_allreduce_is_plain(group, match)) {
-        double total = 0;
-        for (int rank = 0; rank < group->size; rank++)
-            total += match->parts[rank].entry.weight;
-        reduction.divisor = 1;
-        return reduce_scaled(group, &reduction, total > 0 ? operation->weight / total : 0, &in,
-                             &out, error);
-    }
-    if (mean && operation->type == GANG_FLOAT16 && group->tcp.count > 1) {
-        /* Partial sums travel as halves, and could overflow where the mean does not. */
-        double factor = 1;
-        for (; reduction.divisor > 1; reduction.divisor /= 2)
-            factor /= 2;
+    struct gang_reduction reduction = gang_reduction_of(group, operation);
+    double factor = gang_reduction_prescale(group, match, &reduction);
+    if (factor != 1)
         return reduce_scaled(group, &reduction, factor, &in, &out, error);
-    }
     return reduce_views(group, &reduction, &in, &out, error);
 }

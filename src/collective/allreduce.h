@@ -10,6 +10,10 @@ bool gang_allreduce_is_plain(const struct gang_group *group, const struct gang_m
 struct gang_reduction gang_reduction_of(const struct gang_group *group,
                                         const struct gang_operation *operation);
 
+/* What this rank must first multiply its floats by, or 1. It takes that out of the divisor. */
+double gang_reduction_prescale(const struct gang_group *group, const struct gang_match *match,
+                               struct gang_reduction *reduction);
+
 int gang_allreduce_execute(struct gang_group *group, const struct gang_match *match,
                            const struct gang_operation *operation, struct gang_error *error);
 

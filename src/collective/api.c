@@ -83,6 +83,14 @@ bool gang_has_newcomer(struct gang_comm *comm)
     return has_one;
 }
 
+static bool add_up_to(const size_t *splits, int count, uint64_t total)
+{
+    for (int i = 0; splits && i < count; total -= splits[i++])
+        if (splits[i] > total)
+            return false;
+    return splits && total == 0;
+}
+
 static const char *find_tensor_fault(const struct gang_comm *comm,
                                      const struct gang_operation *operation)
 {
@@ -95,16 +103,18 @@ static const char *find_tensor_fault(const struct gang_comm *comm,
         if (tensor->count > GANG_MOST_ELEMENTS || (total += tensor->count) > GANG_MOST_ELEMENTS)
             return "it has more than 2^44 elements";
         if (tensor->count &&
-            ((reads && !tensor->input) || (operation->kind != GANG_ALLGATHER && !tensor->output)))
+            ((reads && !tensor->input) || (!gang_kind_gathers(operation->kind) && !tensor->output)))
             return "a tensor's address is NULL";
     }
+    if (gang_kind_splits(operation->kind) && !add_up_to(operation->splits, comm->group.size, total))
+        return "it needs a split for each rank, and those must add up to the tensor's count";
     return NULL;
 }
 
 static const char *find_fault(const struct gang_comm *comm, const struct gang_operation *operation)
 {
     enum gang_kind kind = operation->kind;
-    if ((unsigned)kind > GANG_BARRIER || (unsigned)operation->type >= GANG_TYPES ||
+    if ((unsigned)kind >= GANG_JOIN || (unsigned)operation->type >= GANG_TYPES ||
         (unsigned)operation->op >= GANG_OPS)
         return "its kind, type or op is unknown";
     if (!GANG_IS_ZERO(operation->reserved))
@@ -113,10 +123,15 @@ static const char *find_fault(const struct gang_comm *comm, const struct gang_op
         return "its name is longer than 255 bytes";
     if (kind == GANG_BROADCAST && (operation->root < 0 || operation->root >= comm->group.size))
         return "its root is not one of the ranks";
-    if (kind == GANG_ALLGATHER && (operation->tensor_count != 1 || !operation->gathered))
-        return "an all-gather takes one tensor, and a place for the result";
-    if (operation->weighted && (kind != GANG_ALLREDUCE || operation->op != GANG_MEAN ||
-                                !gang_types[operation->type].is_float))
+    if (gang_kind_gathers(kind) && (operation->tensor_count != 1 || !operation->gathered))
+        return "its kind takes one tensor, and a place for the result";
+    if (operation->splits && !gang_kind_splits(kind))
+        return "its kind takes no splits";
+    bool is_mean = gang_kind_reduces(kind) && operation->op == GANG_MEAN;
+    bool is_float = gang_types[operation->type].is_float;
+    if (kind == GANG_REDUCESCATTER && is_mean && !is_float)
+        return "a reduce-scatter takes no mean of integers";
+    if (operation->weighted && !(is_mean && is_float))
         return "only a mean of floats takes a weight";
     if (operation->weighted && (!isfinite(operation->weight) || operation->weight < 0))
         return "its weight is not a finite number from 0 up";
@@ -189,24 +204,40 @@ void gang_hasten(struct gang_request *request)
     pthread_mutex_unlock(&comm->lock);
 }
 
+static const void *append_copy(char **end, const void *bytes, size_t size)
+{
+    *end += size;
+    return size ? memcpy(*end - size, bytes, size) : NULL;
+}
+
+/* One block holds the request, its tensors, its splits and its shape. The match keeps the name. */
+static struct gang_request *make_request(const struct gang_operation *operation, int ranks)
+{
+    const char *shape = operation->shape ? operation->shape : "";
+    size_t list_size = operation->tensor_count * sizeof *operation->tensors;
+    size_t splits_size = operation->splits ? (size_t)ranks * sizeof *operation->splits : 0;
+    struct gang_request *request =
+        malloc(sizeof *request + list_size + splits_size + strlen(shape) + 1);
+    if (!request)
+        return NULL;
+    char *end = (char *)(request + 1);
+    request->operation = *operation;
+    request->operation.tensors = append_copy(&end, operation->tensors, list_size);
+    request->operation.splits = append_copy(&end, operation->splits, splits_size);
+    request->operation.shape = append_copy(&end, shape, strlen(shape) + 1);
+    return request;
+}
+
 struct gang_request *gang_submit(struct gang_comm *comm, const struct gang_operation *operation,
                                  struct gang_error *error)
 {
     if (check(comm, operation, error) < 0)
         return NULL;
-    /* One block holds the request, its tensors and its shape. The match keeps the name. */
-    const char *shape = operation->shape ? operation->shape : "";
-    size_t list_size = operation->tensor_count * sizeof *operation->tensors;
-    struct gang_request *request = malloc(sizeof *request + list_size + strlen(shape) + 1);
+    struct gang_request *request = make_request(operation, comm->group.size);
     if (!request) {
         gang_fail(error, "out of memory");
         return NULL;
     }
-    char *copies = (char *)(request + 1);
-    request->operation = *operation;
-    request->operation.tensors = list_size ? memcpy(copies, operation->tensors, list_size) : NULL;
-    request->operation.shape = memcpy(copies + list_size, shape, strlen(shape) + 1);
-
     pthread_mutex_lock(&comm->lock);
     int result = gang_comm_enter(comm, request, error);
     request->operation.name = NULL;

@@ -201,3 +201,72 @@ int gang_between_allgather(struct gang_group *group, char *data, const size_t *o
     }
     return 0;
 }
+
+/* Sends one block while it receives another, which it reduces with `own` a piece at a time. */
+static int reduce_arriving(struct gang_group *group, const struct gang_reduction *reduction,
+                           struct gang_flow out, struct gang_flow in, const char *own,
+                           struct gang_error *error)
+{
+    char *scratch = gang_buffer_reserve(&group->scratch, PIECE);
+    if (!scratch)
+        return gang_fail_memory(error);
+    for (size_t done = 0; done < in.size; done += PIECE) {
+        struct gang_flow piece = {in.host, scratch, GANG_MIN(in.size - done, (size_t)PIECE)};
+        gang_waiter_renew(&group->waiter);
+        while (!gang_flow_is_done(&piece))
+            if (gang_tcp_advance(&group->tcp, &out, &piece, error) < 0)
+                return -1;
+        gang_reduce(reduction, in.bytes + done, (const void *[]){scratch, own + done}, 2,
+                    piece.size);
+    }
+    return transfer(group, out, idle, error);
+}
+
+/* A host's blocks go round the ring from the host after it, and gather each one's part. */
+int gang_between_reducescatter(struct gang_group *group, const struct gang_reduction *reduction,
+                               const char *in, char *out, const size_t *offsets,
+                               struct gang_error *error)
+{
+    const struct gang_tcp *tcp = &group->tcp;
+    const struct gang_reduction partial = gang_reduction_partial(reduction);
+    for (int hop = 0; hop < tcp->count - 1; hop++) {
+        int leaving = gang_tcp_host(tcp, -hop - 1);
+        int coming = gang_tcp_host(tcp, -hop - 2);
+        int blocks =
+            GANG_MAX(gang_group_host_size(group, leaving), gang_group_host_size(group, coming));
+        for (int nth = 0; nth < blocks; nth++) {
+            struct gang_flow sent = block_flow(group, gang_tcp_host(tcp, 1), leaving, nth,
+                                               hop == 0 ? (char *)in : out, offsets);
+            struct gang_flow received =
+                block_flow(group, gang_tcp_host(tcp, -1), coming, nth, out, offsets);
+            if (reduce_arriving(group, coming == tcp->me ? reduction : &partial, sent, received,
+                                received.size ? in + (received.bytes - out) : NULL, error) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+/* A host that is no neighbour is reached through those that are: one hop for each bit. */
+int gang_between_shift(struct gang_group *group, int distance, const size_t *sizes,
+                       struct gang_error *error)
+{
+    const struct gang_tcp *tcp = &group->tcp;
+    for (int moved = 0, hop; moved < distance; moved += hop) {
+        int left = distance - moved;
+        hop = gang_tcp_is_neighbour(tcp, gang_tcp_host(tcp, left)) ? left : left & -left;
+        struct gang_flow out = {gang_tcp_host(tcp, hop), group->fusion.data,
+                                sizes[gang_tcp_host(tcp, -moved)]};
+        size_t size = sizes[gang_tcp_host(tcp, -moved - hop)];
+        struct gang_flow in = {gang_tcp_host(tcp, -hop), gang_buffer_reserve(&group->scratch, size),
+                               size};
+        if (!in.bytes)
+            return gang_fail_memory(error);
+        if (transfer(group, out, in, error) < 0)
+            return -1;
+        struct gang_buffer received = group->scratch;
+        group->scratch = group->fusion;
+        group->fusion = received;
+    }
+    return 0;
+}

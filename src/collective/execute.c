@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "collective/allreduce.h"
 #include "collective/between_hosts.h"
+#include "collective/gather.h"
+#include "collective/scatter.h"
 #include "collective/within_host.h"
 
 #include <string.h>
@@ -12,33 +14,10 @@
 #include <fpu_control.h>
 #endif
 
-enum {
-    ALIGNMENT = 64
-}; /* TensorFlow copies a buffer that has less */
-
 bool gang_execute_takes_data(const struct gang_group *group, const struct gang_operation *operation)
 {
-    return group->size > 1 && (operation->kind != GANG_BROADCAST || operation->root == group->rank);
-}
-
-static size_t bytes_of(const struct gang_part *part)
-{
-    return part->entry.count * gang_types[part->entry.type].size;
-}
-
-/* Makes room for an all-gather's result, and notes where each rank's block starts. */
-static char *prepare_gather(const struct gang_group *group, const struct gang_match *match,
-                            struct gang_gathered *gathered, struct gang_error *error)
-{
-    *gathered = (struct gang_gathered){0};
-    for (int rank = 0; rank < group->size; rank++) {
-        group->offsets[rank + 1] = group->offsets[rank] + bytes_of(&match->parts[rank]);
-        gathered->count += match->parts[rank].entry.count;
-    }
-    size_t size = group->offsets[group->size];
-    if (posix_memalign(&gathered->data, ALIGNMENT, GANG_MAX(size, 1)) != 0)
-        gang_fail(error, "no memory to gather %s", gang_size_label((int64_t)size).text);
-    return gathered->data;
+    return group->size > 1 && !gang_kind_splits(operation->kind) &&
+           (operation->kind != GANG_BROADCAST || operation->root == group->rank);
 }
 
 /* Here each rank does the arithmetic for itself, and TensorFlow's threads flush tiny numbers to
@@ -87,6 +66,8 @@ int gang_execute_from_notices(struct gang_group *group, const struct gang_match 
                               const struct gang_operation *operation, struct gang_error *error)
 {
     enum gang_kind kind = operation->kind;
+    if (gang_kind_splits(kind))
+        return 0;
     if (kind >= GANG_BARRIER || (kind != GANG_ALLGATHER && match->parts[0].entry.count == 0))
         return 1;
     if (match->first_round != group->waiter.round)
@@ -106,12 +87,12 @@ int gang_execute_from_notices(struct gang_group *group, const struct gang_match 
         struct gang_view out = gang_view_outputs(operation);
         gang_view_write(&out, 0, match->parts[operation->root].data, out.size);
     } else {
-        char *data = prepare_gather(group, match, operation->gathered, error);
+        char *data = gang_gather_prepare(group, match, operation->gathered, error);
         if (!data)
             return -1;
         for (int rank = 0; rank < group->size; rank++)
             memcpy(data + group->offsets[rank], match->parts[rank].data,
-                   bytes_of(&match->parts[rank]));
+                   group->offsets[rank + 1] - group->offsets[rank]);
     }
     return 1;
 }
@@ -151,38 +132,6 @@ static int broadcast(struct gang_group *group, const struct gang_operation *oper
     return at_source ? 0 : gang_within_broadcast(group, 0, &out, error);
 }
 
-/* Spreads over this host the blocks of its own ranks, or else those of all the others. */
-static int share_blocks(struct gang_group *group, char *data, bool own, struct gang_error *error)
-{
-    const size_t *offsets = group->offsets;
-    for (int rank = 0; rank < group->size; rank++) {
-        struct gang_view block =
-            gang_view_flat(data + offsets[rank], offsets[rank + 1] - offsets[rank]);
-        if ((group->host_of[rank] == group->tcp.me) == own &&
-            gang_within_broadcast(group, own ? local_number(group, rank) : 0, &block, error) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int allgather(struct gang_group *group, const struct gang_match *match,
-                     const struct gang_operation *operation, struct gang_error *error)
-{
-    struct gang_view in = gang_view_inputs(operation);
-    char *data = prepare_gather(group, match, operation->gathered, error);
-    if (!data)
-        return -1;
-    gang_view_read(&in, 0, data + group->offsets[group->rank], in.size);
-    if (share_blocks(group, data, true, error) == 0 &&
-        (!gang_group_leads(group) ||
-         gang_between_allgather(group, data, group->offsets, error) == 0) &&
-        share_blocks(group, data, false, error) == 0)
-        return 0;
-    free(data);
-    *operation->gathered = (struct gang_gathered){0};
-    return -1;
-}
-
 int gang_execute_with_zeroes(struct gang_group *group, const struct gang_match *match,
                              struct gang_error *error)
 {
@@ -203,5 +152,12 @@ int gang_execute(struct gang_group *group, const struct gang_match *match,
         return gang_allreduce_execute(group, match, operation, error);
     if (operation->kind == GANG_BROADCAST)
         return broadcast(group, operation, error);
-    return allgather(group, match, operation, error);
+    int result = operation->kind == GANG_ALLGATHER
+                     ? gang_gather_execute(group, match, operation, error)
+                     : gang_scatter_execute(group, match, operation, error);
+    if (result < 0) {
+        free(operation->gathered->data);
+        *operation->gathered = (struct gang_gathered){0};
+    }
+    return result;
 }

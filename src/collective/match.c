@@ -5,7 +5,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const kind_names[] = {"allreduce", "broadcast", "allgather", "barrier", "join"};
+static const char *const kind_names[] = {"allreduce",     "broadcast", "allgather", "barrier",
+                                         "reducescatter", "alltoall",  "join"};
 static const char *const op_names[] = {"sum", "mean", "min", "max", "product"};
 
 /* FNV-1a. */
@@ -147,7 +148,7 @@ int gang_matches_read(struct gang_matches *matches, const struct gang_notice *co
     return entries;
 }
 
-struct gang_entry gang_entry_describe(const struct gang_operation *operation)
+struct gang_entry gang_entry_describe(const struct gang_operation *operation, int ranks)
 {
     enum gang_kind kind = operation->kind;
     const char *shape = operation->shape ? operation->shape : "";
@@ -157,7 +158,7 @@ struct gang_entry gang_entry_describe(const struct gang_operation *operation)
         .root = kind == GANG_BROADCAST ? operation->root : 0,
         .kind = (uint8_t)kind,
         .type = (uint8_t)operation->type,
-        .op = kind == GANG_ALLREDUCE ? (uint8_t)operation->op : 0,
+        .op = gang_kind_reduces(kind) ? (uint8_t)operation->op : 0,
         .name_size = operation->name ? (uint8_t)strlen(operation->name) : 0,
     };
     for (size_t i = 0; i < operation->tensor_count; i++) {
@@ -166,6 +167,8 @@ struct gang_entry gang_entry_describe(const struct gang_operation *operation)
             entry.shape = hash_bytes(entry.shape, &entry.count, sizeof entry.count);
         entry.count += operation->tensors[i].count;
     }
+    if (kind == GANG_REDUCESCATTER)
+        entry.shape = hash_bytes(entry.shape, operation->splits, (size_t)ranks * sizeof(size_t));
     return entry;
 }
 
@@ -183,15 +186,16 @@ static struct gang_label describe_part(const struct gang_entry *entry)
 {
     struct gang_label label = {"a barrier"};
     const char *type = gang_types[entry->type].name;
-    if (entry->kind == GANG_ALLREDUCE)
-        snprintf(label.text, sizeof label.text, "an allreduce (%s%s) of %" PRIu64 " %s",
+    if (gang_kind_reduces(entry->kind))
+        snprintf(label.text, sizeof label.text, "%s (%s%s) of %" PRIu64 " %s",
+                 entry->kind == GANG_ALLREDUCE ? "an allreduce" : "a reducescatter",
                  entry->weight < 0 ? "" : "weighted ", op_names[entry->op], entry->count, type);
     if (entry->kind == GANG_BROADCAST)
         snprintf(label.text, sizeof label.text, "a broadcast from rank %d of %" PRIu64 " %s",
                  entry->root, entry->count, type);
-    if (entry->kind == GANG_ALLGATHER)
-        snprintf(label.text, sizeof label.text, "an allgather of %" PRIu64 " %s", entry->count,
-                 type);
+    if (gang_kind_is_uneven(entry->kind))
+        snprintf(label.text, sizeof label.text, "an %s of %" PRIu64 " %s", kind_names[entry->kind],
+                 entry->count, type);
     return label;
 }
 
@@ -204,7 +208,7 @@ static const char *compare(const struct gang_entry *a, const struct gang_entry *
         return "type";
     if (a->root != b->root)
         return "root";
-    if (a->count != b->count && a->kind != GANG_ALLGATHER)
+    if (a->count != b->count && !gang_kind_is_uneven(a->kind))
         return "size";
     return a->shape != b->shape ? "shape" : NULL;
 }

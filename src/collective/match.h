@@ -1,6 +1,7 @@
 /* Matching up what the ranks have submitted, by name or by sequence. */
 #pragma once
 
+#include "collective/kinds.h"
 #include "collective/round.h"
 
 #include <sys/queue.h>
@@ -9,9 +10,6 @@ enum {
     GANG_LONGEST_NAME = 255,
     GANG_MATCH_BUCKETS = 1024
 };
-
-/* The library's own kind of operation, which a caller cannot submit. */
-#define GANG_JOIN (GANG_BARRIER + 1)
 
 /* Few enough that the bytes of all ranks can be added up. */
 #define GANG_MOST_ELEMENTS ((uint64_t)1 << 44)
@@ -60,7 +58,7 @@ int gang_matches_read(struct gang_matches *matches, const struct gang_notice *co
                       int64_t round, struct gang_match_list *ready, struct gang_error *error);
 
 /* What the other ranks are to know of an operation. It has no sequence and no data yet. */
-struct gang_entry gang_entry_describe(const struct gang_operation *operation);
+struct gang_entry gang_entry_describe(const struct gang_operation *operation, int ranks);
 
 const char *gang_kind_name(enum gang_kind kind);
 

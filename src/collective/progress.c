@@ -41,7 +41,7 @@ int gang_comm_enter(struct gang_comm *comm, struct gang_request *request, struct
     const char *name = request->operation.name ? request->operation.name : "";
     request->comm = comm;
     request->state = request->outcome = GANG_PENDING;
-    request->entry = gang_entry_describe(&request->operation);
+    request->entry = gang_entry_describe(&request->operation, comm->group.size);
     request->entry.time = gang_timeline_now();
     request->entry.sequence = *name ? 0 : comm->sequence + 1;
     request->match =

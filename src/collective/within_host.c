@@ -45,6 +45,14 @@ static void advance_trial(struct trial *trial, size_t step)
         trial->bypass = gang_clock_ns(CLOCK_MONOTONIC) - trial->started < trial->cached_ns;
 }
 
+/* A page has a slice for each rank that is to read from it. */
+static size_t slice_size(const struct gang_shm *shm)
+{
+    size_t ranks = (size_t)shm->count;
+    size_t unit = ranks * LINE <= GANG_PAGE_SIZE ? LINE : sizeof(double);
+    return GANG_PAGE_SIZE / (ranks * unit) * unit;
+}
+
 struct span {
     size_t offset, size;
 };
@@ -113,10 +121,8 @@ int gang_within_allreduce(struct gang_group *group, const struct gang_reduction 
 {
     struct gang_shm *shm = &group->shm;
     size_t ranks = (size_t)shm->count;
-    size_t unit = ranks * LINE <= GANG_PAGE_SIZE ? LINE : sizeof(double);
-    size_t units =
-        GANG_MIN((in->size + ranks * unit - 1) / (ranks * unit), GANG_PAGE_SIZE / (ranks * unit));
-    const struct slicing slicing = {in->size, units * unit, shm->count};
+    size_t even = (in->size + ranks * LINE - 1) / (ranks * LINE) * LINE;
+    const struct slicing slicing = {in->size, GANG_MIN(even, slice_size(shm)), shm->count};
     size_t chunks = (in->size + ranks * slicing.slice - 1) / (ranks * slicing.slice);
 
     struct trial trial = {0};
@@ -136,19 +142,130 @@ int gang_within_allreduce(struct gang_group *group, const struct gang_reduction 
     return 0;
 }
 
-int gang_within_broadcast(struct gang_group *group, int root, struct gang_view *data,
+/* How much of a block travels in the slice that begins at `done`. */
+static size_t left_of(const struct iovec *block, size_t done, size_t slice)
+{
+    return done < block->iov_len ? GANG_MIN(block->iov_len - done, slice) : 0;
+}
+
+/* Gives each of the others the next slice of its block. */
+static int swap_slices(struct gang_group *group, const struct iovec *blocks, size_t done,
+                       size_t longest, struct trial *trial, struct gang_error *error)
+{
+    struct gang_shm *shm = &group->shm;
+    size_t slice = slice_size(shm);
+    if (longest / slice >= LEAST_CHUNKS_FOR_TRIAL)
+        advance_trial(trial, done / slice);
+    for (int local = 0; local < shm->count; local++) {
+        size_t size = left_of(&blocks[local], done, slice);
+        if (local != shm->me && size)
+            (trial->bypass ? group->kernels->stream
+                           : memcpy)(gang_shm_mine(shm) + (size_t)local * slice,
+                                     (char *)blocks[local].iov_base + done, size);
+    }
+    gang_waiter_renew(&group->waiter);
+    return gang_shm_sync(shm, error);
+}
+
+int gang_within_reducescatter(struct gang_group *group, const struct gang_reduction *reduction,
+                              const struct iovec *blocks, size_t longest, char *out,
+                              struct gang_error *error)
+{
+    struct gang_shm *shm = &group->shm;
+    struct trial trial = {0};
+    for (size_t done = 0, slice = slice_size(shm); done < longest; done += slice) {
+        if (swap_slices(group, blocks, done, longest, &trial, error) < 0)
+            return -1;
+        size_t size = left_of(&blocks[shm->me], done, slice);
+        if (!size)
+            continue;
+        for (int local = 0; local < shm->count; local++)
+            group->sources[local] = gang_shm_theirs(shm, local) + (size_t)shm->me * slice;
+        group->sources[shm->me] = (char *)blocks[shm->me].iov_base + done;
+        gang_reduce(reduction, out + done, group->sources, shm->count, size);
+    }
+    return 0;
+}
+
+int gang_within_alltoall(struct gang_group *group, const struct iovec *blocks, size_t longest,
+                         const struct iovec *places, struct gang_error *error)
+{
+    struct gang_shm *shm = &group->shm;
+    struct trial trial = {0};
+    if (blocks[shm->me].iov_len)
+        memcpy(places[shm->me].iov_base, blocks[shm->me].iov_base, blocks[shm->me].iov_len);
+    for (size_t done = 0, slice = slice_size(shm); done < longest; done += slice) {
+        if (swap_slices(group, blocks, done, longest, &trial, error) < 0)
+            return -1;
+        for (int local = 0; local < shm->count; local++) {
+            size_t size = left_of(&places[local], done, slice);
+            if (local != shm->me && size)
+                memcpy((char *)places[local].iov_base + done,
+                       gang_shm_theirs(shm, local) + (size_t)shm->me * slice, size);
+        }
+    }
+    return 0;
+}
+
+static struct iovec part_of(char *data, const size_t *offsets, int rank, size_t done)
+{
+    struct iovec block = {data + offsets[rank], offsets[rank + 1] - offsets[rank]};
+    size_t size = left_of(&block, done, GANG_PAGE_SIZE);
+    return (struct iovec){data + offsets[rank] + (size ? done : 0), size};
+}
+
+int gang_within_allgather(struct gang_group *group, char *data, const size_t *offsets,
                           struct gang_error *error)
 {
     struct gang_shm *shm = &group->shm;
-    for (size_t offset = 0; shm->count > 1 && offset < data->size; offset += GANG_PAGE_SIZE) {
-        size_t size = GANG_MIN(data->size - offset, (size_t)GANG_PAGE_SIZE);
-        if (shm->me == root)
-            gang_view_read(data, offset, gang_shm_mine(shm), size);
+    size_t longest = 0;
+    for (int local = 0; shm->count > 1 && local < shm->count; local++)
+        longest = GANG_MAX(longest, offsets[shm->ranks[local] + 1] - offsets[shm->ranks[local]]);
+    struct trial trial = {0};
+    for (size_t done = 0; done < longest; done += GANG_PAGE_SIZE) {
+        if (longest / GANG_PAGE_SIZE >= LEAST_CHUNKS_FOR_TRIAL)
+            advance_trial(&trial, done / GANG_PAGE_SIZE);
+        struct iovec part = part_of(data, offsets, group->rank, done);
+        (trial.bypass ? group->kernels->stream : memcpy)(gang_shm_mine(shm), part.iov_base,
+                                                         part.iov_len);
         gang_waiter_renew(&group->waiter);
         if (gang_shm_sync(shm, error) < 0)
             return -1;
-        if (shm->me != root)
-            gang_view_write(data, offset, gang_shm_theirs(shm, root), size);
+        for (int local = 0; local < shm->count; local++) {
+            part = part_of(data, offsets, shm->ranks[local], done);
+            if (local != shm->me)
+                memcpy(part.iov_base, gang_shm_theirs(shm, local), part.iov_len);
+        }
     }
     return 0;
+}
+
+int gang_within_send(struct gang_group *group, int root, struct gang_view *from, size_t offset,
+                     struct gang_view *to, struct gang_error *error)
+{
+    struct gang_shm *shm = &group->shm;
+    for (size_t done = 0, size; shm->me == root && done < to->size; done += size) {
+        size = to->size - done;
+        char *place = gang_view_at(to, done, &size);
+        gang_view_read(from, offset + done, place, size);
+    }
+    for (size_t page = 0; shm->count > 1 && page < from->size; page += GANG_PAGE_SIZE) {
+        size_t size = GANG_MIN(from->size - page, (size_t)GANG_PAGE_SIZE);
+        if (shm->me == root)
+            gang_view_read(from, page, gang_shm_mine(shm), size);
+        gang_waiter_renew(&group->waiter);
+        if (gang_shm_sync(shm, error) < 0)
+            return -1;
+        size_t start = GANG_MAX(page, offset), end = GANG_MIN(page + size, offset + to->size);
+        if (shm->me != root && start < end)
+            gang_view_write(to, start - offset, gang_shm_theirs(shm, root) + (start - page),
+                            end - start);
+    }
+    return 0;
+}
+
+int gang_within_broadcast(struct gang_group *group, int root, struct gang_view *data,
+                          struct gang_error *error)
+{
+    return gang_within_send(group, root, data, 0, data, error);
 }

@@ -26,14 +26,16 @@ static double share_of(const struct gang_vitals *vitals, double sum)
 
 static void advise_straggler(const struct gang_vitals *slow, json_t *finding)
 {
+    static const char or_balance[] =
+        ". In Keras, gangline.keras.distribute(model, balance=True) gives a slow rank fewer rows";
     const struct gang_stretch *all = &slow->all;
     gang_finding_cite(finding, "%s used %.2f of %s, and its threads queued for %.2f more",
                       slow->name, gang_stretch_mean(all, all->used),
                       gang_count_label(gang_vitals_cpus(slow), "CPU").text,
                       gang_stretch_mean(all, all->queued));
     if (all->queued > all->used / 2 && all->queued > all->seconds / 4)
-        gang_finding_fix(finding, "other work takes the CPUs of %s; move that work, or the task",
-                         gang_vitals_place(slow).text);
+        gang_finding_fix(finding, "other work takes the CPUs of %s; move that work, or the task%s",
+                         gang_vitals_place(slow).text, or_balance);
     else if (share_of(slow, slow->stepping.input) >= much_input || all->used < all->seconds / 2)
         gang_finding_fix(finding,
                          "%s waits for something, most often input; look at its shard and "
@@ -42,8 +44,8 @@ static void advise_straggler(const struct gang_vitals *slow, json_t *finding)
     else
         gang_finding_fix(finding,
                          "give all ranks as much work; look for larger batches or extra "
-                         "duties on %s, or a slower host",
-                         slow->name);
+                         "duties on %s, or a slower host%s",
+                         slow->name, or_balance);
 }
 
 void gang_rule_straggler(const struct gang_run_stats *stats, json_t *findings)

@@ -34,3 +34,8 @@ void gang_task_count(enum gang_gauge gauge, int64_t amount)
 {
     gang_gauge_add(gauge, amount);
 }
+
+int64_t gang_task_gauge(enum gang_gauge gauge)
+{
+    return atomic_load_explicit(&gang_gauges->values[gauge], memory_order_relaxed);
+}

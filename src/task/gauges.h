@@ -61,5 +61,6 @@ static inline void gang_gauge_add(enum gang_gauge gauge, int64_t amount)
                               amount);
 }
 
-/* The same, for the Python package. */
+/* For the Python package. */
 GANG_API void gang_task_count(enum gang_gauge gauge, int64_t amount);
+GANG_API int64_t gang_task_gauge(enum gang_gauge gauge);

@@ -3,6 +3,7 @@
  * wait serves every operation that is pending, so one inter-op thread is enough in any order. */
 #include "base/memory.h"
 #include "collective/horovod_api.h"
+#include "collective/kinds.h"
 #include "tensorflow/status.h"
 
 #include <gangline/collective.h>
@@ -33,7 +34,9 @@ static const struct {
 
 struct submit_kernel {
     int32_t kind, op, root, weighted, set;
-    int32_t count;        /* of the tensors; the weight follows them, and then perhaps a name */
+    int32_t count;        /* of the tensors; the weight follows them */
+    int32_t has_name;     /* as the next input */
+    int32_t has_splits;   /* as the last */
     char name[NAME_ROOM]; /* with room to see that it is too long */
 };
 
@@ -84,12 +87,12 @@ static void read_scalar(TF_OpKernelContext *context, int index, void *value, TF_
     TF_DeleteTensor(tensor);
 }
 
-/* The name is the last input if there is one after the weight, and otherwise the attribute. */
+/* The name is an input if there is one, and otherwise the attribute. */
 static void read_name(const struct submit_kernel *kernel, TF_OpKernelContext *context,
                       char name[NAME_ROOM], TF_Status *status)
 {
     memcpy(name, kernel->name, NAME_ROOM);
-    if (TF_NumInputs(context) == kernel->count + 1)
+    if (!kernel->has_name)
         return;
     TF_Tensor *tensor = NULL;
     TF_GetInput(context, kernel->count + 1, &tensor, status);
@@ -117,7 +120,8 @@ static void hold(TF_OpKernelContext *context, int index, struct ticket *ticket, 
     TF_DeleteTensor(held->input);
     held->input = NULL;
     if (ticket->gathers && dim_count == 0) {
-        TF_SetStatus(status, TF_INVALID_ARGUMENT, "allgather needs a tensor with a first axis");
+        TF_SetStatus(status, TF_INVALID_ARGUMENT,
+                     "allgather, reducescatter and alltoall need a tensor with a first axis");
         return;
     }
     if (ticket->gathers)
@@ -130,13 +134,13 @@ static void hold(TF_OpKernelContext *context, int index, struct ticket *ticket, 
 
 /* Describes the first tensor as Python would, so that ops and NumPy arrays can be matched. The
  * others' shapes are folded into a number. */
-static void describe_shapes(const struct ticket *ticket, char text[SHAPE_ROOM])
+static void describe_shapes(const struct ticket *ticket, int first_dim, char text[SHAPE_ROOM])
 {
     size_t used = (size_t)snprintf(text, SHAPE_ROOM, "(");
     uint64_t rest = 0;
     for (int i = 0; i < ticket->count; i++) {
         const TF_Tensor *tensor = ticket->held[i].input;
-        for (int dim = ticket->gathers; dim < TF_NumDims(tensor); dim++) {
+        for (int dim = first_dim; dim < TF_NumDims(tensor); dim++) {
             if (i == 0 && used < SHAPE_ROOM / 2)
                 used += (size_t)snprintf(text + used, SHAPE_ROOM - used, "%s%" PRId64,
                                          used > 1 ? ", " : "", TF_Dim(tensor, dim));
@@ -147,9 +151,42 @@ static void describe_shapes(const struct ticket *ticket, char text[SHAPE_ROOM])
     snprintf(text + used, SHAPE_ROOM - used, rest ? ") and more, %" PRIx64 : ")", rest);
 }
 
-static void submit(const struct submit_kernel *kernel, struct ticket *ticket, const char *name,
-                   double weight, TF_Status *status)
+/* Each rank's elements. The op's splits count rows; with none, the rows are shared out evenly, and
+ * the first ranks get any extra. */
+static size_t *read_splits(const struct submit_kernel *kernel, TF_OpKernelContext *context,
+                           const TF_Tensor *tensor, int ranks, TF_Status *status)
 {
+    TF_Tensor *given = NULL;
+    if (kernel->has_splits)
+        TF_GetInput(context, TF_NumInputs(context) - 1, &given, status);
+    if (given && TF_TensorElementCount(given) != ranks)
+        TF_SetStatus(status, TF_INVALID_ARGUMENT, "there must be one split for each rank");
+    size_t *splits = gang_tf_failed(status) ? NULL : calloc((size_t)ranks, sizeof *splits);
+    int64_t rows = TF_Dim(tensor, 0), row = rows ? TF_TensorElementCount(tensor) / rows : 0;
+    for (int rank = 0; splits && rank < ranks; rank++) {
+        int64_t own = given ? ((const int64_t *)TF_TensorData(given))[rank]
+                            : rows / ranks + (rank < rows % ranks);
+        splits[rank] = own < 0 || own > rows ? SIZE_MAX : (size_t)(own * row);
+    }
+    TF_DeleteTensor(given);
+    return splits;
+}
+
+static void submit(const struct submit_kernel *kernel, TF_OpKernelContext *context,
+                   struct ticket *ticket, const char *name, double weight, TF_Status *status)
+{
+    struct gang_error error;
+    struct gang_comm *comm = gang_set_find(kernel->set, &error);
+    if (!comm) {
+        gang_tf_fail(status, &error);
+        return;
+    }
+    GANG_AUTO_FREE size_t *splits =
+        gang_kind_splits(kernel->kind)
+            ? read_splits(kernel, context, ticket->held[0].input, gang_size(comm), status)
+            : NULL;
+    if (gang_tf_failed(status))
+        return;
     while (types[ticket->type].theirs != TF_TensorType(ticket->held[0].input))
         ticket->type++;
     GANG_AUTO_FREE struct gang_tensor *tensors = calloc((size_t)ticket->count, sizeof *tensors);
@@ -158,7 +195,7 @@ static void submit(const struct submit_kernel *kernel, struct ticket *ticket, co
                                           TF_TensorData(ticket->held[i].output),
                                           (size_t)TF_TensorElementCount(ticket->held[i].input)};
     char shape[SHAPE_ROOM];
-    describe_shapes(ticket, shape);
+    describe_shapes(ticket, gang_kind_is_uneven(kernel->kind), shape);
     const struct gang_operation operation = {.kind = (enum gang_kind)kernel->kind,
                                              .type = types[ticket->type].ours,
                                              .op = (enum gang_op)kernel->op,
@@ -169,10 +206,9 @@ static void submit(const struct submit_kernel *kernel, struct ticket *ticket, co
                                              .tensor_count = (size_t)ticket->count,
                                              .gathered = &ticket->gathered,
                                              .weighted = kernel->weighted,
-                                             .weight = weight};
-    struct gang_error error;
-    struct gang_comm *comm = gang_set_find(kernel->set, &error);
-    if (!comm || !(ticket->request = gang_submit(comm, &operation, &error)))
+                                             .weight = weight,
+                                             .splits = splits};
+    if (!(ticket->request = gang_submit(comm, &operation, &error)))
         gang_tf_fail(status, &error);
     else
         gang_hasten(ticket->request);
@@ -188,7 +224,7 @@ static void run_submit(const void *opaque, TF_OpKernelContext *context, TF_Statu
         return;
     }
     ticket->count = count;
-    ticket->gathers = kernel->kind == GANG_ALLGATHER;
+    ticket->gathers = gang_kind_gathers(kernel->kind);
     double weight = 0;
     read_scalar(context, count, &weight, status);
     char name[NAME_ROOM];
@@ -200,7 +236,7 @@ static void run_submit(const void *opaque, TF_OpKernelContext *context, TF_Statu
                                                : TF_AllocateOutput(context, count, TF_INT64, NULL,
                                                                    0, sizeof(int64_t), status);
     if (!gang_tf_failed(status))
-        submit(kernel, ticket, name, weight, status);
+        submit(kernel, context, ticket, name, weight, status);
 
     if (gang_tf_failed(status)) {
         ticket_destroy(ticket);
@@ -302,6 +338,8 @@ static void *create_submit(TF_OpKernelConstruction *construction)
     TF_Status *status = TF_NewStatus();
     if (kernel) {
         TF_OpKernelConstruction_GetAttrInt32(construction, "N", &kernel->count, status);
+        TF_OpKernelConstruction_GetAttrInt32(construction, "K", &kernel->has_name, status);
+        TF_OpKernelConstruction_GetAttrInt32(construction, "S", &kernel->has_splits, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "kind", &kernel->kind, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "op", &kernel->op, status);
         TF_OpKernelConstruction_GetAttrInt32(construction, "root", &kernel->root, status);
@@ -334,9 +372,9 @@ static TF_OpDefinitionBuilder *begin_op(const char *name, bool is_stateful)
 
 __attribute__((constructor)) static void register_ops(void)
 {
-    static const char *const attributes[] = {"kind: int",      "op: int",     "root: int",
-                                             "weighted: int",  "key: string", "set: int = 0",
-                                             "K: int >= 0 = 0"};
+    static const char *const attributes[] = {"kind: int",       "op: int",        "root: int",
+                                             "weighted: int",   "key: string",    "set: int = 0",
+                                             "K: int >= 0 = 0", "S: int >= 0 = 0"};
     TF_Status *status = TF_NewStatus();
 
     /* Its "results" are not ready, and are not for use: they exist so that inputs can be reused. */
@@ -346,6 +384,7 @@ __attribute__((constructor)) static void register_ops(void)
     TF_OpDefinitionBuilderAddInput(op, "tensors: N * T");
     TF_OpDefinitionBuilderAddInput(op, "weight: double");
     TF_OpDefinitionBuilderAddInput(op, "eager_key: K * string"); /* none, or one in place of key */
+    TF_OpDefinitionBuilderAddInput(op, "splits: S * int64");     /* none, or one */
     TF_OpDefinitionBuilderAddOutput(op, "ticket: int64");
     TF_RegisterOpDefinition(op, status);
     TF_RegisterKernelBuilder(

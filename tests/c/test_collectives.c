@@ -128,6 +128,94 @@ static void blocks_of_any_lengths_are_gathered(void **state)
     }
 }
 
+static size_t split_of(size_t round, int from, int to)
+{
+    return counts[(round + (size_t)from * 3 + (size_t)to) % (GANG_COUNT(counts) - 1)];
+}
+
+/* Where the block for `to` starts in the input of `from`. */
+static size_t start_of(size_t round, int from, int to)
+{
+    size_t start = 0;
+    for (int before = 0; before < to; before++)
+        start += split_of(round, from, before);
+    return start;
+}
+
+static int scatter(struct gang_operation operation, const void *input, size_t round, int from,
+                   struct gang_gathered *result)
+{
+    GANG_AUTO_FREE size_t *splits = allocate((size_t)size, sizeof *splits);
+    for (int to = 0; to < size; to++)
+        splits[to] = split_of(round, from, to);
+    operation.tensors = &(struct gang_tensor){input, NULL, start_of(round, from, size)};
+    operation.tensor_count = 1;
+    operation.splits = splits;
+    operation.gathered = result;
+    struct gang_request *request = gang_submit(comm, &operation, &error);
+    memset(splits, 0, (size_t)size * sizeof *splits); /* it has been copied */
+    return request ? gang_wait(request, &error) : -1;
+}
+
+static void each_rank_gets_its_split_of_a_reduction(void **state)
+{
+    for (size_t round = 0; round < GANG_COUNT(counts) - 1; round++) {
+        size_t count = start_of(round, 0, size), start = start_of(round, 0, rank);
+        GANG_AUTO_FREE double *values = allocate(count, sizeof *values);
+        for (size_t i = 0; i < count; i++)
+            values[i] = value_at(rank, i);
+        bool is_weighted = round % 2;
+        const struct gang_operation mean = {GANG_REDUCESCATTER, GANG_FLOAT64, GANG_MEAN,
+                                            .weighted = is_weighted, .weight = rank + 1};
+        struct gang_gathered own = {0};
+        assert_works(scatter(mean, values, round, 0, &own));
+        assert_int_equal(own.count, split_of(round, 0, rank));
+        for (size_t i = 0; i < own.count; i++) {
+            double sum = 0;
+            for (int other = 0; other < size; other++)
+                sum +=
+                    value_at(other, start + i) * (is_weighted ? 2.0 * (other + 1) / (size + 1) : 1);
+            if (!(fabs(((double *)own.data)[i] - sum / size) < 1e-9))
+                fail_msg("element %zu of %zu is wrong", i, own.count);
+        }
+        free(own.data);
+    }
+}
+
+static void each_rank_gets_its_split_of_every_input(void **state)
+{
+    for (size_t round = 0; round < GANG_COUNT(counts) - 1; round++) {
+        GANG_AUTO_FREE int32_t *values = values_of(rank, start_of(round, rank, size));
+        struct gang_gathered own = {0};
+        assert_works(
+            scatter((struct gang_operation){GANG_ALLTOALL, GANG_INT32}, values, round, rank, &own));
+        size_t at = 0;
+        for (int from = 0; from < size; from++)
+            for (size_t i = start_of(round, from, rank), end = start_of(round, from, rank + 1);
+                 i < end; i++)
+                if (at >= own.count || ((int32_t *)own.data)[at++] != value_at(from, i))
+                    fail_msg("element %zu from rank %d is wrong", i, from);
+        assert_int_equal(own.count, at);
+        free(own.data);
+    }
+}
+
+static void splits_must_fit_the_tensor_and_each_other(void **state)
+{
+    GANG_AUTO_FREE size_t *splits = allocate((size_t)size, sizeof *splits);
+    struct gang_gathered own = {0};
+    const struct gang_operation operation = {
+        GANG_REDUCESCATTER, GANG_INT32,       .tensors = &(struct gang_tensor){&rank, NULL, 1},
+        .tensor_count = 1,  .gathered = &own, .splits = splits};
+    assert_int_equal(gang_perform(comm, &operation, &error), -1);
+    assert_contains(error.text, "must add up");
+    if (size == 1)
+        return;
+    splits[rank] = 1;
+    assert_int_equal(gang_perform(comm, &operation, &error), -1);
+    assert_int_equal(error.code, GANG_ERROR_MISMATCH);
+}
+
 static void fused_tensors_come_back_apart(void **state)
 {
     for (enum gang_kind kind = GANG_ALLREDUCE; kind <= GANG_BROADCAST; kind++) {
@@ -291,7 +379,7 @@ static void disagreement_fails_everywhere_and_breaks_nothing(void **state)
 static void a_reserved_field_or_our_own_kind_is_refused(void **state)
 {
     /* NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): that is what is tested */
-    const struct gang_operation bad[] = {{GANG_BARRIER + 1}, {GANG_BARRIER, .reserved = {1}}};
+    const struct gang_operation bad[] = {{GANG_ALLTOALL + 1}, {GANG_BARRIER, .reserved = {1}}};
     for (size_t i = 0; i < GANG_COUNT(bad); i++) {
         assert_int_equal(gang_perform(comm, &bad[i], &error), -1);
         assert_int_equal(error.code, GANG_ERROR_ARGUMENT);
@@ -361,6 +449,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(rounding_is_the_same_on_every_rank),
         cmocka_unit_test(any_root_can_broadcast),
         cmocka_unit_test(blocks_of_any_lengths_are_gathered),
+        cmocka_unit_test(each_rank_gets_its_split_of_a_reduction),
+        cmocka_unit_test(each_rank_gets_its_split_of_every_input),
+        cmocka_unit_test(splits_must_fit_the_tensor_and_each_other),
         cmocka_unit_test(fused_tensors_come_back_apart),
         cmocka_unit_test(a_rank_of_no_weight_adds_nothing),
         cmocka_unit_test(names_match_in_any_order),

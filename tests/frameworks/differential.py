@@ -8,7 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gangline._datasets import untuned
-from models import assert_same_on_all_ranks, twins
+from models import assert_same_on_all_ranks, hurry, twins
 
 BATCH = 6
 INPUTS = ("arrays", "shuffled arrays", "own arrays", "dataset", "generator", "PyDataset", "shard")
@@ -79,9 +79,11 @@ def compare(seed, kind, is_eager):
         assert any((before != after).any() for before, after in zip(start, plain.get_weights()))
 
 
-def run(seeds, traced):
+def run(seeds, traced, is_hurried):
     """On each rank: what went wrong in each draw, or "". Tracing one takes longer than training it
-    eagerly, so only those of `traced` are."""
+    eagerly, so only those of `traced` are. If `is_hurried`, they take the paths of long trainings."""
+    if is_hurried:
+        hurry()
     outcomes = {}
     for seed in seeds:
         kind = INPUTS[seed % len(INPUTS)]

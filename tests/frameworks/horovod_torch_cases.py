@@ -1,5 +1,6 @@
 """Horovod's interface for PyTorch, on three ranks."""
 
+import contextlib
 import copy
 import json
 import weakref
@@ -8,6 +9,7 @@ import gangline
 import horovod.torch as hvd
 import pytest
 import torch
+from gangline.horovod.torch import _transfer
 from horovod.common import util
 from horovod.common.exceptions import HostsUpdatedInterrupt
 from horovod.runner.common.util.env import get_env_rank_and_size
@@ -115,6 +117,40 @@ def case_training_matches_one_process(folder):
             if batch % 2:
                 optimizer.step()
                 optimizer.zero_grad()
+    assert_close(model.state_dict(), alone.state_dict())
+
+
+@contextlib.contextmanager
+def on_hosts_of_their_own():
+    hvd.shutdown()
+    with util.env(GANGLINE_TRANSPORT="tcp"):
+        hvd.init()
+    assert gangline.transport() == "tcp"
+    yield
+    hvd.shutdown()
+    hvd.init()
+
+
+def case_gradients_cross_the_network_during_the_backward_pass(folder):
+    """Every rank has the same rows, so the average is what each has after its own changes."""
+    torch.manual_seed(0)
+    x, widths = torch.randn(5, 8), [8, 400, 800, 400, 1]
+    model = nn.Sequential(*map(nn.Linear, widths, widths[1:]))
+    alone = copy.deepcopy(model)
+    own = torch.optim.SGD(alone.parameters(), 0.01)
+    with on_hosts_of_their_own():
+        shared = hvd.DistributedOptimizer(torch.optim.SGD(model.parameters(), 0.01))
+        sent_early = []
+        for step in range(5):
+            for net, optimizer, factor in ((model, shared, RANK), (alone, own, 1)):
+                optimizer.zero_grad()
+                (net(x).square().mean() * factor).backward()
+                if net is model:
+                    sent_early.append(len(_transfer._pending))
+                if step == 2:  # behind PyTorch's back, and in all but one rank's case to no effect
+                    net[3].weight.grad.data.add_(1 if net is alone else 3 * (RANK == 1))
+                optimizer.step()
+    assert sent_early[:3] == [0, 3, 3] and sent_early[3:] == [2, 2]
     assert_close(model.state_dict(), alone.state_dict())
 
 

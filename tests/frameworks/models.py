@@ -5,8 +5,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gangline._datasets import untuned
+from gangline.keras import _pace, _sharded_update
 
 layers = keras.layers
+
+
+def hurry():
+    """From now on, short trainings of small models take the paths of long and large ones."""
+    _pace.LEAST_STEPS, _sharded_update.LEAST_ELEMENTS, _sharded_update.LEAST_STEPS = 0, 8, 2
 
 
 def data(rows, seed=0):

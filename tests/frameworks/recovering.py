@@ -3,7 +3,8 @@
 SCENE names its data and model. KILLS is JSON: a list of [moment, ranks, what]. A moment is a place
 in the script, such as "step 0 2 5" for the end of batch 5 of epoch 2 in the first `fit`. `what` is
 "task", "agent", "coordinator", "term", "raise", or a delay in seconds before the task is killed.
-Each happens once.
+Each happens once. In a scene that is "unwatched" no callback sees the steps, so they go in runs, and
+their moments are reached from inside the graph.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from gangline._core import recovery
-from gangline.keras import _session
+from gangline.keras import _pace, _session
 
 FOLDER = Path(sys.argv[1])
 RANK, SIZE = gangline.rank(), gangline.size()
@@ -63,35 +64,60 @@ def await_newcomer():
 
 
 class Killer(keras.callbacks.Callback):
+    present = None
+
     def __init__(self, call, kills):
         super().__init__()
         self.call, self.reach = call, lambda moment: reach(moment, kills)
         self.steps, self.rates = 0, []
+        Killer.present = self
 
     def on_epoch_begin(self, epoch, logs=None):
-        self.epoch = epoch
+        self.epoch, self.first_step = epoch, int(self.model.optimizer.iterations)
 
+    def note_step(self, batch):
+        members = len(recovery.roster().ranks)
+        with (FOLDER / f"steps-{RANK}").open("a") as file:
+            print(self.call, self.epoch, batch, members, os.getpid(), time.time(), file=file)
+        self.reach(f"step {self.call} {self.epoch} {batch}")
+
+    def on_epoch_end(self, epoch, logs=None):
+        self.rates.append(float(self.model.optimizer.learning_rate))
+        self.reach(f"epoch {self.call} {epoch}")
+        if recovery.roster().index == 0 and type(self) is Killer:
+            await_newcomer()
+
+    def on_train_end(self, logs=None):
+        self.reach(f"end {self.call}")
+
+
+class WatchingKiller(Killer):
     def on_train_batch_begin(self, batch, logs=None):
         self.reach(f"before {self.call} {self.epoch} {batch}")
 
     def on_train_batch_end(self, batch, logs=None):
         self.steps += 1
-        members = len(recovery.roster().ranks)
-        with (FOLDER / f"steps-{RANK}").open("a") as file:
-            print(self.call, self.epoch, batch, members, os.getpid(), time.time(), file=file)
-        self.reach(f"step {self.call} {self.epoch} {batch}")
+        self.note_step(batch)
         if batch % 3 == 2 and recovery.roster().index == 0:
             await_newcomer()
 
     def on_test_batch_end(self, batch, logs=None):
         self.reach(f"validation {self.call} {self.epoch} {batch}")
 
-    def on_epoch_end(self, epoch, logs=None):
-        self.rates.append(float(self.model.optimizer.learning_rate))
-        self.reach(f"epoch {self.call} {epoch}")
 
-    def on_train_end(self, logs=None):
-        self.reach(f"end {self.call}")
+def inside_step(iteration):
+    killer = Killer.present
+    batch = iteration - killer.first_step
+    killer.reach(f"before {killer.call} {killer.epoch} {batch}")
+    killer.note_step(batch)
+    return []
+
+
+class Probe(keras.layers.Layer):
+    def call(self, x, training=False):
+        if training and not tf.executing_eagerly():
+            tf.numpy_function(inside_step, [Killer.present.model.optimizer.iterations.value], [])
+        return x
 
 
 class Shuffled(keras.utils.PyDataset):
@@ -158,12 +184,14 @@ def label_square(y, _):
     return y**2
 
 
-def make_model(kind):
+def make_model(kind, is_watched):
     layers = [keras.Input((4,)), keras.layers.Dense(8, "tanh"), keras.layers.Dense(1)]
     if kind == "random":  # whose result depends on the number of members
         layers[2:2] = keras.layers.BatchNormalization(), keras.layers.Dropout(0.3)
     if kind == "synchronized":
         layers.insert(2, keras.layers.BatchNormalization(synchronized=True, center=False))
+    if not is_watched:
+        layers.append(Probe())
     model = (TwoUpdates if kind == "custom" else keras.Sequential)(layers)
     loss = (lambda y, out: keras.ops.mean((y - out) ** 2)) if kind == "synchronized" else "mse"
     optimizer = keras.optimizers.Adam(0.02, epsilon=1e-3, use_ema=kind == "plain")
@@ -183,10 +211,12 @@ def train(scene, kills):
         keras.utils.set_random_seed(1)
     order = np.random.permutation(len(x)) if "split" in habits else np.arange(len(x))
     (x, held_x), (y, held_y) = (np.split(one[order], [ROWS]) for one in (x, y))
-    model, data = make_model(model_kind), make_data(data_kind, x, y)
+    if not (is_watched := "unwatched" not in habits):
+        _pace.LEAST_STEPS = 0
+    model, data = make_model(model_kind, is_watched), make_data(data_kind, x, y)
     result = {"label_square": float(np.mean(y**2)), "held_square": float(np.mean(held_y**2))}
     for call in range(2):
-        killer = Killer(call, kills)
+        killer = (WatchingKiller if is_watched else Killer)(call, kills)
         callbacks = [
             keras.callbacks.ReduceLROnPlateau(factor=0.7, patience=0, min_delta=9),
             keras.callbacks.EarlyStopping(
@@ -210,7 +240,7 @@ def train(scene, kills):
         )
         result[f"fit {call}"] = {
             **history.history,
-            "steps": [killer.steps],
+            "steps": [killer.steps, int(model.optimizer.iterations)],
             "rates": killer.rates,
             "weights": np.concatenate([w.ravel() for w in model.get_weights()]).tolist(),
             "evaluation": model.evaluate(held_x, held_y, BATCH, 0, callbacks=[watcher]),

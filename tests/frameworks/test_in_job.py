@@ -26,6 +26,7 @@ ops = cases_fixture("op_cases", workers=2, env=ONE_THREAD)
 pair = cases_fixture("keras_cases", workers=2, env={"TF_NUM_INTEROP_THREADS": "4"})
 division = cases_fixture("division_cases", workers=2, env=ONE_THREAD)
 uneven = cases_fixture("uneven_cases", workers=3, env={**ONE_THREAD, "GANGLINE_TRANSPORT": "tcp"})
+speed = cases_fixture("speed_cases", workers=3, env=ONE_THREAD)
 mirrored = cases_fixture("strategy_cases", workers=2, env=ONE_THREAD)
 drawn = cases_fixture("strategy_draws", workers=3, env=ONE_THREAD)
 replicas = cases_fixture("replica_cases", workers=2, env=ONE_THREAD)
@@ -49,6 +50,11 @@ def test_which_rows_are_trained_on(division, name):
 @pytest.mark.parametrize("name", names("uneven_cases"))
 def test_uneven_data(uneven, name):
     uneven.check(name)
+
+
+@pytest.mark.parametrize("name", names("speed_cases"))
+def test_faster_paths(speed, name):
+    speed.check(name)
 
 
 @pytest.mark.parametrize("name", names("strategy_cases"))

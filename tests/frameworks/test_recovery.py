@@ -92,6 +92,16 @@ def test_survivors_share_out_the_rows_until_a_replacement_joins(gl, undisturbed)
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("data", ["arrays", "dataset", "shard"])
+def test_a_loss_in_the_middle_of_a_run_of_steps_costs_none_of_them(gl, undisturbed, data):
+    """The step that fails is seen twice, since the probe comes before its exchange."""
+    scene = f"{data} random unwatched"
+    run(gl, scene, [["step 0 2 6", [1], "task"]], "-n2", "--restarts=1")
+    assert_same_result(result_of(gl.folder, scene), undisturbed(scene, 2))
+    assert count_kills(gl) == 1 and count_repeats(gl, 0) == 1
+
+
+@pytest.mark.long
 def test_another_rank_saves_when_rank_0_has_gone_for_good(gl, undisturbed):
     kills = [["step 0 1 3", [0], "task"], ["validation 1 0 0", [1], "task"]]
     run(gl, "arrays synchronized", kills, "-n3", "--min-workers=1")
@@ -206,13 +216,14 @@ KILLS_IN_A_DRAW = 9
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", range(26))
+@pytest.mark.parametrize("seed", range(34))
 def test_drawn_kills(gl, undisturbed, seed):
     draw = random.Random(seed)
     is_elastic, size = (False, 2) if seed % 4 == 3 else (True, 3)
     data = (DIVISIBLE + OWN)[(seed + seed // 8) % 8]
     models = ["plain", "custom", "synchronized"]
     scene = f"{data} {models[seed % 8 % 3] if is_elastic and data not in OWN else 'random'}"
+    scene += " unwatched" * (seed >= 26)
     kills = [draw_kill(draw, size) for _ in range(KILLS_IN_A_DRAW)]
     flags = ["-n", size, "--restarts=40", *["--min-workers=1"] * is_elastic]
     flags += ["--env=GANGLINE_TRANSPORT=tcp"] * (seed % 3 == 0)
@@ -221,4 +232,4 @@ def test_drawn_kills(gl, undisturbed, seed):
         f"{count_kills(gl)} kills in {scene}; repeats", [count_repeats(gl, r) for r in range(size)]
     )
     assert_same_result(result_of(gl.folder, scene), undisturbed(scene, size))
-    assert count_kills(gl) >= KILLS_IN_A_DRAW // 2
+    assert count_kills(gl) >= KILLS_IN_A_DRAW // 2 - (seed >= 26)  # no validation step is seen

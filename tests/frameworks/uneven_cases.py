@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from gangline.keras import _step
+from gangline.keras import _update
 from gangline.tensorflow import _overlap
 from models import (
     TwoOptimizers,
@@ -71,7 +71,8 @@ def case_gradients_in_buckets_that_travel_during_the_backward_pass(folder):
         wide = [layers.Dense(600, activation="tanh") for _ in range(5)]
         return classifier(*wide, optimizer=keras.optimizers.SGD(0.01, momentum=0.9))
 
-    assert (gangline.transport(), len(_overlap.buckets(make().trainable_weights))) == ("tcp", 4)
+    assert gangline.transport() == "tcp"
+    assert len(_overlap._fill_buckets(make().trainable_weights)) == 4
     compare(make, [10, 7, 0], dataset_of)
 
 
@@ -83,7 +84,7 @@ def case_a_bucket_goes_before_the_next_is_computed(folder):
         with tf.GradientTape() as tape:
             for weight in weights:
                 x = tf.tanh(x @ weight)
-        return _step._average(tape.gradient(x, weights), weights, tf.constant(1, tf.float64), "g")
+        return _update.submit_average(tape.gradient(x, weights), weights, tf.ones([], tf.float64))()
 
     def ancestors(op):
         found, waiting = set(), [op]
@@ -95,7 +96,7 @@ def case_a_bucket_goes_before_the_next_is_computed(folder):
 
     ops = step.get_concrete_function(tf.ones([2, 600])).graph.get_operations()
     submissions = [op for op in ops if op.type == "GanglineSubmit"]
-    assert len(submissions) == len(_overlap.buckets(weights)) > 2
+    assert len(submissions) == len(_overlap._fill_buckets(weights)) > 2
     for earlier, later in zip(submissions, submissions[1:]):
         assert earlier in set().union(*(ancestors(tensor.op) for tensor in later.inputs))
 

@@ -27,13 +27,14 @@ OWNERS = {
         _restore_from_tensors _serialize_to_tensors _value""",
     "keras.callbacks:BackupAndRestore": "_save_model _weights_path",
     "keras.callbacks:Callback": "_model",
+    "keras.callbacks:TensorBoard": "_should_trace",
     "keras.layers:BatchNormalization": "_moments _reduction_axes",
     "keras.losses:MeanSquaredError": "_fn_kwargs",
     "keras.metrics:MeanMetricWrapper": "_fn _fn_kwargs",
     "keras.optimizers:SGD": """_all_reduce_sum_gradients _distributed_tf_update_step
         _distribution_strategy _exclude_from_weight_decay
         _exclude_from_weight_decay_pattern _get_variable_index _iterations _learning_rate
-        _trainable_variables""",
+        _trainable_variables _use_weight_decay""",
     "keras.src.backend.tensorflow.trainer:TFEpochIterator": """_distribute_strategy
         _distributed_dataset _num_batches""",
     "keras.src.trainers.compile_utils:CompileLoss": "_flat_losses",

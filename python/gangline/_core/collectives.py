@@ -20,6 +20,9 @@ from gangline._core.errors import Error
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
+# The kinds of operation whose result the library allocates, with a first axis of its own.
+GATHERING = constants.ALLGATHER, constants.REDUCESCATTER, constants.ALLTOALL
+
 _BYTES = constants.TYPES["uint8"]
 _free = ctypes.CDLL(None).free
 _free.argtypes, _free.restype = [ctypes.c_void_p], None

@@ -20,6 +20,8 @@ ALLREDUCE = 0
 BROADCAST = 1
 ALLGATHER = 2
 BARRIER = 3
+REDUCESCATTER = 4
+ALLTOALL = 5
 
 # enum gang_op, of include/gangline/collective.h
 OPS = {

@@ -96,7 +96,8 @@ class Operation(ctypes.Structure):
         ("gathered", c_void_p),
         ("weighted", c_bool),
         ("weight", c_double),
-        ("reserved", c_uint64 * 4),
+        ("splits", c_void_p),
+        ("reserved", c_uint64 * 3),
     )
 
 
@@ -140,6 +141,8 @@ def library() -> ctypes.CDLL:
         ("gang_imports_classify", c_int, c_char_p, c_int64, c_bool),
         ("gang_random_search_draw", c_double, c_void_p, c_double, c_double, c_bool, c_bool),
         ("gang_task_count", None, c_int, c_int64),
+        ("gang_task_gauge", c_int64, c_int),
+        ("gang_hasten", None, c_void_p),
         ("gang_task_log", c_int, c_char_p, failure),
         ("gang_task_conclude", c_int, c_char_p, failure),
         ("gang_task_stand", c_int, c_char_p, failure),

@@ -25,6 +25,10 @@ def count(gauge: int, amount: int) -> None:
     native.library().gang_task_count(gauge, amount)
 
 
+def read_gauge(gauge: int) -> int:
+    return int(native.library().gang_task_gauge(gauge))
+
+
 def warn_if_alone() -> None:
     """Warn that training which was meant to be distributed runs outside any job. There is no run
     for `gangline doctor` to look at, so this is the only place to say so."""

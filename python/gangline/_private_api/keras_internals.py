@@ -170,6 +170,10 @@ def legacy_slots(optimizer: Any) -> list[dict[str, Any]]:
     return list(getattr(optimizer, "_slots", {}).values())
 
 
+def decays_weight(optimizer: Any, variable: Any) -> bool:
+    return bool(optimizer._use_weight_decay(variable))
+
+
 def copy_weight_decay_exclusions(source: Any, target: Any) -> None:
     """An optimizer's config leaves out what `exclude_from_weight_decay` was given."""
     for name in _WEIGHT_DECAY_EXCLUSIONS:
@@ -183,6 +187,11 @@ def copy_weight_decay_exclusions(source: Any, target: Any) -> None:
 def peeked_batches(adapter: Any) -> list[Any] | None:
     """The batches that a generator's adapter has already taken; None for any other adapter."""
     return list(adapter._first_batches) if hasattr(adapter, "_first_batches") else None
+
+
+def logs_batches(tensorboard: Any) -> bool:
+    """Whether that callback writes summaries or profiles for single batches."""
+    return bool(tensorboard.update_freq != "epoch" or tensorboard._should_trace)
 
 
 def fit_callback_to_keras_2(callback: Any) -> None:

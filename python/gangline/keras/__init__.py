@@ -49,6 +49,12 @@ def _check(model: Any) -> None:
         raise ValueError("distribute takes the place of a tf.distribute strategy; remove that")
 
 
+def _check_rows_can_move(trainer: Trainer) -> None:
+    fixed = [one for one in getattr(trainer.model, "inputs", None) or () if one.shape[0]]
+    for one in (*trainer.stateful_layers(), *fixed):
+        raise ValueError(f"balance=True changes a rank's number of rows, and {one.name} fixes it")
+
+
 def _beneath_override(model: Any, name: str, ours: Callable[..., Any]) -> Callable[..., Any]:
     """Keep a subclass's own method on top, and have its `super()` call reach ours."""
     theirs, stock = getattr(type(model), name), getattr(keras.Model, name)
@@ -75,7 +81,7 @@ def _after(first: Callable[[], None], method: Callable[..., Any]) -> Callable[..
     return wrapper
 
 
-def distribute(model: _Model, data: str = "auto") -> _Model:
+def distribute(model: _Model, data: str = "auto", balance: bool = False) -> _Model:
     """Make a compiled model train on all of the job's ranks, and return it.
 
     Every rank must then make the same calls to `fit`, `evaluate` and `train_on_batch`. Their
@@ -84,6 +90,8 @@ def distribute(model: _Model, data: str = "auto") -> _Model:
 
     With `data="whole"`, what `fit` and `evaluate` are given is all of the data, and the ranks
     divide rank 0's between them. With `"own"`, it is this rank's part. `"auto"` finds out which.
+
+    With `balance=True`, faster ranks take more rows of the same combined batch.
     """
     if data not in MODES:
         raise ValueError(f"data is {data!r}; it takes one of: {', '.join(MODES)}")
@@ -92,7 +100,9 @@ def distribute(model: _Model, data: str = "auto") -> _Model:
     if task.is_service() or task.size() == 1 or "train_on_batch" in vars(model):
         return model
 
-    trainer = Trainer(model, data)
+    trainer = Trainer(model, data, bool(balance))
+    if balance:
+        _check_rows_can_move(trainer)
     session().perform(Distribute(trainer))
     methods = {
         name: _beneath_override(model, name, functools.partial(getattr(_methods, name), trainer))

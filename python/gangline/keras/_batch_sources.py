@@ -12,13 +12,19 @@ import tensorflow as tf
 
 from gangline._datasets import untuned
 from gangline._private_api.keras_internals import can_convert_arrays, get_data_adapter
-from gangline.keras import _batches
+from gangline.keras import _batches, _tf_data
+from gangline.keras._pass import Pass
 
 _PEEKED_BATCHES, _PEEKED_ROWS, _PEEKED_BYTES = 64, 4096, 256 << 20
 
 
 def is_arrays(data: Any) -> bool:
     return bool(can_convert_arrays(data))
+
+
+def is_fixed(x: Any) -> bool:
+    """Whether its batches cannot depend on the training so far, so that they may be read early."""
+    return is_arrays(x) or (isinstance(x, tf.data.Dataset) and not _tf_data.may_see_state(x))
 
 
 def _adapt(data: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -43,12 +49,12 @@ class Own:
         self.x = data[0]
         self._adapter = _adapt(data, options)
         self._dataset = () if self._adapter is None else untuned(self._adapter.get_tf_dataset())
-        self._begun: Iterator[Any] | None = None  # a pass whose first batches have been looked at
+        self._begun: Pass | None = None  # one whose first batches have been looked at
         self.length: int | None = 0 if self._adapter is None else self._adapter.num_batches
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Pass:
         begun, self._begun = self._begun, None
-        return begun or map(_batches.unwrap, iter(self._dataset))
+        return begun or Pass(self._dataset)
 
     def tell(self, event: str) -> None:
         if self._adapter is not None:
@@ -69,6 +75,7 @@ class Own:
             size += sum(4 * math.prod(filter(None, leaf.shape)) for leaf in _batches.leaves(batch))
             if rows >= _PEEKED_ROWS or size >= _PEEKED_BYTES:
                 break
-        if not isinstance(self.x, keras.utils.PyDataset):
-            self._begun = itertools.chain(first, batches)
+        if isinstance(batches, Pass):
+            batches.put_back(first)
+            self._begun = batches
         return first

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -19,6 +20,12 @@ from gangline.keras._sync_state import checksum
 
 def leaves(data: Any) -> list[Any]:
     return [leaf for leaf in keras.tree.flatten(data) if leaf is not None]
+
+
+def pack(like: Any, new_leaves: Sequence[Any]) -> Any:
+    """The reverse of `leaves`."""
+    given = iter(new_leaves)
+    return keras.tree.map_structure(lambda leaf: None if leaf is None else next(given), like)
 
 
 def count_samples(data: Any) -> int:

@@ -28,6 +28,21 @@ def _watch_exchanges(is_repeated: bool) -> Iterator[None]:
         recovery.tell_standing(is_rigid=True)
 
 
+def _watches_steps(callback: Any, training: bool) -> bool:
+    """Some of Keras's own have hooks that do nothing by default, or that can miss a step."""
+    theirs, idle = keras.callbacks, [keras.callbacks.Callback, keras.callbacks.ProgbarLogger]
+    if getattr(callback, "save_freq", None) == "epoch":
+        idle += [theirs.ModelCheckpoint, theirs.BackupAndRestore]
+    if isinstance(callback, theirs.TensorBoard) and not keras_internals.logs_batches(callback):
+        idle.append(theirs.TensorBoard)
+    kinds = ("train_batch", "batch") if training else ("test_batch",)
+    return any(
+        getattr(getattr(callback, name), "__func__", None) not in [getattr(k, name) for k in idle]
+        for kind in kinds
+        for name in (f"on_{kind}_begin", f"on_{kind}_end")
+    )
+
+
 class Callbacks:
     """Each has a key, such as "EarlyStopping 0", by which other ranks know it.
 
@@ -70,6 +85,10 @@ class Callbacks:
 
     def common_keys(self) -> list[str]:
         return [key for key, one in self._tracked.items() if not _saving.is_writer(one.callback)]
+
+    def watch_steps(self, training: bool) -> bool:
+        """Whether any must be called for every step of that kind."""
+        return any(_watches_steps(one.callback, training) for one in self._tracked.values())
 
     def choose(self, steps: int | None) -> None:
         """Settle which run here."""

@@ -19,6 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from gangline.keras import _batch_sources, _batches, _tf_data
+from gangline.keras._pass import Pass
 
 PASS = "pass"
 _CATCH_UP_SECONDS = 10
@@ -75,14 +76,14 @@ class Cursor:
         )
         self.can_rewind = not isinstance(x, Iterator)
         self._applied = 0  # of the events
-        self._batches: Iterator[Any] = iter(())
+        self._batches = Pass(())
         self._held: list[Any] = []  # for step `_index`, in case that must be taken again
         self._index = -1
         self._draws: dict[int, Any] = {}  # since the last pass but one
         self._first: Any = None
 
     def _begin_pass(self, is_latest: bool) -> None:
-        self._batches, self._index = iter(()), -1
+        self._batches, self._index = Pass(()), -1
         if is_latest:
             self._batches = iter(self._source)
             self._advance()
@@ -118,9 +119,22 @@ class Cursor:
         """The batches of the next step. They are fewer, or none, at the end of the pass."""
         if self._applied < len(place.events):
             self.follow(place)
+        if place.taken - self._index > 1:  # after a run
+            passed = min(place.taken - self._index - 1, self._batches.stacked // self._width)
+            self._batches.drop(passed * self._width)
+            self._index += passed
         while self._index < place.taken and self._held:
             self._advance()
         return self._held
+
+    def offer(self, steps: int) -> int:
+        """For how many steps, from the one last taken, it can give one stack of batches."""
+        if len(self._held) < self._width:
+            return 1
+        return self._batches.offer(self._held, steps * self._width) // self._width
+
+    def stack(self, steps: int, later: int) -> Any:
+        return self._batches.stack(self._held, steps * self._width, later * self._width)
 
     def catch_up(self, place: Place) -> None:
         """Leave the data as a finished call did. An endless dataset draws a new order for each of

@@ -1,12 +1,14 @@
 """Which batch each member takes in a step: its own, its rows of shared arrays, or one that it is
-dealt. Each way can go on from any `Place`, and the last two with any number of members."""
+dealt. Each way can go on from any `Place`, and the last two with any number of members.
+
+After `fetch`, `offer` says for how many steps this member could have its batches in one stack, and
+`stack` gives that, for as many as all have offered. `later` is as `Pass.stack` takes it.
+"""
 
 from __future__ import annotations
 
-import itertools
 import math
 import pickle
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -15,8 +17,10 @@ import tensorflow as tf
 
 from gangline._core import collectives, recovery, task
 from gangline.keras import _batches, _members
+from gangline.keras._array_table import TablePass, make_table
 from gangline.keras._batch_sources import Own
 from gangline.keras._cursor import Cursor, Place
+from gangline.keras._pass import Pass
 
 _ONE_READER = -1  # the key of whichever rank reads for all
 _HEAD_ROWS = 1 << 14  # that are copied first, so that training goes on soon after a change
@@ -37,6 +41,12 @@ class Separate:
 
     def fetch(self, place: Place) -> Any:
         return next(iter(self.cursor.take(place)), None)
+
+    def offer(self, place: Place, steps: int) -> int:
+        return self.cursor.offer(steps)
+
+    def stack(self, place: Place, steps: int, later: int) -> Any:
+        return self.cursor.stack(steps, later)
 
 
 def _redivide(batches: list[Any], parts: int) -> list[Any] | None:
@@ -63,13 +73,10 @@ class Dealt:
     def reads(self, place: Place) -> bool:
         return place.dealer == recovery.own_rank()
 
-    def fetch(self, place: Place) -> Any:
-        """It gives None to a member whose turn comes after the last batch."""
+    def _deal(self, place: Place, taken: list[Any] | None) -> Any:
+        """The dealer gives what is for each member, or None if that cannot be done."""
         roster = recovery.roster()
         dealer = roster.ranks.index(place.dealer)
-        taken: list[Any] | None = self.cursor.take(place) if self.reads(place) else []
-        if taken and len(taken) > len(roster.ranks):
-            taken = _redivide(taken, len(roster.ranks))
         packed = taken and [
             None if at == dealer else pickle.dumps(batch, pickle.HIGHEST_PROTOCOL)
             for at, batch in enumerate(taken)
@@ -80,6 +87,23 @@ class Dealt:
         if roster.index >= len(packed):
             return None
         return taken[dealer] if taken else pickle.loads(packed[roster.index])
+
+    def fetch(self, place: Place) -> Any:
+        """It gives None to a member whose turn comes after the last batch."""
+        taken = self.cursor.take(place) if self.reads(place) else []
+        count = _members.count()
+        return self._deal(place, _redivide(taken, count) if len(taken) > count else taken)
+
+    def offer(self, place: Place, steps: int) -> int:
+        if _members.count() < task.size():
+            return 1
+        return self.cursor.offer(steps) if self.reads(place) else steps
+
+    def stack(self, place: Place, steps: int, later: int) -> Any:
+        if not self.reads(place):
+            return self._deal(place, [])
+        whole, count = self.cursor.stack(steps, later), task.size()
+        return self._deal(place, [_batches.take_rows(whole, at, count) for at in range(count)])
 
 
 class Sliced:
@@ -99,8 +123,11 @@ class Sliced:
         indices = np.arange(rows if self._shuffles else 0)
         self.cursor = Cursor(Own((indices, None, None), batch_size=rows, shuffle=True), _ONE_READER)
         self._kept: tuple[Any, Any, Own] | None = None  # a whole pass, by its order and slice
-        self._batches: Iterator[Any] = iter(())
-        self._next: Any = None  # the pass, step and slice that `_batches` comes to next
+        self._table = make_table(data, max(*sizes, 1), self._options)
+        self._batches: Pass | TablePass = Pass(())
+        self._held: Any = None
+        self._key: Any = None  # the pass and the generation that `_batches` is for
+        self._steps = range(0)  # those that it has yet to give
 
     def reads(self, place: Place) -> bool:
         return False
@@ -111,33 +138,57 @@ class Sliced:
         cuts = np.cumsum([0, *self._sizes]) if is_whole else _cuts(self._batch_size, count)
         return int(cuts[index]), int(cuts[index + 1])
 
-    def _open(self, order: Any, start: int, stop: int, part: tuple[int, int]) -> Own:
-        positions = np.arange(start, min(stop, self._rows))
-        within = positions % self._batch_size
+    def _own_rows(self, place: Place, stop: int, part: tuple[int, int]) -> Any:
+        """Their numbers, from the place's step up to `stop`."""
+        size = self._batch_size
+        positions = np.arange(place.taken * size, min(stop * size, self._rows))
+        within = positions % size
         positions = positions[(within >= part[0]) & (within < part[1])]
-        rows = positions if order is None else order[positions]
-        options = {**self._options, "batch_size": part[1] - part[0]}
-        return Own(_batches.select_rows(self._data, rows), **options)
+        return positions if place.order is None else place.order[positions]
 
-    def _read(self, place: Place, part: tuple[int, int]) -> Iterator[Any]:
-        order, start = place.order, place.taken * self._batch_size
-        if start:
-            self._kept = None
-            cut = start + math.ceil(_HEAD_ROWS / self._batch_size) * self._batch_size
-            spans = (start, cut), (cut, self._rows)
-            return itertools.chain.from_iterable(self._open(order, *one, part) for one in spans)
-        if not (self._kept and np.array_equal(self._kept[0], order) and self._kept[1] == part):
-            self._kept = None
-            self._kept = order, part, self._open(order, 0, self._rows, part)
-        return iter(self._kept[2])
+    def _copy_rows(self, place: Place, stop: int, part: tuple[int, int]) -> Own:
+        kept, self._kept = self._kept, None
+        if kept and not place.taken and np.array_equal(kept[0], place.order) and kept[1] == part:
+            self._kept = kept
+            return kept[2]
+        del kept
+        rows = _batches.select_rows(self._data, self._own_rows(place, stop, part))
+        source = Own(rows, **{**self._options, "batch_size": part[1] - part[0]})
+        self._kept = None if place.taken else (place.order, part, source)
+        return source
+
+    def _begin_reading(self, place: Place, is_sudden: bool) -> None:
+        part, stop = self._own_slice(), self.length
+        if self._table and part[1] > part[0]:
+            rows = self._own_rows(place, stop, part)
+            self._batches = TablePass(self._table, rows, part[1] - part[0])
+        else:
+            if place.taken and is_sudden:
+                stop = place.taken + math.ceil(_HEAD_ROWS / self._batch_size)
+            self._batches = iter(self._copy_rows(place, stop, part))
+        self._steps = range(place.taken, stop)
 
     def fetch(self, place: Place) -> Any:
         if self._shuffles and not place.taken:
             place.order = collectives.broadcast(
                 np.asarray(_batches.leaves(self.cursor.take(place))[0])
             )
-        latest, generation = place.last_pass(), collectives.State.departures
-        if self._next != (latest, place.taken, generation):
-            self._batches = self._read(place, self._own_slice())
-        self._next = latest, place.taken + 1, generation
-        return next(self._batches, None)
+        if place.taken >= self.length:
+            return None
+        key = place.last_pass(), collectives.State.departures
+        passed = place.taken - self._steps.start  # in a run
+        is_sudden = key != self._key or not 0 <= passed <= self._batches.stacked
+        if is_sudden or place.taken not in self._steps:
+            self._batches = Pass(())  # which frees its rows
+            self._begin_reading(place, is_sudden)
+        else:
+            self._batches.drop(passed)
+        self._key, self._steps = key, range(place.taken + 1, self._steps.stop)
+        self._held = next(self._batches, None)
+        return self._held
+
+    def offer(self, place: Place, steps: int) -> int:
+        return self._batches.offer([self._held], steps)
+
+    def stack(self, place: Place, steps: int, later: int) -> Any:
+        return self._batches.stack([self._held], steps, later)

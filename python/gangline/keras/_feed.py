@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import enum
 import time
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +16,7 @@ from gangline._core.errors import MismatchError
 from gangline.keras import _batches, _members
 from gangline.keras._cursor import PASS, Cursor, Place
 from gangline.keras._division import Dealt, Separate, Sliced
+from gangline.keras._pace import Pace
 
 
 class Phase(enum.IntEnum):
@@ -37,11 +41,16 @@ class Wish(enum.IntFlag):
     ADMIT = 8  # an absent rank waits to join
 
 
-def vote(phase: Phase, samples: int = 0, wish: int = 0) -> tuple[list[int], int]:
-    """Return every member's number of samples, and all of their wishes."""
-    votes = collectives.allgather(np.array([[phase, samples, wish]], np.int64)).tolist()
+class Votes(NamedTuple):
+    counts: list[int]  # of each member's samples
+    wishes: int  # all of theirs
+    pace: int  # the least of theirs
+
+
+def vote(phase: Phase, samples: int = 0, wish: int = 0, pace: int = 1) -> Votes:
+    votes = collectives.allgather(np.array([[phase, samples, wish, pace]], np.int64)).tolist()
     wishes = 0
-    for index, (theirs, _, their_wish) in enumerate(votes):
+    for index, (theirs, _, their_wish, _) in enumerate(votes):
         wishes |= their_wish
         if theirs != phase:
             own, other = (Phase(one).name.lower().replace("_", " ") for one in (phase, theirs))
@@ -50,7 +59,7 @@ def vote(phase: Phase, samples: int = 0, wish: int = 0) -> tuple[list[int], int]
                 f"is {other}; every rank must make the same calls to fit and evaluate, with the "
                 "same numbers of epochs and steps"
             )
-    return [count for _, count, _ in votes], wishes
+    return Votes([one[1] for one in votes], wishes, min(one[3] for one in votes))
 
 
 class Turn(NamedTuple):
@@ -58,6 +67,23 @@ class Turn(NamedTuple):
 
     batch: Any
     counts: list[int]
+
+
+@dataclasses.dataclass
+class Run:
+    """Several steps with the same counts, whose batches are stacked on a new first axis."""
+
+    batches: Any
+    counts: list[int]
+    steps: int
+    finished: int = 0  # of those, if the next one fails
+
+
+@contextlib.contextmanager
+def _waiting_for_input() -> Iterator[None]:
+    began = time.monotonic_ns()
+    yield
+    task.count(constants.GAUGE_INPUT_TIME, time.monotonic_ns() - began)
 
 
 class Feed:
@@ -71,6 +97,8 @@ class Feed:
         self._division = division
         self.place = Place(dealer=_members.head())
         self.keeps_place = True  # or a loss sets it back to the start of a pass, as in validation
+        self.pace = Pace()
+        self.agreed_pace = 1  # at the last vote
         self._spare: Any = None
         self._next: Turn | None = None
 
@@ -96,11 +124,10 @@ class Feed:
 
     def look_ahead(self, wish: int) -> int:
         """Fetch the next turn, and return all members' wishes. One vote does both."""
-        began = time.monotonic_ns()
-        batch = self._fetch() if self._next is None else self._next.batch
-        task.count(constants.GAUGE_INPUT_TIME, time.monotonic_ns() - began)
+        with _waiting_for_input():
+            batch = self._fetch() if self._next is None else self._next.batch
         rows = 0 if batch is None else _batches.count_samples(batch)
-        counts, wishes = vote(self.phase, rows, wish)
+        counts, wishes, self.agreed_pace = vote(self.phase, rows, wish, self.pace.steps)
         self._next = Turn(batch, counts)
         return wishes
 
@@ -122,8 +149,23 @@ class Feed:
             self._spare = batch if has_own else lent
         return Turn(batch if has_own else self._spare, counts)
 
-    def advance(self) -> None:
-        self.place.taken += 1
+    def peek_run(self, most: int, later: int) -> Run | None:
+        """The next turn and those after it, if all members have several to give. Every member calls
+        it, each with the `most` that it could take."""
+        assert self._next is not None
+        counts = self._next.counts
+        if not all(counts):
+            return None
+        with _waiting_for_input():
+            offered = self._division.offer(self.place, most)
+        steps = int(collectives.allreduce(offered, "min"))
+        if steps == 1:
+            return None
+        with _waiting_for_input():
+            return Run(self._division.stack(self.place, steps, later), counts, steps)
+
+    def advance(self, steps: int) -> None:
+        self.place.taken += steps
         self.place.has_data, self._next = True, None
 
     def move_to(self, place: dict[str, Any]) -> None:

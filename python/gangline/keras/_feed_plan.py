@@ -28,7 +28,7 @@ class Given:
 
     def __init__(self, phase: Phase, what: str, data: tuple[Any, ...], **options: Any) -> None:
         self._phase, self._what, self._options = phase, what, options
-        self.data = data
+        self.data, self.steps = data, options["steps_per_epoch"]
         self.copy: Any = None  # the arrays that all members slice, if they are not this rank's
 
     @functools.cached_property

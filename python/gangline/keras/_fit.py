@@ -56,10 +56,11 @@ class Fit(LoopCall):
                 batch_size=arguments["validation_batch_size"] or arguments["batch_size"],
                 steps_per_epoch=positive(arguments["validation_steps"]),
             )
-        self._epochs: int = arguments["epochs"] and (capped(arguments["epochs"], "max_epochs") or 0)
-        params = {"verbose": arguments["verbose"], "epochs": self._epochs}
+        epochs = arguments["epochs"] and (capped(arguments["epochs"], "max_epochs") or 0)
+        params = {"verbose": arguments["verbose"], "epochs": epochs}
         callbacks = Callbacks(trainer.model, arguments.pop("callbacks"), True, **params)
         super().__init__(trainer, given, callbacks, steps)
+        self.epochs = epochs
         self._validating: Feed | None = None
         self._has_trained = False  # since the ranks' weights were last compared
         self.handlers = {
@@ -78,8 +79,8 @@ class Fit(LoopCall):
 
     def can_take(self, earlier: State) -> bool:
         if "epochs" in earlier:
-            return bool(earlier["epochs"] == self._epochs)
-        return bool(earlier["position"]["epoch"] < self._epochs)
+            return bool(earlier["epochs"] == self.epochs)
+        return bool(earlier["position"]["epoch"] < self.epochs)
 
     def describe_position(self) -> str:
         return f"in epoch {self.counter.position.epoch + 1}"
@@ -113,11 +114,13 @@ class Fit(LoopCall):
             "initial_epoch": self.counter.position.first_epoch if self.progress else first,
         }
         validation = self.feeds.get("validation")
-        held_out = LoopData(validation) if validation else self._validation
+        held_out = (
+            self.open_data(self.given["validation"], validation) if validation else self._validation
+        )
         return KERAS_FIT(self.model, data, validation_data=held_out, callbacks=events, **arguments)
 
     def record(self) -> State:
-        return {**super().record(), "epochs": self._epochs}
+        return {**super().record(), "epochs": self.epochs}
 
     def replay(self, record: State) -> None:
         super().replay(record)
@@ -156,7 +159,7 @@ class Fit(LoopCall):
 
     def _end_training_steps(self) -> None:
         """What follows may write files, so the head must be there for it."""
-        is_last = self.counter.position.epoch + 1 >= self._epochs or self.model.stop_training
+        is_last = self.counter.position.epoch + 1 >= self.epochs or self.model.stop_training
         self.set_mark(needs_head=is_last or self.roles["are_given"])
         if self._has_trained:
             self._has_trained = False
@@ -175,8 +178,9 @@ class Fit(LoopCall):
             arguments.pop(keras_internals.CACHED_VALIDATION_KEYWORD, None)
             self._end_training_steps()
             given = take_data("evaluation", arguments)
-            arguments["x"] = LoopData(given.make_feed(given.agree(self.trainer.divider)))
-            arguments["x"].feed.keeps_place = False
+            feed = given.make_feed(given.agree(self.trainer.divider))
+            arguments["x"] = self.open_data(given, feed)
+            feed.keeps_place = False
         self._validating = arguments["x"].feed
         return KERAS_EVALUATE(self.model, **arguments)
 
@@ -196,11 +200,12 @@ class Fit(LoopCall):
         logs = self.callbacks.send("on_epoch_end", epoch, logs)
         _backup.save(self.callbacks, epoch + 1, self.trainer, self.feed)
         self._share_callbacks_state()
-        _, wishes = vote(Phase.ENDING_AN_EPOCH, wish=Wish.STOP if self.model.stop_training else 0)
+        wish = Wish.STOP if self.model.stop_training else 0
+        wishes = vote(Phase.ENDING_AN_EPOCH, wish=wish).wishes
         self.model.stop_training = bool(wishes)
         if _members.index() == 0:
             numbers = {key: value for key, value in logs.items() if isinstance(value, float)}
             task.log(**{"epoch": epoch + 1, **numbers})
-        if not wishes and epoch + 1 < self._epochs:  # else a loss goes back to the mark
+        if not wishes and epoch + 1 < self.epochs:  # else a loss goes back to the mark
             self.mark = None
             self.counter.count_event()

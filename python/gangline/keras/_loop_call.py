@@ -6,6 +6,7 @@ import abc
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,12 +15,12 @@ import keras
 from gangline._core import collectives, recovery
 from gangline._core.errors import Error
 from gangline._private_api import keras_internals
-from gangline.keras import _batches, _identity, _members
+from gangline.keras import _batch_sources, _batches, _identity, _members, _pace
 from gangline.keras._call import CALLBACKS, WEIGHTS, Call, State
 from gangline.keras._callbacks import Callbacks
-from gangline.keras._feed import Feed, Wish
+from gangline.keras._feed import Feed, Phase, Wish
 from gangline.keras._feed_plan import Given, Plan
-from gangline.keras._loop import Counter, LoopCallbacks, LoopData, Position
+from gangline.keras._loop import Ahead, Counter, LoopCallbacks, LoopData, Position
 from gangline.keras._rank0_warning import notice
 from gangline.keras._trainer import Trainer
 
@@ -55,7 +56,9 @@ class LoopCall(Call, abc.ABC):
         super().__init__(trainer)
         self.model, self.given, self.callbacks = trainer.model, given, callbacks
         self.steps = capped(steps, "max_steps_per_epoch")
-        self.counter = Counter()
+        self.counter, self.ahead = Counter(), Ahead()
+        self.epochs = 1
+        self.is_long = False  # it plans enough steps to be worth speeding up
         self.handlers: dict[str, Callable[..., None]] = {}  # by event; others are just sent on
         self.plans: dict[str, Plan] = {}
         self.feeds: dict[str, Feed] = {}
@@ -126,6 +129,8 @@ class LoopCall(Call, abc.ABC):
         self.feeds = {what: self.given[what].make_feed(plan) for what, plan in plans.items()}
         for feed in list(self.feeds.values())[1:]:
             feed.keeps_place = False
+        per_epoch = self.steps or self.feed.length or math.inf
+        self.is_long = self.trainer.is_long = per_epoch * self.epochs >= _pace.LEAST_STEPS
         self.is_set_up = True
 
     def set_up(self) -> None:
@@ -262,7 +267,17 @@ class LoopCall(Call, abc.ABC):
 
     # The loop
 
+    def open_data(self, given: Given, feed: Feed, counter: Counter | None = None) -> LoopData:
+        is_free = (
+            self.is_long
+            and not self.callbacks.watch_steps(feed.phase == Phase.TRAINING)
+            and _batch_sources.is_fixed(given.data[0])
+        )
+        feed.pace = _pace.Pace(is_free)
+        return LoopData(feed, capped(given.steps, "max_steps_per_epoch"), self.ahead, counter)
+
     def run(self) -> None:
+        self.ahead.steps, self.trainer.is_long = 0, self.is_long
         initial_epoch = keras_internals.initial_epoch(self.model)
 
         def on_opening() -> None:
@@ -272,7 +287,7 @@ class LoopCall(Call, abc.ABC):
             self._stops = False
 
         self.callbacks.choose(self.steps or self.feed.length)
-        self._data = LoopData(self.feed, self.counter)
+        self._data = self.open_data(next(iter(self.given.values())), self.feed, self.counter)
         self._data.is_resetting = True
         if self.progress:
             keras_internals.set_initial_epoch(self.model, None)
@@ -285,7 +300,10 @@ class LoopCall(Call, abc.ABC):
             vars(self.model).pop("reset_metrics", None)
 
     def deliver(self, event: str, *args: Any) -> None:
-        if event in self.handlers:
+        if self.ahead.steps:
+            if "batch" not in event:
+                raise Error("Keras's loop has ended an epoch before the steps that were taken")
+        elif event in self.handlers:
             self.handlers[event](*args)
         else:
             self.callbacks.send(event, *args)

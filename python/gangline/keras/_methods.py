@@ -61,11 +61,12 @@ def train_on_batch(
             raise ValueError("pass sample_weight or class_weight, not both")
         sample_weight = keras_internals.class_weight_to_sample_weights(y, class_weight)
     batch = _batches.to_tensors((x, y, sample_weight))
-    counts, _ = vote(Phase.TRAINING, _batches.count_samples(batch))
+    counts = vote(Phase.TRAINING, _batches.count_samples(batch)).counts
     if not any(counts):
         raise ValueError("no rank has any data")
     trainer.model.reset_metrics()
-    logs = keras_internals.pythonify_logs(trainer.take_step(True, Turn(batch, counts)))
+    trainer.is_long = False
+    logs = keras_internals.pythonify_logs(trainer.steppers[True].take(Turn(batch, counts)))
     return logs if return_dict else keras_internals.logs_as_list(trainer.model, logs)
 
 

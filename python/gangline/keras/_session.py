@@ -352,7 +352,7 @@ class Session:
         call.has_run = True
         # The vote also makes sure that the head's files are there when any rank goes on.
         wish = 0 if self._records.make_room() else Wish.STOP
-        self._is_full = bool(vote(Phase.ENDING_A_CALL, wish=wish)[1])
+        self._is_full = bool(vote(Phase.ENDING_A_CALL, wish=wish).wishes)
         return True
 
     def _persist(self, call: Call) -> bool:

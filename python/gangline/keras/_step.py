@@ -6,8 +6,8 @@ else the step assigned, such as BatchNorm's statistics, and the changes to the m
 _whole_batch.py sees to the losses and metrics for which that would not be right.
 A rank that has run out of data runs a spare batch with a share of 0, which leaves no trace.
 
-In a job that recovers from losses, a step that fails is undone. The stock step updates the weights
-only once its last exchange is over, so there only the few variables that it assigns need a copy.
+The stock step's update is put off until its exchanges are over; see _update.py. So they all go in
+one round, and to undo a step that fails, only the few variables that it assigns need a copy.
 """
 
 from __future__ import annotations
@@ -21,15 +21,24 @@ import numpy as np
 import tensorflow as tf
 
 from gangline import _joining
-from gangline._core import collectives, constants, native, recovery
+from gangline._core import collectives, recovery
 from gangline._private_api import keras_internals
-from gangline.keras import _batches, _members, _step_hooks, _sync_state, _variables
-from gangline.keras._feed import Turn
+from gangline.keras import (
+    _batches,
+    _members,
+    _merge,
+    _sharded_update,
+    _step_hooks,
+    _sync_state,
+    _tf_data,
+    _update,
+    _variables,
+)
+from gangline.keras._feed import Run, Turn
 from gangline.keras._rank0_warning import notice
+from gangline.keras._step_loop import StepLoop
+from gangline.keras._update import FUSED, PLAIN, SHARDED, Update
 from gangline.keras._whole_batch import WholeBatch
-from gangline.tensorflow import _ops, _overlap
-
-_SUM, _MEAN = native.op_number("sum"), native.op_number("mean")
 
 
 class Share:
@@ -50,29 +59,6 @@ class Share:
         return self._variable.read_value()
 
 
-def flatten_logs(logs: Any) -> dict[str, Any]:
-    """Lift nested entries, such as those of the compiled metrics, as Keras does for callbacks."""
-    flat: dict[str, Any] = {}
-    for key, value in (logs or {}).items():
-        flat.update(flatten_logs(value) if isinstance(value, dict) else {key: value})
-    return flat
-
-
-def _submit_mean(tensors: list[Any], share: Any, name: str) -> _ops.Waiter:
-    return _ops.submit_fused(constants.ALLREDUCE, tensors, name, op=_MEAN, weight=share)
-
-
-def _average(gradients: list[Any], variables: list[Any], share: Any, name: str) -> list[Any]:
-    """`variables` is empty if the optimizer was not given them."""
-
-    def submit(number: int, bucket: list[Any]) -> _ops.Waiter:
-        key = f"{name}+{number}" if number else name
-        return _ops.submit_mixed(constants.ALLREDUCE, bucket, key, share, op=_MEAN, weight=share)
-
-    are_known = len(variables) == len(gradients)
-    return _overlap.reduce_in_buckets(gradients, variables if are_known else None, submit)
-
-
 def _undecorated(model: Any, name: str) -> Any:
     """A method without its `tf.function`, whose trace may be older than our hooks."""
     method = getattr(model, name)
@@ -81,10 +67,6 @@ def _undecorated(model: Any, name: str) -> Any:
     if name in vars(model):
         return method.python_function
     return types.MethodType(getattr(type(model), name).python_function, model)
-
-
-def _read(variable: Any) -> Any:
-    return variable.value.read_value()
 
 
 @functools.lru_cache(maxsize=8)
@@ -132,7 +114,8 @@ class Step:
         # XLA cannot compile our op. The stock step ends with its one update, so it can be cut in
         # two there and each half compiled. Of a custom step we cannot know that.
         # By default only a rank with a GPU asks for XLA, and all must run the same exchanges.
-        is_asked = bool(collectives.allreduce(bool(model.jit_compile), "min"))
+        own = bool(model.jit_compile), _update.has_xla_for_cpu()
+        is_asked, self._may_fuse = collectives.allreduce(np.array(own), "min").tolist()
         self._compiled = is_asked and (self._is_stock or not training)
         if is_asked and not self._compiled:
             notice(
@@ -141,8 +124,7 @@ class Step:
             )
         self.optimizers: dict[int, Any] = {}
         self._assigned: dict[int, Any] = {}
-        self._update: Any = None
-        self._updates_last = recovery.IS_RECOVERABLE and self._is_stock
+        self.is_long = False  # the call that it serves, so that it is worth compiling the update
         self._undone: list[Any] = []  # the variables that a failed step may have changed
         self.example: Turn | None = None  # the one that it was prepared with
         self._scaled_by_constant = False
@@ -158,12 +140,23 @@ class Step:
 
     def _make_functions(self) -> None:
         unconverted = tf.autograph.experimental.do_not_convert
+        self._update: Update | None = None
+        self._loops: dict[str, StepLoop] = {}  # by the way of their update
+        self._draws_by_kernel = False
         self._local: Any = self._run_locally
         self._whole: Any = self._run_together
         if not self._model.run_eagerly:
             # As in Keras, the model's step is converted by AutoGraph, and what is round it is not.
             self._local = self._function(unconverted(self._run_locally), self._compiled)
             self._whole = self._function(unconverted(self._run_together), False)
+
+    def _put_off(
+        self, optimizer: Any, variables: list[Any], gradients: list[Any], apply: _step_hooks.Apply
+    ) -> None:
+        """It outlives a trace, so that XLA need not compile it again for each."""
+        if not (self._update and self._update.is_for(optimizer, variables)):
+            options = {"is_compiled": self._compiled, "may_fuse": self._may_fuse}
+            self._update = Update(optimizer, variables, gradients, apply, **options)
 
     def _run_locally(
         self, batch: Any, rows: Any, fewer: int | None, share: Any
@@ -179,15 +172,12 @@ class Step:
             self.optimizers[id(optimizer)] = optimizer
             if isinstance(optimizer, keras.optimizers.LossScaleOptimizer) and not optimizer.built:
                 self._scaled_by_constant = True
-            if not self._compiled:
-                name = f"gradients.{updates}"
-                gradients = _average(gradients, variables, self._share.read(), name)
-            if self._compiled or self._updates_last:
-                put_off.extend(gradients)
-                is_eager = self._model.run_eagerly
-                self._update = apply if is_eager else self._function(apply, self._compiled)
-            else:
-                apply(gradients)
+            if self._is_stock:
+                self._put_off(optimizer, variables, gradients, apply)
+            if not self._update or self._update.comes_averaged:
+                share = self._share.read()
+                gradients = _update.submit_average(gradients, variables, share, updates)()
+            (put_off.extend if self._update else apply)(gradients)
             updates += 1
 
         graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
@@ -203,25 +193,27 @@ class Step:
         with _step_hooks.watching(on_apply, self._assigned), hooks:
             return self._model.distribute_strategy.run(step, args=(batch,)), put_off
 
-    def _run_together(self, batch: Any, rows: Any, fewer: int | None, varying_axes: Axes) -> Any:
+    def _run_together(
+        self, batch: Any, rows: Any, fewer: int | None, varying_axes: Axes, way: str
+    ) -> Any:
         share = self._share.read()
         batch = _forget_lengths(batch, varying_axes)
         local = self._local
         if not self._model.run_eagerly:
             local = local.get_concrete_function(batch, rows, fewer, share)  # it builds the metrics
-        before = {id(variable): _read(variable) for variable in self._metric_variables()}
+            self._draws_by_kernel |= any("seed2" in n.attr for n in _tf_data.all_nodes(local.graph))
+        before = {id(variable): _merge.read(variable) for variable in self._metric_variables()}
         logs, put_off = local(batch, rows, fewer, share)
-        if put_off and self._compiled:
-            put_off = _average(put_off, [], share, "gradients")
+        arriving = self._update.submit(put_off, share, way) if self._update else list
 
         own_results = {} if self._is_stock else self._model.get_metrics_result()
-        merged = self._merge_state(before, share)
-        if put_off:
-            exchanged = [one for one in tf.nest.flatten([put_off, merged], True) if one is not None]
-            with tf.control_dependencies(exchanged):
-                self._update(put_off)
+        merged, gradients = self._merge_state(before, share), arriving()
+        if self._update:
+            exchanged = tf.nest.flatten([gradients, merged], expand_composites=True)
+            with tf.control_dependencies([one for one in exchanged if one is not None]):
+                self._update.apply(gradients, way)
         results = self._model.get_metrics_result()
-        return results if self._is_stock else self._merge_logs(logs, own_results, results, share)
+        return results if self._is_stock else _merge.merge_logs(logs, own_results, results, share)
 
     def _metric_variables(self) -> list[Any]:
         """The model's, and those of any other metric that the step updates."""
@@ -244,38 +236,8 @@ class Step:
             for variable in self._assigned.values()
             if id(variable) not in kept_apart and tf.as_dtype(variable.dtype).is_floating
         ]
-
-        starts = [before.get(id(v), tf.zeros(v.shape, v.dtype)) for v in totals]
-        changes = [
-            tf.where((share > 0) & tf.not_equal(now, start), now - start, tf.zeros_like(now))
-            for now, start in zip(map(_read, totals), starts)
-        ]
-        for at, variable in enumerate(totals):
-            if id(variable) in self._whole_batch.shared_totals:
-                changes[at] *= tf.cast(share, variable.dtype)
-        summed = _ops.submit_fused(constants.ALLREDUCE, changes, "metrics", op=_SUM)
-        averaged = _submit_mean([_read(variable) for variable in statistics], share, "statistics")
-        sums, means = summed(), averaged()
-        for variable, start, change in zip(totals, starts, sums):
-            variable.value.assign(start + change)
-        for variable, value in zip(statistics, means):
-            variable.value.assign(value)
-        return [*sums, *means]
-
-    def _merge_logs(self, logs: Any, own_results: Any, results: Any, share: Any) -> Any:
-        """Average a custom step's logs. One that is a metric's result becomes the merged result."""
-        merged = flatten_logs(logs)
-        numbers = {}
-        for key, value in merged.items():
-            tensor = tf.convert_to_tensor(value)
-            if not (tensor.dtype.is_floating or tensor.dtype.is_integer):
-                continue
-            numbers[key] = tensor if tensor.dtype.is_floating else tf.cast(tensor, tf.float64)
-            if key in results and tensor.shape == tf.convert_to_tensor(results[key]).shape:
-                own, joint = (tf.cast(r[key], numbers[key].dtype) for r in (own_results, results))
-                numbers[key] = tf.where(tf.equal(numbers[key], own), joint, numbers[key])
-        merged.update(zip(numbers, _submit_mean(list(numbers.values()), share, "logs")()))
-        return merged
+        shared = self._whole_batch.shared_totals
+        return _merge.merge_state(totals, before, shared, statistics, share)
 
     def _prepare_eagerly(self, batch: Any) -> None:
         model, optimizer = self._model, self._model.optimizer
@@ -310,10 +272,11 @@ class Step:
     def signature(self) -> Any:
         """Ranks whose steps have the same one make the same exchanges."""
         whole = self._whole_batch
-        return self._compiled, whole.gathers, int(whole.obstacle), whole.added_losses.findings()
+        findings = whole.added_losses.findings()
+        return self._compiled, self._may_fuse, whole.gathers, int(whole.obstacle), findings
 
     def _list_undone(self) -> list[Any]:
-        if self._updates_last or not self._training:
+        if self._is_stock or not self._training:
             return _variables.distinct([*self._metric_variables(), *self._assigned.values()])
         return _variables.distinct([*self._model.trainable_variables, *self.variables()])
 
@@ -328,7 +291,7 @@ class Step:
         batch = keras.tree.map_structure(relax, turn.batch)
         rows = _tensor_of_rows(sum(turn.counts))
         try:
-            self._whole.get_concrete_function(batch, rows, None, self._varying_axes)
+            self._whole.get_concrete_function(batch, rows, None, self._varying_axes, self._way())
         except Exception:  # the model needs to know its batch's size
             self._make_functions()
             return False
@@ -338,14 +301,17 @@ class Step:
         """Create the variables that the first step would, without taking it."""
         self._trace(turn)
         self.example = turn
-        self._undone = self._list_undone() if recovery.IS_RECOVERABLE else []
+        undone = self._list_undone() if recovery.IS_RECOVERABLE else []
+        if list(map(id, undone)) != list(map(id, self._undone)):
+            self._undone, self._loops = undone, {}
 
     def _trace(self, turn: Turn) -> None:
         if self._model.run_eagerly:
             self._prepare_eagerly(turn.batch)
             self._try_model(turn.batch)
             return
-        arguments = turn.batch, _tensor_of_rows(sum(turn.counts)), None, self._varying_axes
+        rows = _tensor_of_rows(sum(turn.counts))
+        arguments = turn.batch, rows, None, self._varying_axes, self._way()
         try:
             if not (recovery.IS_ELASTIC and self._trace_for_any_rows(turn)):
                 self._whole.get_concrete_function(*arguments)
@@ -386,22 +352,50 @@ class Step:
         is_fewer = set(counts) == {0, first[0]} and sum(counts) != sum(first)
         return sum(counts) if is_fewer and self._whole_batch.gathers else None
 
-    def __call__(self, turn: Turn) -> Any:
-        rows = sum(turn.counts)
-        self._share.set(turn.counts[_members.index()] / rows)
-        self._recheck_added_losses(turn.batch)
-        self.taken += 1
+    def _way(self) -> str:
+        return FUSED if self.is_long and self._training else PLAIN
+
+    def _begin(self, batch: Any, counts: list[int], steps: int) -> tuple[Any, int | None, Axes]:
+        """Returns the arguments of `_run_together` that follow the batch, but for the way."""
+        self._share.set(counts[_members.index()] / sum(counts))
+        self._recheck_added_losses(batch)
+        self.taken += steps
         fewer = None
         if not self._model.run_eagerly:
-            fewer = self._fewer_rows(turn.counts)
+            fewer = self._fewer_rows(counts)
             if self._whole_batch.gathers:
-                found = _find_varying_axes(turn.batch)
-                self._varying_axes = tuple(sorted({*self._varying_axes, *found}))
+                self._varying_axes = tuple(
+                    sorted({*self._varying_axes, *_find_varying_axes(batch)})
+                )
+        return _tensor_of_rows(sum(counts)), fewer, self._varying_axes
+
+    def take(self, turn: Turn) -> Any:
+        arguments = self._begin(turn.batch, turn.counts, 1)
         if self._model.run_eagerly and recovery.IS_RECOVERABLE:
             self._undone = self._list_undone()
-        before = _variables.read(self._undone)
-        try:
-            return self._whole(turn.batch, _tensor_of_rows(rows), fewer, self._varying_axes)
-        except tf.errors.OpError:
-            _variables.assign(self._undone, before)
-            raise
+        with _variables.undoing(self._undone):
+            return self._whole(turn.batch, *arguments, self._way())
+
+    def can_run(self, is_asked: bool) -> bool:
+        """Whether its steps can be in a loop. An op that keeps its own random state would begin
+        again there, at a step that the clock picks unless the script has asked for the loop."""
+        needs_python = self._model.run_eagerly or self._whole_batch.added_losses.are_in_doubt
+        return not needs_python and (is_asked or not self._draws_by_kernel)
+
+    @property
+    def can_shard(self) -> bool:
+        return self.is_long and self._update is not None and self._update.can_shard
+
+    def run(self, run: Run) -> Any:
+        is_worth_it = self.can_shard and run.steps >= _sharded_update.LEAST_STEPS
+        sharded = self._update.sharded if self._update and is_worth_it else None
+        way = SHARDED if sharded and sharded.is_sound else self._way()
+        if way not in self._loops:
+            self._loops[way] = StepLoop(
+                self._whole, self._undone, sharded if way == SHARDED else None
+            )
+        first = _batches.select_rows(run.batches, 0) if self._whole_batch.gathers else None
+        arguments = self._begin(first, run.counts, run.steps)
+        # The optimizer's state is whole only between such runs, so the weights go back to it.
+        with _variables.undoing(self._model.weights if way == SHARDED else []):
+            return self._loops[way](run, *arguments, way)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gangline._datasets import READER_REQUEST
 from gangline._private_api import tensorflow_internals
 
+_PYTHON_OPS = "PyFunc", "PyFuncStateless", "EagerPyFunc"
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 
@@ -75,13 +76,31 @@ def is_sloppy(dataset: Any) -> bool:
     return any(map(tensorflow_internals.may_reorder, steps_of(dataset)))
 
 
+def _graphs_of(dataset: Any) -> Iterator[Any]:
+    for step in steps_of(dataset):
+        yield from (one.graph for one in tensorflow_internals.traced_functions(step))
+
+
 def may_hide_randomness(dataset: Any) -> bool:
     """Whether one of its functions runs Python, draws numbers or makes datasets."""
-    functions = (
-        one for step in steps_of(dataset) for one in tensorflow_internals.traced_functions(step)
-    )
-    ops = (op for function in functions for op in function.graph.get_operations())
+    ops = (op for graph in _graphs_of(dataset) for op in graph.get_operations())
     return any(op.op_def.is_stateful or "Call" in op.type or "Dataset" in op.type for op in ops)
+
+
+def may_see_state(dataset: Any) -> bool:
+    """Whether one of its functions runs Python or uses a variable."""
+    return any(
+        graph.variables or any(node.op in _PYTHON_OPS for node in all_nodes(graph))
+        for graph in _graphs_of(dataset)
+    )
+
+
+def all_nodes(graph: Any) -> Iterator[Any]:
+    """The NodeDefs of a graph, and of the functions in it."""
+    definition = graph.as_graph_def()
+    yield from definition.node
+    for function in definition.library.function:
+        yield from function.node_def
 
 
 def without_shards(dataset: Any, counts: set[int]) -> Any:

@@ -16,13 +16,14 @@ from gangline.keras._feed import Turn
 from gangline.keras._loop import LoopIterator
 from gangline.keras._normalization import Normalizations
 from gangline.keras._step import Share, Step
+from gangline.keras._stepper import Stepper
 from gangline.keras._whole_or_own import Divider
 
 _serials = itertools.count()
 
 
 class Trainer:
-    def __init__(self, model: Any, data: str) -> None:
+    def __init__(self, model: Any, data: str, balances: bool) -> None:
         self.model = model
         self.serial = next(_serials)
         self.divider = Divider(data)
@@ -33,6 +34,15 @@ class Trainer:
         self._prepared: set[bool] = set()  # since the weights were last shared
         self._traced: dict[bool, Step] = {}  # the last that was prepared, since `compile`
         self._share = Share()
+        self.is_long = False  # the present call plans enough steps to be worth speeding up
+        self.steppers = {
+            kind: Stepper(
+                functools.partial(self._find_prepared, kind),
+                functools.partial(self._prepare_together, kind),
+                balances,
+            )
+            for kind in (True, False)
+        }
 
     def forget_steps(self) -> None:
         self._steps.clear()
@@ -55,22 +65,28 @@ class Trainer:
         if training not in self._steps:
             self._steps[training] = Step(self.model, training, self._share)
         step = self._steps[training]
+        step.is_long = self.is_long
         step.prepare(turn)
         self._traced[training] = step
         return step
 
-    def take_step(self, training: bool, turn: Turn) -> Any:
+    def _find_prepared(self, training: bool) -> Step | None:
         if training not in self._prepared:
-            self.state.share_rest(self._prepare(training, turn).optimizers.values())
-            self._prepared.add(training)
-        return self._steps[training](turn)
+            return None
+        self._steps[training].is_long = self.is_long
+        return self._steps[training]
+
+    def _prepare_together(self, training: bool, turn: Turn) -> Step:
+        step = self._prepare(training, turn)
+        self.state.share_rest(step.optimizers.values())
+        self._prepared.add(training)
+        return step
 
     def _run_steps(self, training: bool, alone: Callable[[Any], Any], batches: Any) -> Any:
         """`alone` is Keras's own function, for what is each rank's own, as `test_on_batch` is."""
         if not isinstance(batches, LoopIterator):
             return alone(batches)
-        take_step = functools.partial(self.take_step, training)
-        return batches.run(take_step, self.model.steps_per_execution)
+        return batches.run(self.steppers[training], self.model.steps_per_execution)
 
     def making(self, kind: str, make: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap `make_train_function` or `make_test_function`, whose `kind` is the middle word."""
@@ -138,6 +154,7 @@ class Trainer:
         everyones = _batches.gather_objects(own)
         self.state.forget()
         for kind in (True, False):
+            self.steppers[kind].forget_speeds()
             if kind not in own or any(theirs.get(kind) != own[kind] for theirs in everyones):
                 self._steps.pop(kind, None)
                 self._prepared.discard(kind)

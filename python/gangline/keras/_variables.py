@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,17 @@ def read_to_host(variables: Sequence[Any]) -> list[Any]:
 def assign(variables: Sequence[Any], values: Sequence[Any]) -> None:
     for variable, value in zip(variables, values):
         backing(variable).assign(value)
+
+
+@contextlib.contextmanager
+def undoing(variables: Sequence[Any]) -> Iterator[None]:
+    """If an op fails, they get their present values back."""
+    before = read(variables)
+    try:
+        yield
+    except tf.errors.OpError:
+        assign(variables, before)
+        raise
 
 
 def adopt(variables: Sequence[Any], values: Sequence[Any]) -> None:

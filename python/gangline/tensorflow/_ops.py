@@ -39,8 +39,10 @@ def submit(
     root: int = 0,
     weight: Any = None,
     process_set: int = 0,
+    splits: Any = None,
 ) -> Any:
-    """Submit tensors of one type as one operation, and return the ticket to wait with.
+    """Submit tensors of one type as one operation, and return the ticket to wait with. `splits`
+    has the rows for each rank; without it, a reduce-scatter shares them out evenly.
 
     For each set of attributes that an op is called with eagerly, TensorFlow keeps a kernel of about
     40 KiB for good. A name may change at every call, so there it is an input.
@@ -52,6 +54,7 @@ def submit(
             tensors,
             0.0 if weight is None else weight,
             eager_key,
+            [] if splits is None else [tf.cast(splits, tf.int64)],
             kind=kind,
             op=op,
             root=root,
@@ -62,6 +65,12 @@ def submit(
     return ticket
 
 
+def shape_of_result(kind: int, tensor: Any) -> Any:
+    if kind in collectives.GATHERING:
+        return tf.TensorShape([None]).concatenate(tensor.shape[1:])
+    return tensor.shape
+
+
 def _submit_alike(kind: int, tensors: Sequence[Any], name: str, **options: Any) -> Waiter:
     ticket = submit(kind, tensors, name, **options)
 
@@ -69,10 +78,7 @@ def _submit_alike(kind: int, tensors: Sequence[Any], name: str, **options: Any) 
         with tf.device("/CPU:0"):
             results = module().gangline_wait(ticket, N=len(tensors), T=tensors[0].dtype)
         for result, tensor in zip(results, tensors):
-            gathered = kind == constants.ALLGATHER
-            result.set_shape(
-                tf.TensorShape([None]).concatenate(tensor.shape[1:]) if gathered else tensor.shape
-            )
+            result.set_shape(shape_of_result(kind, tensor))
         return list(results)
 
     return wait
@@ -102,9 +108,13 @@ def submit_fused(kind: int, tensors: Sequence[Any], name: str, **options: Any) -
     return wait
 
 
-def submit_gather(tensor: Any, name: str) -> Waiter:
-    waiter = _submit_alike(constants.ALLGATHER, [tensor], name)
+def submit_one(kind: int, tensor: Any, name: str, **options: Any) -> Waiter:
+    waiter = _submit_alike(kind, [tensor], name, **options)
     return lambda: waiter()[0]
+
+
+def submit_gather(tensor: Any, name: str) -> Waiter:
+    return submit_one(constants.ALLGATHER, tensor, name)
 
 
 def _submit_sparse_sum(slices: Any, share: Any, name: str) -> Waiter:

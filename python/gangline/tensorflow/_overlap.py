@@ -9,31 +9,19 @@ from typing import Any
 
 import tensorflow as tf
 
-from gangline._core import collectives
+from gangline._core import buckets, collectives
 from gangline._private_api import tensorflow_internals
 from gangline.tensorflow import _ops
-
-_LEAST_BUCKET, _LARGEST_BUCKET = 1 << 20, 16 << 20
 
 Submit = Callable[[int, list[Any]], _ops.Waiter]  # takes a bucket's number and its gradients
 
 
-def buckets(variables: Sequence[Any]) -> list[list[int]]:
-    """Group the variables' positions into buckets, in the order in which to submit them.
+def _fill_buckets(variables: Sequence[Any]) -> list[list[int]]:
+    return buckets.fill(math.prod(one.shape) * tf.as_dtype(one.dtype).size for one in variables)
 
-    The last layers' go first, and cross the network while the backward pass goes on. The first
-    layers' gradients come last, with no computation left to overlap, so their bucket is small.
-    """
-    groups: list[list[int]] = []
-    room = 0
-    for position, variable in enumerate(variables):
-        size = math.prod(variable.shape) * tf.as_dtype(variable.dtype).size
-        if size > room or not groups:
-            room = min(_LEAST_BUCKET << len(groups), _LARGEST_BUCKET)
-            groups.append([])
-        groups[-1].append(position)
-        room -= size
-    return groups[::-1]
+
+def can_overlap(variables: Sequence[Any]) -> bool:
+    return "tcp" in collectives.transport() and len(_fill_buckets(variables)) > 1
 
 
 def _is_pure_arithmetic(op: Any) -> bool:
@@ -91,17 +79,22 @@ def _submit_in_turn(groups: list[list[Any]], submit: Submit) -> list[_ops.Waiter
     return waiters
 
 
-def reduce_in_buckets(
+def submit_in_buckets(
     gradients: Sequence[Any], variables: Sequence[Any] | None, submit: Submit
-) -> list[Any]:
-    """Submit the gradients a bucket at a time, and return the results in the gradients' order.
+) -> _ops.Waiter:
+    """Submit the gradients a bucket at a time. The waiter gives the results in the same order.
 
     The buckets are sized by `variables`, since a gradient's own shape may be unknown, or differ
     between the ranks. With None, all gradients go in one bucket.
     """
-    positions = [list(range(len(gradients)))] if variables is None else buckets(variables)
+    positions = [list(range(len(gradients)))] if variables is None else _fill_buckets(variables)
     groups = [[gradients[position] for position in bucket] for bucket in positions]
-    results: dict[int, Any] = {}
-    for bucket, waiter in zip(positions, _submit_in_turn(groups, submit)):
-        results.update(zip(bucket, waiter()))
-    return [results[position] for position in range(len(gradients))]
+    waiters = _submit_in_turn(groups, submit)
+
+    def wait() -> list[Any]:
+        results: dict[int, Any] = {}
+        for bucket, waiter in zip(positions, waiters):
+            results.update(zip(bucket, waiter()))
+        return [results[position] for position in range(len(gradients))]
+
+    return wait

@@ -168,11 +168,11 @@ class Reducer:
             if one is not None and getattr(one, "_gangline_reduced_over", None) != ranks
         ]
         shared = [at for at in fresh if not self.is_local(sources[at])]
-        totals = _overlap.reduce_in_buckets(
+        totals = _overlap.submit_in_buckets(
             [results[at] for at in shared],
             _variables_for_buckets([sources[at] for at in shared]),
             self._submit,
-        )
+        )()
         reduced = dict(zip(shared, totals))
         for at in fresh:
             if at in reduced:

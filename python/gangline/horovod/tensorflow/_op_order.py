@@ -15,7 +15,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gangline._core import constants
+from gangline._core import collectives
 from gangline._private_api import tensorflow_internals
 from gangline.horovod.common import _ops as _horovod_ops
 from gangline.horovod.common import _world
@@ -123,6 +123,7 @@ def _submit_alike(
     process_set: ProcessSet,
     op: int = 0,
     root: int = 0,
+    splits: Any = None,
 ) -> Callable[[], list[Any]]:
     graph = None if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
     if graph is not None and tensorflow_internals.is_compiled_by_xla(graph):
@@ -132,7 +133,9 @@ def _submit_alike(
         )
     op = _horovod_ops.native(op, tensors[0].dtype.is_floating)
     key = _choose_key(graph, name)
-    ticket = _ops.submit(kind, tensors, key, op, root, process_set=id_of(process_set))
+    ticket = _ops.submit(
+        kind, tensors, key, op, root, process_set=id_of(process_set), splits=splits
+    )
     pair = None
     if graph is not None and tensorflow_internals.keeps_program_order(graph):
         ledger = _ledger(graph)
@@ -151,24 +154,20 @@ def _submit_alike(
             pair.append(results[0].op)
             graph.control_outputs.append(results[0].op)
         for result, tensor in zip(results, tensors if graph else ()):
-            result.set_shape(
-                tf.TensorShape([None]).concatenate(tensor.shape[1:])
-                if kind == constants.ALLGATHER
-                else tensor.shape
-            )
+            result.set_shape(_ops.shape_of_result(kind, tensor))
         return list(results)
 
     return wait
 
 
 def perform(
-    kind: int, tensors: Sequence[Any], name: str | None, process_set: ProcessSet, **fields: int
+    kind: int, tensors: Sequence[Any], name: str | None, process_set: ProcessSet, **fields: Any
 ) -> list[Any]:
-    """One operation for each type; or for an all-gather, for each tensor."""
+    """One operation for each type; or where they cannot be fused, for each tensor."""
     groups: dict[Any, list[int]] = {}
     for position, tensor in enumerate(tensors):
         groups.setdefault(
-            position if kind == constants.ALLGATHER else tensor.dtype.name, []
+            position if kind in collectives.GATHERING else tensor.dtype.name, []
         ).append(position)
     waiters = [
         _submit_alike(

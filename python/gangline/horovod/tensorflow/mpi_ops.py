@@ -134,12 +134,11 @@ def _reduce_dense(
     op: int,
     scales: tuple[Any, Any],
     process_set: ProcessSet,
+    kind: int = constants.ALLREDUCE,
 ) -> list[Any]:
     if any(tensor.dtype == tf.bool for tensor in tensors):
         raise TypeError("allreduce cannot take booleans; cast them first")
-    reduced = perform(
-        constants.ALLREDUCE, [_scale(one, scales[0]) for one in tensors], name, process_set, op=op
-    )
+    reduced = perform(kind, [_scale(one, scales[0]) for one in tensors], name, process_set, op=op)
     for position, total in enumerate(reduced if op == _ops.Average else ()):
         if total.dtype.is_integer:
             reduced[position] = tf.cast(
@@ -358,11 +357,9 @@ def alltoall(
     received = table[rank::size]
 
     def forward(inputs: Sequence[Any]) -> list[Any]:
-        """Every rank gets all the rows, and keeps its own."""
         with tf.control_dependencies([table]):
-            [rows] = _gather([tf.identity(inputs[0][:total])], name, process_set)
-        starts = tf.cumsum(table, exclusive=True)[rank::size]
-        return [tf.gather(rows, tf.ragged.range(starts, starts + received).flat_values)]
+            rows = tf.identity(inputs[0][:total])
+        return perform(constants.ALLTOALL, [rows], name, process_set, splits=sent)
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         rows, _ = alltoall(gradients[0], received, process_set=process_set)
@@ -386,20 +383,9 @@ def grouped_reducescatter(
     if any(tensor.shape.rank == 0 for tensor in tensors):
         raise ValueError("reducescatter needs a tensor with a first axis")
 
-    def take_share(whole: Any) -> Any:
-        rank, size = _place_in(process_set)
-        each, extra = tf.shape(whole)[0] // size, tf.shape(whole)[0] % size
-        return whole[
-            rank * each + tf.minimum(rank, extra) : (rank + 1) * each + tf.minimum(rank + 1, extra)
-        ]
-
     def forward(inputs: Sequence[Any]) -> list[Any]:
-        return list(
-            map(
-                take_share,
-                _reduce_dense(inputs, name, op, (prescale_factor, postscale_factor), process_set),
-            )
-        )
+        scales = prescale_factor, postscale_factor
+        return _reduce_dense(inputs, name, op, scales, process_set, constants.REDUCESCATTER)
 
     def backward(gradients: Sequence[Any]) -> list[Any]:
         factor = (

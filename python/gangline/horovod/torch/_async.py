@@ -50,6 +50,17 @@ def _deliver(result: Any, original: Any, in_place: bool) -> Any:
     return original
 
 
+def _refuse_sparse(tensors: Sequence[Any]) -> None:
+    if any(tensor.is_sparse for tensor in tensors):
+        raise ValueError("a sparse tensor goes through hvd.sparse_allreduce_async")
+
+
+def _conclude(total: Any, op: int, factor: float, process_set: ProcessSet) -> Any:
+    if op == _ops.Average and not total.is_floating_point():
+        total = total.long().div(len(process_set.ranks), rounding_mode="trunc").to(total.dtype)
+    return _scale(total, factor)
+
+
 def reduce(
     tensors: Sequence[Any],
     name: str | None,
@@ -59,23 +70,15 @@ def reduce(
     in_place: bool = False,
     finish: Finish = list,
 ) -> int:
-    if any(tensor.is_sparse for tensor in tensors):
-        raise ValueError("a sparse tensor goes through hvd.sparse_allreduce_async")
+    _refuse_sparse(tensors)
     sources = [_scale(on_host(tensor), scales[0]) for tensor in tensors]
     targets = sources if in_place else [torch.empty_like(source) for source in sources]
-
-    def conclude(target: Any) -> Any:
-        if op == _ops.Average and not target.is_floating_point():
-            target = (
-                target.long().div(len(process_set.ranks), rounding_mode="trunc").to(target.dtype)
-            )
-        return _scale(target, scales[1])
 
     return make_handle(
         submit_fused(constants.ALLREDUCE, sources, targets, name, process_set, op=op),
         lambda: finish(
             [
-                _deliver(conclude(target), tensor, in_place)
+                _deliver(_conclude(target, op, scales[1], process_set), tensor, in_place)
                 for target, tensor in zip(targets, tensors)
             ]
         ),
@@ -226,16 +229,20 @@ def _check_splits(tensor: Any, splits: Any, size: int) -> Any:
 def exchange(
     tensor: Any, splits: Any, name: str | None, process_set: ProcessSet, with_splits: bool
 ) -> int:
-    """Every rank gets all the rows, and keeps its own."""
     id_of(process_set)
     size, rank = len(process_set.ranks), process_set.rank()
-    splits = _check_splits(tensor, splits, size)
+    splits, key = _check_splits(tensor, splits, size), _key("alltoall", name)
+    sent = [on_host(tensor[: splits.sum()])]
+    rows = Transfer(constants.ALLTOALL, sent, sent, key, process_set, splits.tolist())
+    own = [splits.contiguous()]
+    table = Transfer(constants.ALLGATHER, own, own, key and f"{key}/splits", process_set)
 
-    def finish(parts: list[Any]) -> Any:
-        rows = torch.cat(parts[0].split(parts[1].tolist())[rank::size])
-        return (rows, parts[1][rank::size].to(torch.int32)) if with_splits else rows
+    def finish() -> Any:
+        received = rows.gathered().to(tensor.device)
+        counts = table.gathered()[rank::size].to(torch.int32)
+        return (received, counts) if with_splits else received
 
-    return gather([tensor[: splits.sum()], splits], _key("alltoall", name), process_set, finish)
+    return make_handle([rows, table], finish)
 
 
 def alltoall_async(
@@ -256,14 +263,30 @@ def scatter(
 ) -> int:
     if any(tensor.dim() == 0 for tensor in tensors):
         raise ValueError("reducescatter needs a tensor with a first axis")
-    return reduce(
-        tensors,
-        _key("reducescatter", name),
-        _ops.choose(op),
-        scales,
-        process_set,
-        finish=lambda wholes: finish(
-            [whole.tensor_split(process_set.size())[process_set.rank()].clone() for whole in wholes]
+    _refuse_sparse(tensors)
+    id_of(process_set)
+    op, size, key = _ops.choose(op), len(process_set.ranks), _key("reducescatter", name)
+
+    def submit(number: int, tensor: Any) -> Transfer:
+        sent, (each, extra) = [_scale(on_host(tensor), scales[0])], divmod(len(tensor), size)
+        return Transfer(
+            constants.REDUCESCATTER,
+            sent,
+            sent,
+            key and (f"{key}/{number}" if number else key),
+            process_set,
+            [each + (rank < extra) for rank in range(size)],
+            op=_ops.native(op, tensor.is_floating_point()),
+        )
+
+    transfers = [submit(number, tensor) for number, tensor in enumerate(tensors)]
+    return make_handle(
+        transfers,
+        lambda: finish(
+            [
+                _conclude(one.gathered(), op, scales[1], process_set).to(tensor.device)
+                for one, tensor in zip(transfers, tensors)
+            ]
         ),
     )
 

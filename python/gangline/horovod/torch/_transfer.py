@@ -43,16 +43,18 @@ def on_host(tensor: Any) -> Any:
 def _describe(tensors: Sequence[Any], kind: int) -> tuple[int, int, bytes]:
     """The C type, how many of it make an element, and the text that all ranks must agree on."""
     dtype = tensors[0].dtype
-    text = ", ".join(str(list(one.shape[kind == constants.ALLGATHER :])) for one in tensors)
+    is_uneven = kind in (constants.ALLGATHER, constants.ALLTOALL)
+    text = ", ".join(str(list(one.shape[is_uneven:])) for one in tensors)
     if dtype in _TYPES:
         return _TYPES[dtype], 1, text.encode()
-    if kind == constants.ALLREDUCE:
+    if kind in (constants.ALLREDUCE, constants.REDUCESCATTER):
         raise ValueError(f"an allreduce takes integers and floats, not {dtype}")
     return _TYPES[torch.uint8], tensors[0].element_size(), f"{text} of {dtype}".encode()
 
 
 class Transfer:
-    """One submitted operation, on tensors of one type that are `on_host`."""
+    """One submitted operation, on tensors of one type that are `on_host`. `splits` has the rows
+    for each rank."""
 
     def __init__(
         self,
@@ -61,6 +63,7 @@ class Transfer:
         targets: Sequence[Any],
         name: str | None,
         process_set: ProcessSet,
+        splits: Sequence[int] = (),
         **fields: int,
     ) -> None:
         c_type, width, text = _describe(sources, kind)
@@ -72,6 +75,8 @@ class Transfer:
                 for source, target in zip(sources, targets)
             )
         )
+        row = sources[0].shape[1:].numel() * width
+        counts = (ctypes.c_size_t * len(splits))(*(rows * row for rows in splits))
         operation = native.Operation(
             kind,
             c_type,
@@ -80,6 +85,7 @@ class Transfer:
             tensors=ctypes.addressof(listed),
             tensor_count=len(sources),
             gathered=ctypes.addressof(self._gathered),
+            splits=ctypes.addressof(counts) if splits else None,
             **fields,
         )
         self._width = width
@@ -88,6 +94,9 @@ class Transfer:
 
     def is_done(self) -> bool:
         return bool(native.library().gang_poll(self._request))
+
+    def hasten(self) -> None:
+        native.library().gang_hasten(self._request)
 
     def wait(self) -> None:
         try:
@@ -148,6 +157,12 @@ def _look_up(handle: int) -> tuple[Sequence[Transfer], Callable[[], Any]]:
 def poll(handle: int) -> bool:
     """Whether `synchronize` would return at once. The operation then goes on in the background."""
     return all(transfer.is_done() for transfer in _look_up(handle)[0])
+
+
+def hasten(handle: int) -> None:
+    """Let it go on in the background, if it is large and crosses a network."""
+    for transfer in _look_up(handle)[0]:
+        transfer.hasten()
 
 
 def synchronize(handle: int) -> Any:

@@ -1,13 +1,14 @@
 """An optimizer that reduces the gradients before each step.
 
-They go in one transfer, where they lie. On CPUs, sending them during the backward pass would only
-take its cores away.
+Within a host they go in one transfer, where they lie, since sending them during the backward pass
+would only take its cores away. Between hosts that pays; see _overlap.py.
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import warnings
 import weakref
 from collections.abc import Iterator
@@ -15,12 +16,18 @@ from typing import Any
 
 import torch
 
-from gangline._core import task
+from gangline._core import collectives, task
 from gangline._private_api import torch_internals
 from gangline.horovod.common import _ops, _weight_drift, _world
-from gangline.horovod.common.process_sets import ProcessSet, global_process_set
+from gangline.horovod.common.process_sets import ProcessSet, global_process_set, id_of
 from gangline.horovod.torch import _async, mpi_ops
+from gangline.horovod.torch._overlap import Overlap
 from gangline.horovod.torch.compression import Compression
+
+_LEAST_OVERLAPPED = 2 << 20  # bytes of gradients
+
+# How many overlaps each process set has made, which gives them the same names on all of its ranks.
+_overlaps: collections.Counter[int] = collections.Counter()
 
 
 def _name_parameters(parameters: list[Any], named_parameters: Any) -> dict[Any, str]:
@@ -61,6 +68,7 @@ class _Exchange:
         self._sparse_as_dense = sparse_as_dense
         self._sparse: dict[Any, int] = {}  # the sparse axes of each that has had such a gradient
         self._count = 0
+        self._overlap: Overlap | None = None
         self.is_done = False  # for the gradients as they are now
         self.is_skipped = False
         _exchanges.add(self)
@@ -102,6 +110,29 @@ class _Exchange:
                     stacklevel=5,
                 )
 
+    def realign(self) -> None:
+        self._count, self.is_done = 0, False
+        self._stop_overlap()
+
+    def _stop_overlap(self) -> None:
+        if self._overlap:
+            self._overlap.close()
+        self._overlap = None
+
+    def _plan_overlap(self, parameters: list[Any]) -> None:
+        """For the next step."""
+        dense = [one for one in parameters if one not in self._sparse]
+        if self._overlap and list(map(id, self._overlap.parameters)) == list(map(id, dense)):
+            return
+        self._stop_overlap()
+        if "tcp" in collectives.transport() and sum(p.nbytes for p in dense) >= _LEAST_OVERLAPPED:
+            _overlaps[id_of(self._set)] += 1
+            name = f"gradients.{_overlaps[id_of(self._set)]}"
+            submit = functools.partial(
+                _async.reduce, op=self._op, scales=self._scales, process_set=self._set
+            )
+            self._overlap = Overlap(name, dense, self._compression, submit, self._set)
+
     @torch.no_grad()
     def run(self, parameters: list[Any]) -> None:
         self.is_done = True
@@ -109,7 +140,8 @@ class _Exchange:
             return
         for parameter in parameters:
             self._fill_in(parameter)
-        dense = [one for one in parameters if not one.grad.is_sparse]
+        done = self._overlap.finish() if self._overlap else set()
+        dense = [one for one in parameters if not one.grad.is_sparse and one not in done]
         sparse = {
             one: _async.sparse_allreduce_async(one.grad, None, self._op, self._set)
             for one in parameters
@@ -127,15 +159,16 @@ class _Exchange:
         for parameter, wait in sparse.items():
             parameter.grad = wait()
         self._check_drift(parameters)
+        self._plan_overlap(parameters)
 
 
 _exchanges: weakref.WeakSet[_Exchange] = weakref.WeakSet()
 
 
 def _realign() -> None:
+    _overlaps.clear()
     for exchange in _exchanges:
-        exchange._count = 0
-        exchange.is_done = False
+        exchange.realign()
 
 
 _world.on_realignment.append(_realign)

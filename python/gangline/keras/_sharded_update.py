@@ -1,0 +1,100 @@
+"""Updating each large weight once in the gang, and not once on each rank.
+
+The gradients are reduce-scattered, each rank updates its slice with a twin of the optimizer, and
+the slices are gathered. The twin works only within a run of steps: it takes its slices of the state
+at the start, and all gather them at the end. So whatever looks at the optimizer finds it whole.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gangline._core import constants, native
+from gangline._private_api import keras_internals
+from gangline.keras import _members, _optimizers
+from gangline.tensorflow import _ops
+
+LEAST_ELEMENTS = 1 << 18  # of a weight that is worth two exchanges of its own
+LEAST_STEPS = 8  # of a run that wins back the gathering of the state
+
+_MEAN = native.op_number("mean")
+
+
+def choose_weights(variables: Sequence[Any], gradients: Sequence[Any]) -> list[int]:
+    """The positions of those to slice. A sparse gradient is less traffic than its weight is."""
+    return [
+        at
+        for at, (variable, gradient) in enumerate(zip(variables, gradients))
+        if isinstance(gradient, tf.Tensor)
+        and variable.constraint is None
+        and math.prod(variable.shape) >= max(LEAST_ELEMENTS, _members.count())
+    ]
+
+
+def _own_span(variable: Any) -> slice:
+    """The elements that a reduce-scatter gives to this rank."""
+    index, (each, extra) = _members.index(), divmod(math.prod(variable.shape), _members.count())
+    return slice(index * each + min(index, extra), (index + 1) * each + min(index + 1, extra))
+
+
+def _make_slice(variable: Any) -> Any:
+    span = _own_span(variable)
+    return keras.Variable("zeros", (span.stop - span.start,), variable.dtype, name="slice")
+
+
+def _gather(pairs: Sequence[tuple[Any, Any]], name: str) -> None:
+    waiters = [
+        _ops.submit_gather(part.value.read_value(), f"{name}.{number}")
+        for number, (_, part) in enumerate(pairs)
+    ]
+    for (whole, _), waiter in zip(pairs, waiters):
+        whole.value.assign(tf.reshape(waiter(), whole.shape))
+
+
+class ShardedUpdate:
+    def __init__(self, optimizer: Any, variables: Sequence[Any], chosen: list[int]) -> None:
+        """The optimizer has been built, for just these variables."""
+        self.chosen = chosen
+        parts = [_make_slice(one) if at in chosen else one for at, one in enumerate(variables)]
+        twin = type(optimizer).from_config(optimizer.get_config())
+        exempt = (not keras_internals.decays_weight(optimizer, one) for one in variables)
+        twin.exclude_from_weight_decay([one for one, is_so in zip(parts, exempt) if is_so])
+        twin.build(parts)
+        self._weights = [(variables[at], parts[at]) for at in chosen]
+        self._state = list(zip(optimizer.variables, twin.variables))
+        self.is_sound = len(optimizer.variables) == len(twin.variables)  # the script has added none
+        self._apply = _optimizers.compile_update(lambda given: twin.apply(given, parts), parts)
+
+    def open(self) -> None:
+        for whole, part in self._weights + self._state:
+            value = whole.value.read_value()
+            is_sliced = whole.shape != part.shape
+            part.value.assign(tf.reshape(value, [-1])[_own_span(whole)] if is_sliced else value)
+
+    def submit(self, gradients: list[Any], share: Any) -> list[_ops.Waiter]:
+        """Those of the chosen weights. Each waiter gives this rank's slice of the average."""
+        return [
+            _ops.submit_one(
+                constants.REDUCESCATTER,
+                tf.reshape(gradients[at], [-1]),
+                f"slices.{at}",
+                op=_MEAN,
+                weight=share,
+            )
+            for at in self.chosen
+        ]
+
+    def apply(self, gradients: list[Any]) -> None:
+        self._apply(gradients)
+        _gather(self._weights, "weights")
+
+    def close(self) -> None:
+        _gather([pair for pair in self._state if pair[0].shape != pair[1].shape], "state")
+        for whole, part in self._state:
+            if whole.shape == part.shape:
+                whole.value.assign(part.value.read_value())
