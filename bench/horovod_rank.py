@@ -1,4 +1,7 @@
-"""A rank of horovod_api.py's: `tensorflow ours|theirs SIZE...` or `torch ours|theirs NET...`."""
+"""A rank of horovod_api.py's: `tensorflow ours|theirs SIZE...` or `torch ours|theirs NET...`.
+
+In PyTorch, "at-once" is ours with no overlap.
+"""
 
 from __future__ import annotations
 
@@ -74,6 +77,7 @@ def train_in_torch(is_ours: bool, name: str) -> tuple[float, float]:
             nn.Linear(2048, 10),
         ],
     }
+    layers["deep"] = lambda: [nn.Flatten(), *(nn.Linear(784, 784) for _ in range(8))]
     model = nn.Sequential(*layers[name]())
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
     if is_ours:
@@ -84,7 +88,8 @@ def train_in_torch(is_ours: bool, name: str) -> tuple[float, float]:
     else:
         model = nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     torch.manual_seed(gangline.rank())
-    images, labels = torch.rand(64, 1, 28, 28), torch.randint(10, (64,))
+    rows = 512 if name == "deep" else 64
+    images, labels = torch.rand(rows, 1, 28, 28), torch.randint(10, (rows,))
 
     def step() -> Any:
         optimizer.zero_grad()
@@ -98,7 +103,11 @@ def train_in_torch(is_ours: bool, name: str) -> tuple[float, float]:
 
 def main() -> None:
     framework, whose, *cases = sys.argv[1:]
-    is_ours = whose == "ours"
+    is_ours = whose != "theirs"
+    if whose == "at-once":
+        from gangline.horovod.torch import optimizer
+
+        optimizer._LEAST_OVERLAPPED = sys.maxsize
     if framework == "tensorflow":
         import tensorflow as tf
 

@@ -8,8 +8,10 @@ import tempfile
 from pathlib import Path
 
 import allreduce
+import horovod_api
 import scaling_model as model
 import training
+import training_tables
 from harness import HERE, output_of, print_table
 
 SIZE, REPEATS = 16 << 20, 3
@@ -47,8 +49,21 @@ def compare_allreduce() -> None:
     print_table("All-reduce of 16 MiB at 1 Gbit/s: milliseconds", table)
 
 
+def compare_tables() -> None:
+    models = ["small", "wide", "embedding"]
+    training_tables.compare("Tables at 1 Gbit/s", lan(2), models, "gangline", "stepwise")
+
+
+def compare_torch() -> None:
+    peers = {"at-once": "With no overlap", "theirs": "DDP on Gloo"}
+    nets = {"Eight dense layers, 4.9 M weights, batch 512": "deep"}
+    horovod_api.compare("PyTorch at 1 Gbit/s: milliseconds", "torch", peers, nets, 1e3, lan(2))
+
+
 def main() -> None:
     compare_allreduce()
+    compare_tables()
+    compare_torch()
     ways = {"cnn": list(training.WAYS), "resnet": ["gangline", "at-once"]}  # more fill the memory
     results = training.compare("Training at 1 Gbit/s", lan(2), ways)
     works = {name: model.Work(results[name].step_seconds, *GRADIENTS[name]) for name in results}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-import sys
 from collections.abc import Sequence
 
 from harness import GANGLINE, print_table
@@ -15,28 +14,29 @@ MODELS = {
     "wide": "Wide",
     "embedding": "Embedding",
 }
-WAYS = {"gangline": "Gangline", "whole": "With no sharding", "tuned": "Unconnected, and tuned"}
-TURNS = 9
+WAYS = {
+    "gangline": "Gangline",
+    "whole": "With no sharding",
+    "stepwise": "Step by step, with Keras's update",
+    "tuned": "Unconnected, and tuned",
+}
+TURNS = 7
 
 
 def measure(launcher: Sequence[object], model: str, ways: Sequence[str]) -> list[str]:
-    ways = [way for way in ways if way != "whole" or model == "wide"]  # no other is sharded
-    rounds = take_turns(launcher, "training_tables_rank.py", model, ["apart", *ways], TURNS)
+    alive = [way for way in ways if way != "whole" or model == "wide"]  # no other is sharded
+    rounds = take_turns(launcher, "training_tables_rank.py", model, ["apart", *alive], TURNS)
     shares = {
-        way: spread([rate(turn[way]) / rate(turn["apart"]) for turn in rounds]) for way in ways
+        way: spread([rate(turn[way]) / rate(turn["apart"]) for turn in rounds]) for way in alive
     }
     rows = statistics.median(rate(turn["apart"]) for turn in rounds)
-    return [MODELS[model], f"{rows:,.0f}", *(shares.get(way, "") for way in WAYS)]
+    return [MODELS[model], f"{rows:,.0f}", *(shares.get(way, "") for way in ways)]
 
 
-def compare(launcher: Sequence[object], models: Sequence[str], ways: Sequence[str]) -> None:
+def compare(title: str, launcher: Sequence[object], models: Sequence[str], *ways: str) -> None:
     rows = [measure(launcher, model, ways) for model in models]
-    print_table("Training on tables", [["", "Unconnected, rows/s", *WAYS.values()], *rows])
+    print_table(title, [["", "Unconnected, rows/s", *map(WAYS.get, ways)], *rows])
 
 
 def main() -> None:
-    compare([GANGLINE], list(MODELS), list(WAYS))
-
-
-if __name__ == "__main__":
-    compare([GANGLINE], sys.argv[1:], list(WAYS))
+    compare("Training on tables", [GANGLINE], list(MODELS), "gangline", "whole", "tuned")

@@ -51,10 +51,10 @@ def make_model(work: Work, way: str) -> Any:
         model.compile("adam", "mse", steps_per_execution=32, jit_compile=True)
     else:
         model.compile("adam", "mse", steps_per_execution=work.steps_per_execution)
-    if way == "whole":
-        from gangline.keras import _sharded_update
+    if way in ("whole", "stepwise"):
+        from gangline.keras import _pace, _sharded_update
 
-        _sharded_update.LEAST_STEPS = sys.maxsize
+        vars(_pace if way == "stepwise" else _sharded_update)["LEAST_STEPS"] = sys.maxsize
     return model if way in ("apart", "tuned") else gangline.keras.distribute(model)
 
 

@@ -93,6 +93,14 @@ def test_the_steps_of_an_unmodified_script_are_counted(gl, loop):
     assert report["unit"] == "steps a second" and trial["speed"] > 0
 
 
+@pytest.mark.long
+def test_the_steps_under_distribute_are_counted(gl):
+    code = LOOPS["fit"].replace("model.fit", "gangline.keras.distribute(model).fit")
+    flags = "--time=3s", "-n", 2, *NO_KNOBS
+    report = gl.json("tune", *flags, *python(f"import gangline{code}"))
+    assert report["unit"] == "steps a second" and report["trials"][0]["speed"] > 0
+
+
 def test_a_script_that_shows_nothing_is_timed_whole(gl):
     assert gl.json("tune", *ALL_SET, "--", "true")["unit"] == "whole runs a minute"
 

@@ -81,7 +81,7 @@ def compare(seed, kind, is_eager):
 
 def run(seeds, traced, is_hurried):
     """On each rank: what went wrong in each draw, or "". Tracing one takes longer than training it
-    eagerly, so only those of `traced` are. If `is_hurried`, they take the paths of long trainings."""
+    eagerly, so only those of `traced` are. If `is_hurried`, they take long trainings' paths."""
     if is_hurried:
         hurry()
     outcomes = {}

@@ -3,8 +3,8 @@
 SCENE names its data and model. KILLS is JSON: a list of [moment, ranks, what]. A moment is a place
 in the script, such as "step 0 2 5" for the end of batch 5 of epoch 2 in the first `fit`. `what` is
 "task", "agent", "coordinator", "term", "raise", or a delay in seconds before the task is killed.
-Each happens once. In a scene that is "unwatched" no callback sees the steps, so they go in runs, and
-their moments are reached from inside the graph.
+Each happens once. In a scene that is "unwatched" no callback sees the steps, so they go in runs,
+and their moments are reached from inside the graph.
 """
 
 import contextlib

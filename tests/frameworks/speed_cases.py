@@ -17,6 +17,7 @@ from models import (
     TwoOptimizers,
     assert_alike,
     assert_same_history,
+    assert_same_on_all_ranks,
     classifier,
     compare_with_one_process,
     data,
@@ -76,6 +77,33 @@ def case_frames_of_mixed_types_with_class_weights(folder):
     with runs_in("sharded"):
         models = compare_with_one_process(classifier, frame, pd.Series(Y[:, 0]), **options)
     assert_same_optimizers(*models)
+
+
+class WarmsUp(keras.Model):
+    def compute_loss(self, *args, **kwargs):
+        return super().compute_loss(*args, **kwargs) * tf.cast(self.optimizer.iterations, "float32")
+
+
+def case_a_sharded_step_may_assign_a_weight_and_read_the_count_of_steps(folder):
+    def make():
+        normalized = layers.SpectralNormalization(layers.Dense(9))
+        return classifier(normalized, kind=WarmsUp, optimizer=keras.optimizers.SGD(0.01))
+
+    with runs_in("sharded"):
+        compare_with_one_process(make, X, Y)
+
+
+def case_a_stop_from_outside_any_callback(folder):
+    model, run = gangline.keras.distribute(classifier()), _step.Step.run
+
+    def run_and_get_a_signal(step, steps):
+        logs = run(step, steps)
+        model.stop_training = RANK == 1
+        return logs
+
+    with mock.patch.object(_step.Step, "run", run_and_get_a_signal):
+        assert len(model.fit(X, Y, 8, epochs=99, verbose=0).epoch) < 9
+    assert_same_on_all_ranks(int(model.optimizer.iterations))
 
 
 def case_norms_are_clipped_and_losses_scaled_on_the_whole(folder):

@@ -64,3 +64,8 @@ print(gangline.run(lambda: gangline.__file__, env={"PYTHONPATH": "/nowhere"})[0]
     env = {**os.environ, "PYTHONPATH": str(target)}
     found = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
     assert Path(found.strip()) == target / "gangline/__init__.py"
+
+
+def test_a_trial_is_a_batch_job_for_the_scheduler(sweep):
+    [trial] = sweep(lambda _: os.sched_getscheduler(0), [1])
+    assert trial.value == os.SCHED_BATCH

@@ -66,6 +66,7 @@ class LoopCall(Call, abc.ABC):
         self.mark: State | None = None  # from before callbacks that a lost rank may not have run
         self._data: LoopData | None = None
         self._has_jumped = False  # to another's state, so its reader may be behind
+        self._held_stop = ""  # the name of a flag that was set while steps were ahead
         self._stops = False  # the stop flag, while the loop is not running
 
     @property
@@ -299,14 +300,27 @@ class LoopCall(Call, abc.ABC):
         finally:
             vars(self.model).pop("reset_metrics", None)
 
+    def _hold_back_stop(self, event: str) -> None:
+        """A signal's handler may set the flag, and the loop must not stop before it catches up."""
+        if "batch" not in event:
+            raise Error("Keras's loop has ended an epoch before the steps that were taken")
+        flag = "stop_training" if "train" in event else "stop_evaluating"
+        if getattr(self.model, flag):
+            setattr(self.model, flag, False)
+            self._held_stop = flag
+
     def deliver(self, event: str, *args: Any) -> None:
         if self.ahead.steps:
-            if "batch" not in event:
-                raise Error("Keras's loop has ended an epoch before the steps that were taken")
-        elif event in self.handlers:
+            self._hold_back_stop(event)
+            return
+        if self._held_stop:
+            setattr(self.model, self._held_stop, True)
+            self._held_stop = ""
+        if event in self.handlers:
             self.handlers[event](*args)
         else:
             self.callbacks.send(event, *args)
+        self.trainer.is_long = self.is_long  # a callback may have made a call of its own
 
     def on_begin(self, logs: Any = None) -> None:
         assert self._data is not None

@@ -47,13 +47,23 @@ def _make_slice(variable: Any) -> Any:
     return keras.Variable("zeros", (span.stop - span.start,), variable.dtype, name="slice")
 
 
-def _gather(pairs: Sequence[tuple[Any, Any]], name: str) -> None:
-    waiters = [
-        _ops.submit_gather(part.value.read_value(), f"{name}.{number}")
-        for number, (_, part) in enumerate(pairs)
-    ]
-    for (whole, _), waiter in zip(pairs, waiters):
-        whole.value.assign(tf.reshape(waiter(), whole.shape))
+def _load(pairs: Sequence[tuple[Any, Any]]) -> None:
+    """Each pair is a variable and its counterpart in the twin, which may be a slice of it."""
+    for whole, part in pairs:
+        value = whole.value.read_value()
+        is_sliced = whole.shape != part.shape
+        part.value.assign(tf.reshape(value, [-1])[_own_span(whole)] if is_sliced else value)
+
+
+def _store(pairs: Sequence[tuple[Any, Any]], name: str) -> None:
+    waiters = {
+        at: _ops.submit_gather(part.value.read_value(), f"{name}.{at}")
+        for at, (whole, part) in enumerate(pairs)
+        if whole.shape != part.shape
+    }
+    for at, (whole, part) in enumerate(pairs):
+        value = tf.reshape(waiters[at](), whole.shape) if at in waiters else part.value.read_value()
+        whole.value.assign(value)
 
 
 class ShardedUpdate:
@@ -66,15 +76,18 @@ class ShardedUpdate:
         twin.exclude_from_weight_decay([one for one, is_so in zip(parts, exempt) if is_so])
         twin.build(parts)
         self._weights = [(variables[at], parts[at]) for at in chosen]
-        self._state = list(zip(optimizer.variables, twin.variables))
+        state = list(zip(optimizer.variables, twin.variables))
+        self._slots = [pair for pair in state if len(pair[0].shape)]
+        self._scalars = [pair for pair in state if not len(pair[0].shape)]  # such as `iterations`
         self.is_sound = len(optimizer.variables) == len(twin.variables)  # the script has added none
         self._apply = _optimizers.compile_update(lambda given: twin.apply(given, parts), parts)
 
+    def stepped(self) -> list[Any]:
+        """The optimizer's own variables that change in each step, and not only at `close`."""
+        return [whole for whole, _ in self._scalars]
+
     def open(self) -> None:
-        for whole, part in self._weights + self._state:
-            value = whole.value.read_value()
-            is_sliced = whole.shape != part.shape
-            part.value.assign(tf.reshape(value, [-1])[_own_span(whole)] if is_sliced else value)
+        _load(self._slots)
 
     def submit(self, gradients: list[Any], share: Any) -> list[_ops.Waiter]:
         """Those of the chosen weights. Each waiter gives this rank's slice of the average."""
@@ -90,11 +103,10 @@ class ShardedUpdate:
         ]
 
     def apply(self, gradients: list[Any]) -> None:
+        """The model may have assigned a weight, and may read the count of steps."""
+        _load(self._weights + self._scalars)
         self._apply(gradients)
-        _gather(self._weights, "weights")
+        _store(self._weights + self._scalars, "weights")
 
     def close(self) -> None:
-        _gather([pair for pair in self._state if pair[0].shape != pair[1].shape], "state")
-        for whole, part in self._state:
-            if whole.shape == part.shape:
-                whole.value.assign(part.value.read_value())
+        _store(self._slots, "slots")

@@ -380,7 +380,9 @@ class Step:
         """Whether its steps can be in a loop. An op that keeps its own random state would begin
         again there, at a step that the clock picks unless the script has asked for the loop."""
         needs_python = self._model.run_eagerly or self._whole_batch.added_losses.are_in_doubt
-        return not needs_python and (is_asked or not self._draws_by_kernel)
+        flag = "stop_training" if self._training else "stop_evaluating"
+        may_run_ahead = not (self._draws_by_kernel or getattr(self._model, flag, False))
+        return not needs_python and (is_asked or may_run_ahead)
 
     @property
     def can_shard(self) -> bool:
@@ -389,13 +391,12 @@ class Step:
     def run(self, run: Run) -> Any:
         is_worth_it = self.can_shard and run.steps >= _sharded_update.LEAST_STEPS
         sharded = self._update.sharded if self._update and is_worth_it else None
-        way = SHARDED if sharded and sharded.is_sound else self._way()
+        sharded = sharded if sharded and sharded.is_sound else None
+        way = SHARDED if sharded else self._way()
         if way not in self._loops:
-            self._loops[way] = StepLoop(
-                self._whole, self._undone, sharded if way == SHARDED else None
-            )
+            self._loops[way] = StepLoop(self._whole, self._undone, sharded)
         first = _batches.select_rows(run.batches, 0) if self._whole_batch.gathers else None
         arguments = self._begin(first, run.counts, run.steps)
         # The optimizer's state is whole only between such runs, so the weights go back to it.
-        with _variables.undoing(self._model.weights if way == SHARDED else []):
+        with _variables.undoing([*self._model.weights, *sharded.stepped()] if sharded else []):
             return self._loops[way](run, *arguments, way)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from gangline._core import collectives
 from gangline.keras._balance import Balancer
 from gangline.keras._feed import Run, Turn
 from gangline.keras._step import Step
@@ -21,10 +22,14 @@ class Stepper:
         self, find: Callable[[], Step | None], prepare: Callable[[Turn], Step], balances: bool
     ) -> None:
         self._find, self._prepare = find, prepare
-        self._balancer = Balancer() if balances else None
+        self._balances = balances
+        self._balancers: dict[int, Balancer] = {}  # the present generation's
 
-    def forget_speeds(self) -> None:
-        self._balancer = self._balancer and Balancer()
+    def _balancer(self) -> Balancer:
+        generation = collectives.State.departures
+        if generation not in self._balancers:
+            self._balancers = {generation: Balancer()}
+        return self._balancers[generation]
 
     @property
     def longest_call(self) -> float:
@@ -38,17 +43,17 @@ class Stepper:
 
     def take(self, turn: Turn) -> Any:
         step = self._find() or self._prepare(turn)
-        if not self._balancer:
+        if not self._balances:
             return step.take(turn)
-        turn = Turn(*self._balancer.shift(*turn))
-        with self._balancer.timing(turn.counts, 1):
+        turn = Turn(*self._balancer().shift(*turn))
+        with self._balancer().timing(turn.counts, 1):
             return step.take(turn)
 
     def run(self, run: Run) -> Any:
         step = self._find()
         assert step is not None
-        if not self._balancer:
+        if not self._balances:
             return step.run(run)
-        run.batches, run.counts = self._balancer.shift(run.batches, run.counts, axis=1)
-        with self._balancer.timing(run.counts, run.steps):
+        run.batches, run.counts = self._balancer().shift(run.batches, run.counts, axis=1)
+        with self._balancer().timing(run.counts, run.steps):
             return step.run(run)

@@ -154,7 +154,6 @@ class Trainer:
         everyones = _batches.gather_objects(own)
         self.state.forget()
         for kind in (True, False):
-            self.steppers[kind].forget_speeds()
             if kind not in own or any(theirs.get(kind) != own[kind] for theirs in everyones):
                 self._steps.pop(kind, None)
                 self._prepared.discard(kind)

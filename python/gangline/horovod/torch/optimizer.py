@@ -120,7 +120,9 @@ class _Exchange:
         self._overlap = None
 
     def _plan_overlap(self, parameters: list[Any]) -> None:
-        """For the next step."""
+        """For the next step. Under `sparse_as_dense`, ranks may differ on which are sparse."""
+        if self._sparse_as_dense:
+            return
         dense = [one for one in parameters if one not in self._sparse]
         if self._overlap and list(map(id, self._overlap.parameters)) == list(map(id, dense)):
             return
