@@ -150,7 +150,7 @@ def case_gradients_cross_the_network_during_the_backward_pass(folder):
                 if step == 2:  # behind PyTorch's back, and in all but one rank's case to no effect
                     net[3].weight.grad.data.add_(1 if net is alone else 3 * (RANK == 1))
                 optimizer.step()
-    assert sent_early[:3] == [0, 3, 3] and sent_early[3:] == [2, 2]
+    assert sent_early == [0, 0, 3, 2, 2]  # it takes two steps to learn the passes of one
     assert_close(model.state_dict(), alone.state_dict())
 
 

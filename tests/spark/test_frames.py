@@ -114,6 +114,17 @@ def test_keys_of_every_type_stay_exact_from_training_to_scoring(spark):
         gangline.sweep(len, on=spark, data=spark.sql("select map(1, 2) as m"), group_by="m")
 
 
+def test_names_of_columns_ignore_case_as_sparks_do(spark):
+    frame = spark.createDataFrame([("a", 1.0, 0), ("b", 2.0, 0)], "Store string, y double, Out int")
+    trials = gangline.sweep(
+        lambda _, rows: rows.y.sum(), on=spark, data=frame, group_by="store", preload=[]
+    )
+    scored = gangline.predict(
+        frame, trials, lambda value, rows: [value], features="Y", output="out"
+    )
+    assert sorted(scored.select("store", "out").collect()) == [("a", 1.0), ("b", 2.0)]
+
+
 def test_a_new_or_corrected_store_is_all_that_is_trained_again(spark, tmp_path):
     def train(frame, files):
         frame.repartition(files).write.mode("overwrite").parquet(str(tmp_path / "table"))

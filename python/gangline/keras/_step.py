@@ -39,6 +39,7 @@ from gangline.keras._rank0_warning import notice
 from gangline.keras._step_loop import StepLoop
 from gangline.keras._update import FUSED, PLAIN, SHARDED, Update
 from gangline.keras._whole_batch import WholeBatch
+from gangline.tensorflow import _ops
 
 
 class Share:
@@ -204,7 +205,7 @@ class Step:
             self._draws_by_kernel |= any("seed2" in n.attr for n in _tf_data.all_nodes(local.graph))
         before = {id(variable): _merge.read(variable) for variable in self._metric_variables()}
         logs, put_off = local(batch, rows, fewer, share)
-        arriving = self._update.submit(put_off, share, way) if self._update else list
+        arriving: _ops.Waiter = self._update.submit(put_off, share, way) if self._update else list
 
         own_results = {} if self._is_stock else self._model.get_metrics_result()
         merged, gradients = self._merge_state(before, share), arriving()

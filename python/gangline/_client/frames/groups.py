@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gangline._client import search_space
@@ -22,17 +22,25 @@ def listed(names: Any) -> list[Any]:
     return list(names) if isinstance(names, (list, tuple)) else [names]
 
 
+def spelling(frame: Any) -> Callable[[Any], Any]:
+    """What makes two names of columns the same. Unless it is told otherwise, Spark ignores case."""
+    if is_spark(frame) and frame.sparkSession.conf.get("spark.sql.caseSensitive").lower() != "true":
+        return lambda name: name.lower() if isinstance(name, str) else name
+    return lambda name: name
+
+
 def find_places(frame: Any, names: Sequence[Any], option: str) -> list[int]:
-    known = list(frame.columns)
+    spell = spelling(frame)
+    known = list(map(spell, frame.columns))
     for name in names:
-        if name not in known:
-            there = ", ".join(map(str, known))
+        if spell(name) not in known:
+            there = ", ".join(map(str, frame.columns))
             raise ValueError(f"{option}: there is no column {name!r}; there are {there}")
-        if known.count(name) > 1:
-            raise ValueError(f"{option}: {known.count(name)} columns are named {name!r}")
+        if (count := known.count(spell(name))) > 1:
+            raise ValueError(f"{option}: {count} columns are named {name!r}")
     if not names:
         raise ValueError(f"{option} names no column")
-    return [known.index(name) for name in names]
+    return [known.index(spell(name)) for name in names]
 
 
 def _first(column: Any) -> Any:

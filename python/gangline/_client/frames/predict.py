@@ -12,6 +12,11 @@ from gangline._core.errors import DataWarning, Error
 from gangline._frames import keys
 
 NO_KEY = keys.digest(())
+_CURES = {
+    ("times", "times with a zone"): (
+        "`toPandas` drops the Spark session's zone, so give it back with `.dt.tz_localize(zone)`"
+    )
+}
 
 
 class Models(NamedTuple):
@@ -24,9 +29,10 @@ class Models(NamedTuple):
         for place, kind in seen:
             trained = self.group_by[names[place]]
             if kind and trained and (place, trained) not in seen:
+                cure = _CURES.get((kind, trained), "cast it")
                 raise ValueError(
                     f"the column {names[place]!r} has {kind}, and the keys of the models are "
-                    f"{trained}; cast it"
+                    f"{trained}; {cure}"
                 )
 
     def warn_of_missing(

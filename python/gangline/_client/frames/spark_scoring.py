@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 
 from gangline import fs
 from gangline._client import staging
-from gangline._client.frames import executors, spark_frame, store
+from gangline._client.frames import executors, groups, spark_frame, store
 from gangline._client.frames.predict import Models
 from gangline._client.results import Trial
 from gangline._core import pickling
@@ -163,7 +163,8 @@ class Scoring:
             rows = spark_frame.sort_by_key(
                 rows, self._key_places, self._count_partitions(len(needed))
             )
-        kept = [(column, name) for column, name in zip(own, names) if name != output]
+        spell = groups.spelling(self._frame)
+        kept = [pair for pair in zip(own, names) if spell(pair[1]) != spell(output)]
         scored = executors.map_batches(rows, task, schema)
         return scored.select(
             *(sql.col(column).alias(name) for column, name in kept),
