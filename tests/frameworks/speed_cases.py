@@ -211,7 +211,7 @@ def case_balancing_keeps_the_combined_batch(folder):
         plain, options = make(), {"epochs": 2, "shuffle": False, "verbose": 0}
         with balanced() as counts:
             history = model.fit(**given(8), **options)
-        assert [4, 8, 12] in counts
+        assert [5, 11] in counts
         assert_same_history(history, plain.fit(**given(8 * SIZE), **options))
         assert_alike(model, plain)
 
