@@ -182,7 +182,7 @@ static void submit(const struct submit_kernel *kernel, TF_OpKernelContext *conte
         return;
     }
     GANG_AUTO_FREE size_t *splits =
-        gang_kind_splits(kernel->kind)
+        gang_kind_splits((enum gang_kind)kernel->kind)
             ? read_splits(kernel, context, ticket->held[0].input, gang_size(comm), status)
             : NULL;
     if (gang_tf_failed(status))
@@ -195,7 +195,7 @@ static void submit(const struct submit_kernel *kernel, TF_OpKernelContext *conte
                                           TF_TensorData(ticket->held[i].output),
                                           (size_t)TF_TensorElementCount(ticket->held[i].input)};
     char shape[SHAPE_ROOM];
-    describe_shapes(ticket, gang_kind_is_uneven(kernel->kind), shape);
+    describe_shapes(ticket, gang_kind_is_uneven((enum gang_kind)kernel->kind), shape);
     const struct gang_operation operation = {.kind = (enum gang_kind)kernel->kind,
                                              .type = types[ticket->type].ours,
                                              .op = (enum gang_op)kernel->op,
@@ -224,7 +224,7 @@ static void run_submit(const void *opaque, TF_OpKernelContext *context, TF_Statu
         return;
     }
     ticket->count = count;
-    ticket->gathers = gang_kind_gathers(kernel->kind);
+    ticket->gathers = gang_kind_gathers((enum gang_kind)kernel->kind);
     double weight = 0;
     read_scalar(context, count, &weight, status);
     char name[NAME_ROOM];

@@ -192,8 +192,8 @@ static void each_rank_gets_its_split_of_every_input(void **state)
         size_t at = 0;
         for (int from = 0; from < size; from++)
             for (size_t i = start_of(round, from, rank), end = start_of(round, from, rank + 1);
-                 i < end; i++)
-                if (at >= own.count || ((int32_t *)own.data)[at++] != value_at(from, i))
+                 i < end; i++, at++)
+                if (at >= own.count || ((int32_t *)own.data)[at] != value_at(from, i))
                     fail_msg("element %zu from rank %d is wrong", i, from);
         assert_int_equal(own.count, at);
         free(own.data);

@@ -33,13 +33,14 @@ def run_all(module, chosen, folder):
 class Cases:
     """Runs a module's cases on first use, and again from the next one after any failure."""
 
-    def __init__(self, module, folder, **job):
+    def __init__(self, module, folder, chosen=None, **job):
         self._module, self._folder, self._job = module, folder, job
+        self._names = chosen or names(module)
         self._outcomes = {}
 
     def check(self, name):
         if name not in self._outcomes:
-            rest = names(self._module)[names(self._module).index(name) :]
+            rest = self._names[self._names.index(name) :]
             ranks = gangline.run(
                 run_all, (self._module, rest, self._folder), home=self._folder, **self._job
             )

@@ -12,6 +12,13 @@ from cases import Cases, names
 pytestmark = pytest.mark.timeout(1800)
 
 ONE_THREAD = {"TF_NUM_INTEROP_THREADS": "1"}
+FIRST_SPEED_CASES = [
+    "case_a_sharded_update_is_kerass_own",
+    "case_sparse_gradients_of_any_length",
+    "case_runs_end_where_kerass_epochs_do",
+    "case_a_slow_rank_gets_fewer_rows",
+]
+MORE_SPEED_CASES = [name for name in names("speed_cases") if name not in FIRST_SPEED_CASES]
 
 
 def cases_fixture(module, **job):
@@ -26,7 +33,8 @@ ops = cases_fixture("op_cases", workers=2, env=ONE_THREAD)
 pair = cases_fixture("keras_cases", workers=2, env={"TF_NUM_INTEROP_THREADS": "4"})
 division = cases_fixture("division_cases", workers=2, env=ONE_THREAD)
 uneven = cases_fixture("uneven_cases", workers=3, env={**ONE_THREAD, "GANGLINE_TRANSPORT": "tcp"})
-speed = cases_fixture("speed_cases", workers=2, env=ONE_THREAD)
+speed = cases_fixture("speed_cases", chosen=FIRST_SPEED_CASES, workers=2, env=ONE_THREAD)
+more_speed = cases_fixture("speed_cases", chosen=MORE_SPEED_CASES, workers=2, env=ONE_THREAD)
 mirrored = cases_fixture("strategy_cases", workers=2, env=ONE_THREAD)
 drawn = cases_fixture("strategy_draws", workers=3, env=ONE_THREAD)
 replicas = cases_fixture("replica_cases", workers=2, env=ONE_THREAD)
@@ -52,9 +60,15 @@ def test_uneven_data(uneven, name):
     uneven.check(name)
 
 
-@pytest.mark.parametrize("name", names("speed_cases"))
+@pytest.mark.parametrize("name", FIRST_SPEED_CASES)
 def test_faster_paths(speed, name):
     speed.check(name)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", MORE_SPEED_CASES)
+def test_faster_paths_further(more_speed, name):
+    more_speed.check(name)
 
 
 @pytest.mark.parametrize("name", names("strategy_cases"))

@@ -51,10 +51,12 @@ def make_table(data: tuple[Any, ...], batch_size: int, options: dict[str, Any]) 
     like = next(iter(Own(_batches.select_rows(data, rows), **{**options, "batch_size": len(rows)})))
     if options.get("class_weight") is not None:
         weights = keras_internals.class_weight_to_sample_weights(y, options["class_weight"])
-    columns = _batches.leaves((x, y, weights))
-    is_same = len(columns) == len(_batches.leaves(like))  # one weight may serve several outputs
+    table = Table(like, _batches.leaves((x, y, weights)))
+    if len(table.columns) != len(_batches.leaves(like)):  # one weight may serve several outputs
+        return None
     is_small = _pass.most_in_a_stack([like]) >= _LEAST_IN_A_STACK
-    return Table(like, columns) if is_same and is_small else None
+    is_kerass = is_small and _batches.fingerprint(table.take(rows)) == _batches.fingerprint(like)
+    return table if is_kerass else None
 
 
 class TablePass:
