@@ -167,7 +167,8 @@ def test_agents_end_their_tasks_when_the_coordinator_stays_away(gl, launch):
 
 
 def test_a_slow_link_is_found(gl, hosts, launch):
+    """Packets are far apart, so that the ranks sleep, and do not queue for a busy machine's CPU."""
     for host in ("alpha", "beta"):
-        hosts.run(host, "tc qdisc add dev data root tbf rate 20mbit burst 32k latency 50ms")
+        hosts.run(host, "tc qdisc add dev data root tbf rate 200kbit burst 4k latency 2s")
     gl.finish(launch(["alpha", "beta"], "-n", 2, *workload("exchange")))
     assert "over tcp" in gl.findings()["network-bound"]["evidence"][0]

@@ -49,7 +49,7 @@ def doze():
 def exchange():
     import numpy as np
 
-    steps(lambda: gangline.allreduce(np.ones(250_000, np.float32)))
+    steps(lambda: gangline.allreduce(np.ones(2_500, np.float32)))
 
 
 def starve_keras():
