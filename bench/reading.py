@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -43,30 +44,31 @@ def compare(
     print_table(title, [["", "Million a second", "Times Gangline's time"], *rows])
 
 
-def count_and_parse(path: Path) -> None:
+def scan(path: Path) -> Any:
     import polars as pl
+
+    schema = {"a": pl.Int64, "b": pl.Int64}
+    return pl.scan_csv(path, separator="\t", has_header=False, quote_char=None, schema=schema)
+
+
+def count(path: Path, written: str) -> None:
+    import polars as pl
+
+    counters: dict[str, Callable[[], object]] = {
+        "Gangline": lambda: gangline.data.count(path, progress=False),
+        "Polars": lambda: scan(path).select(pl.len()).collect().item(),
+        "wc -l": lambda: int(output_of("wc", "-l", path).split()[0]),
+    }
+    title = f"Count the lines of a 500 MB edge list, written {written}"
+    compare(title, gangline.data.count(path), counters, 31)
+
+
+def parse(path: Path) -> None:
     import pyarrow.compute
     import pyarrow.csv
 
-    def scan() -> Any:
-        return pl.scan_csv(
-            path,
-            separator="\t",
-            has_header=False,
-            quote_char=None,
-            schema={"a": pl.Int64, "b": pl.Int64},
-        )
-
-    lines = gangline.data.count(path)
-    counters: dict[str, Callable[[], object]] = {
-        "Gangline": lambda: gangline.data.count(path, progress=False),
-        "Polars": lambda: scan().select(pl.len()).collect().item(),
-        "wc -l": lambda: int(output_of("wc", "-l", path).split()[0]),
-    }
-    compare("Count the lines of a 1 GB edge list", lines, counters, 15)
-
     def by_polars(engine: str) -> int:
-        return int(sum(scan().sum().collect(engine=engine).row(0)))
+        return int(sum(scan(path).sum().collect(engine=engine).row(0)))
 
     def by_pyarrow() -> int:
         table = pyarrow.csv.read_csv(
@@ -84,7 +86,7 @@ def count_and_parse(path: Path) -> None:
         "Polars, in memory": lambda: by_polars("in-memory"),
         "PyArrow": by_pyarrow,
     }
-    compare("Parse its two columns, and sum them", lines, parsers, 5)
+    compare("Parse its two columns, and sum them", gangline.data.count(path), parsers, 5)
 
 
 def sum_of(dataset: Any) -> Callable[[], object]:
@@ -140,10 +142,21 @@ def feed_records(path: Path) -> None:
     compare("TFRecords of 32 floats and a label into tf.data", 2_000_000, contenders, 3)
 
 
+def write_edges(path: Path, size: float, at_once: int = 1 << 30) -> Path:
+    """The size of a write decides the size of the pages in which Linux caches the file."""
+    with path.open("wb", buffering=0) as file:
+        for text in edge_list(size):
+            for start in range(0, len(text), at_once):
+                file.write(text[start : start + at_once])
+        os.fsync(file.fileno())
+    return path
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for name, size, measure in (("large", 1e9, count_and_parse), ("small", 2e8, feed_table)):
-            with Path(folder, name).open("wb") as file:
-                file.writelines(edge_list(size))
-            measure(Path(folder, name))
+        edges = write_edges(Path(folder, "edges"), 5e8)
+        count(edges, "in large pieces")
+        count(write_edges(Path(folder, "small-pages"), 5e8, 4096), "4 KiB at a time")
+        parse(edges)
+        feed_table(write_edges(Path(folder, "fewer"), 2e8))
         feed_records(Path(folder, "records"))

@@ -11,8 +11,9 @@
 enum {
     LEAST_PIECE = 8 << 20,
     LARGEST_PIECE = 128 << 20, /* HDFS's usual block, of which the smaller sizes are parts */
-    PIECES_FOR_A_THREAD = 8,
-    MAPPED_AT_ONCE = 4 << 20,
+    PIECES_FOR_A_THREAD = 16,
+    LEAST_MAPPED = 1 << 20,
+    MAPPED_AT_ONCE = 16 << 20, /* to unmap it interrupts every other thread */
     WAIT_MS = 1000,
 };
 
@@ -50,11 +51,11 @@ static void parse_mapped(struct gang_slice bytes, void *context)
         parse->used = 0;
 }
 
-/* Counts records in a mapping of the file, without a copy. Whatever is amiss is left for the
- * reading to find. Returns whether the piece is still wanted. */
+/* Counts records in a mapping of the file, without a copy. The last of them, and whatever is
+ * amiss, are left for the reading. Returns whether the piece is still wanted. */
 static bool skim(struct gang_count *count, size_t span, int fd, struct gang_scanner *scanner)
 {
-    while (scanner->stretch.end - scanner->offset > 1) {
+    while (scanner->stretch.end - scanner->offset > LEAST_MAPPED) {
         struct gang_parse parse = {count->dataset, .scratch = scanner->scratch};
         size_t size = GANG_MIN(scanner->stretch.end - scanner->offset - 1, MAPPED_AT_ONCE);
         if (!gang_mapping_look(fd, scanner->offset, size, parse_mapped, &parse) || !parse.used)
@@ -75,7 +76,7 @@ static int count_span(struct gang_count *count, size_t span, struct gang_source 
     if (gang_stretch_find(&stretch, source, &count->plan, span, error) < 0)
         return -1;
     gang_scanner_begin(scanner, stretch);
-    if (stretch.end - stretch.begin > MAPPED_AT_ONCE && !stretch.is_stream && !rows &&
+    if (stretch.begin < stretch.end && !stretch.is_stream && !rows &&
         count->dataset->format->counts_quickly && source->reader->fd >= 0 &&
         !skim(count, span, source->reader->fd, scanner))
         return 0;

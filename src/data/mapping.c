@@ -4,10 +4,10 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 enum {
-    MOST_AT_ONCE = 64
+    MOST_AT_ONCE = 64,
+    HUGE_PAGE = 2 << 20, /* one of the page cache is mapped in one go, if all of it is asked for */
 };
 
 /* Not thread-local, since a handler's first touch of such a variable may allocate. */
@@ -56,9 +56,10 @@ static bool catches_faults(void)
 bool gang_mapping_look(int fd, uint64_t offset, size_t size,
                        void (*look)(struct gang_slice bytes, void *context), void *context)
 {
-    size_t lead = offset % (size_t)sysconf(_SC_PAGESIZE);
+    size_t lead = offset % HUGE_PAGE;
+    size_t length = (lead + size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
     char *start = catches_faults()
-                      ? mmap(NULL, lead + size, PROT_READ, MAP_SHARED, fd, (off_t)(offset - lead))
+                      ? mmap(NULL, length, PROT_READ, MAP_SHARED, fd, (off_t)(offset - lead))
                       : MAP_FAILED;
     if (start == MAP_FAILED)
         return false;
@@ -67,13 +68,13 @@ bool gang_mapping_look(int fd, uint64_t offset, size_t size,
         if (!atomic_compare_exchange_strong(&one->start, &(char *){NULL}, start))
             continue;
         one->has_failed = false;
-        one->size = lead + size;
+        one->size = length;
         look((struct gang_slice){start + lead, size}, context);
         is_whole = !one->has_failed;
         one->size = 0;
         one->start = NULL;
         break;
     }
-    munmap(start, lead + size);
+    munmap(start, length);
     return is_whole;
 }

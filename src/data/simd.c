@@ -14,7 +14,8 @@
 
 enum {
     BLOCK = 64,
-    AHEAD = 2048,
+    STREAMS = 4,
+    AHEAD = 1024,
     UTF8_STEP = 256,
 };
 
@@ -47,30 +48,35 @@ INLINE void mark(match_block *match, const char *data, size_t size, char separat
     *marks = marks_of(match, last, separator) & ~(UINT64_MAX << size);
 }
 
-INLINE bool is_break(const char *at)
+/* Each break makes this true of exactly one pair of bytes, a CR with its LF too. */
+INLINE bool has_break(const char *pair)
 {
-    return (at[0] == '\n') | ((at[0] == '\r') & (at[1] != '\n'));
+    return (pair[0] == '\r') | (pair[1] == '\n');
 }
 
-/* The compiler vectorizes the rest by itself. Each lane counts in a byte, until that may be full.
- */
+/* The compiler vectorizes this by itself. Each lane counts in a byte, until that may be full.
+ *
+ * It waits for memory, and a CPU's prefetcher starts afresh at every page. So it goes through a few
+ * parts of the text side by side, which keeps more lines on their way. */
 INLINE size_t count_breaks(const char *data, size_t size)
 {
-    size_t count = 0, at = 0;
-    while (at + BLOCK < size) {
+    size_t part = size ? (size - 1) / STREAMS / BLOCK * BLOCK : 0, count = 0, at = 0;
+    while (at < part) {
         uint8_t lanes[BLOCK] = {0};
-        size_t blocks = GANG_MIN((size - at - 1) / BLOCK, UINT8_MAX);
-        for (; blocks; blocks--, at += BLOCK) {
-            __builtin_prefetch(data + at + AHEAD); /* the CPU's own stops at a page's end */
-            for (size_t i = 0; i < BLOCK; i++)
-                lanes[i] += is_break(data + at + i);
+        for (size_t end = GANG_MIN(at + UINT8_MAX / STREAMS * BLOCK, part); at < end; at += BLOCK) {
+            for (size_t stream = 0; stream < STREAMS; stream++) {
+                const char *block = data + stream * part + at;
+                __builtin_prefetch(block + AHEAD);
+                for (size_t i = 0; i < BLOCK; i++)
+                    lanes[i] += has_break(block + i);
+            }
         }
         for (size_t i = 0; i < BLOCK; i++)
             count += lanes[i];
     }
-    for (; at + 1 < size; at++)
-        count += is_break(data + at);
-    return count + (size && (data[at] == '\n' || data[at] == '\r'));
+    for (at = STREAMS * part; at + 1 < size; at++)
+        count += has_break(data + at);
+    return size ? count + (data[0] == '\n') + (data[size - 1] == '\r') : 0;
 }
 
 INLINE bool is_ascii(const char *data, size_t size)

@@ -15,7 +15,7 @@
 
 enum {
     ROWS = 500,
-    LONGEST = 300,
+    LONGEST = 1100,
 };
 
 static void fill(char *text, size_t size, const char *alphabet, uint64_t *seed)
