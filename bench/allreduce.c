@@ -1,7 +1,10 @@
-/* Times a float32 sum at each size given, in bytes, and prints "SIZE MICROSECONDS CHECKSUM" lines.
- * The same source is built against Gangline and, with -DWITH_MPI, against MPI. */
+/* `allreduce apart|in-place SIZE...` times a float32 sum at each size, in bytes, and prints
+ * "SIZE MICROSECONDS CHECKSUM" lines. The same source is built against Gangline and, with
+ * -DWITH_MPI, against MPI. */
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #ifdef WITH_MPI
@@ -17,7 +20,8 @@ static int start(void)
 
 static void sum(const float *in, float *out, size_t count)
 {
-    MPI_Allreduce(in, out, (int)count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    MPI_Allreduce(in == out ? MPI_IN_PLACE : in, out, (int)count, MPI_FLOAT, MPI_SUM,
+                  MPI_COMM_WORLD);
 }
 
 #define finish MPI_Finalize
@@ -69,7 +73,7 @@ static int ascending(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-static void measure(int rank, size_t size)
+static void measure(int rank, size_t size, bool in_place)
 {
     size_t count = size / sizeof(float);
     float *in = aligned_alloc(64, size);
@@ -78,6 +82,7 @@ static void measure(int rank, size_t size)
         exit(EXIT_FAILURE);
     for (size_t i = 0; i < count; i++)
         in[i] = (float)(i % 251 * (size_t)(rank + 1));
+    memset(out, 0, size); /* in place it sums zeroes, which never overflow */
 
     size_t calls = BYTES_PER_BATCH / size + 1;
     calls = calls < MOST_CALLS ? calls : MOST_CALLS;
@@ -85,12 +90,13 @@ static void measure(int rank, size_t size)
     for (int batch = -1; batch < BATCHES; batch++) { /* the first warms up */
         double started = microseconds();
         for (size_t call = 0; call < calls; call++)
-            sum(in, out, count);
+            sum(in_place ? out : in, out, count);
         if (batch >= 0)
             times[batch] = (microseconds() - started) / (double)calls;
     }
     qsort(times, BATCHES, sizeof *times, ascending);
 
+    sum(in_place ? memcpy(out, in, size) : in, out, count);
     double checksum = 0;
     for (size_t i = 0; i < count; i++)
         checksum += out[i];
@@ -103,8 +109,8 @@ static void measure(int rank, size_t size)
 int main(int argc, char **argv)
 {
     int rank = start();
-    for (int i = 1; i < argc; i++)
-        measure(rank, strtoul(argv[i], NULL, 10));
+    for (int i = 2; i < argc; i++)
+        measure(rank, strtoul(argv[i], NULL, 10), strcmp(argv[1], "in-place") == 0);
     finish();
     return 0;
 }

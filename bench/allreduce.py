@@ -10,7 +10,7 @@ from pathlib import Path
 import gangline
 from harness import BIN, GANGLINE, HERE, MPIRUN, output_of, print_table
 
-REPEATS = 5
+REPEATS = 9
 SIZES = {
     "1 KiB": 1 << 10,
     "64 KiB": 1 << 16,
@@ -68,21 +68,22 @@ def main() -> None:
         two = [GANGLINE, "run", "-n", "2"]
         encrypted = [*two, "--env=GANGLINE_TRANSPORT=tcp"]
         plain = [*encrypted, "--encrypt=false"]  # as the peers are
-        compare(
-            "All-reduce, two ranks, shared memory",
-            {
-                "Gangline": [*two, "--", ours],
-                "Gangline from NumPy": [*two, *in_python, "numpy"],
-                "Open MPI": [*MPIRUN, "-n", 2, theirs],
-            },
-        )
+        for way in ("apart", "in-place"):
+            compare(
+                f"All-reduce, two ranks, shared memory, {way}",
+                {
+                    "Gangline": [*two, "--", ours, way],
+                    "Gangline from NumPy": [*two, *in_python, way],
+                    "Open MPI": [*MPIRUN, "-n", 2, theirs, way],
+                },
+            )
         compare(
             "All-reduce, two ranks, TCP on loopback",
             {
-                "Gangline": [*plain, "--", ours],
-                "Gangline, encrypted": [*encrypted, "--", ours],
+                "Gangline": [*plain, "--", ours, "apart"],
+                "Gangline, encrypted": [*encrypted, "--", ours, "apart"],
                 "Gangline from NumPy, in place": [*plain, *in_python, "in-place"],
-                "Open MPI": [*MPIRUN, *MPI_OVER_TCP, "-n", 2, theirs],
+                "Open MPI": [*MPIRUN, *MPI_OVER_TCP, "-n", 2, theirs, "apart"],
                 "Gloo from PyTorch": [*two, *in_python, "gloo"],
             },
         )
@@ -90,7 +91,7 @@ def main() -> None:
         compare(
             "All-reduce, four ranks on two CPUs, shared memory",
             {
-                "Gangline": [GANGLINE, "run", "-n", 4, "--", ours],
-                "Open MPI": [*MPIRUN, *yielding, "-n", 4, theirs],
+                "Gangline": [GANGLINE, "run", "-n", 4, "--", ours, "apart"],
+                "Open MPI": [*MPIRUN, *yielding, "-n", 4, theirs, "apart"],
             },
         )

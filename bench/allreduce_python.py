@@ -1,4 +1,4 @@
-"""allreduce.c's measurement from Python: `allreduce_python.py numpy|in-place|gloo SIZE...`."""
+"""allreduce.c's measurement from Python: `allreduce_python.py apart|in-place|gloo SIZE...`."""
 
 from __future__ import annotations
 
@@ -15,15 +15,14 @@ import numpy as np
 BATCHES, BYTES_PER_BATCH, MOST_CALLS = 7, 64 << 20, 100
 
 
-def with_gangline(values: Any) -> tuple[Callable[[], object], Any]:
+def apart(values: Any) -> tuple[Callable[[], object], Any]:
     out = np.empty_like(values)
     return lambda: gangline.allreduce(values, out=out), gangline.allreduce(values)
 
 
 def in_place(values: Any) -> tuple[Callable[[], object], Any]:
-    """As Gloo is measured."""
     zeros = np.zeros_like(values)
-    return lambda: gangline.allreduce(zeros, out=zeros), gangline.allreduce(values)
+    return lambda: gangline.allreduce(zeros, out=zeros), gangline.allreduce(values, out=values)
 
 
 def with_gloo(values: Any) -> tuple[Callable[[], object], Any]:
@@ -40,7 +39,7 @@ def with_gloo(values: Any) -> tuple[Callable[[], object], Any]:
 
 
 def main() -> None:
-    prepare = {"numpy": with_gangline, "in-place": in_place, "gloo": with_gloo}[sys.argv[1]]
+    prepare = {"apart": apart, "in-place": in_place, "gloo": with_gloo}[sys.argv[1]]
     for size in map(int, sys.argv[2:]):
         values = (np.arange(size // 4) % 251 * (gangline.rank() + 1)).astype(np.float32)
         reduce, result = prepare(values)

@@ -30,7 +30,7 @@ def compare_allreduce() -> None:
         ours = Path(folder, "gangline")
         allreduce.build(ours)
         programs: list[list[object]] = [
-            [ours],
+            [ours, "apart"],
             [sys.executable, HERE / "allreduce_python.py", "gloo"],
         ]
         for hosts in (2, 4):

@@ -141,19 +141,35 @@ TARGET static void narrow_half(uint16_t *out, const float *in, size_t count)
         out[i] = narrow_one_half(in[i]);
 }
 
+enum {
+    LINE = 64
+};
+
+TARGET static void *copy(void *out, const void *in, size_t size)
+{
+    size_t done = 0;
+#ifdef HAS_AVX
+    for (; done + sizeof(__m256i) <= size; done += sizeof(__m256i))
+        _mm256_storeu_si256((__m256i *)((char *)out + done),
+                            _mm256_loadu_si256((const __m256i *)((const char *)in + done)));
+#endif
+    if (done < size)
+        memcpy((char *)out + done, (const char *)in + done, size - done);
+    return out;
+}
+
 TARGET static void *stream(void *out, const void *in, size_t size)
 {
     size_t done = 0;
 #ifdef HAS_AVX
-    size_t to_line = -(uintptr_t)out % 64;
+    size_t to_line = -(uintptr_t)out % LINE;
     done = to_line < size ? to_line : size;
-    memcpy(out, in, done);
-    for (; done + sizeof(__m256i) <= size; done += sizeof(__m256i))
+    copy(out, in, done);
+    for (size_t end = size - (size - done) % LINE; done < end; done += sizeof(__m256i))
         _mm256_stream_si256((__m256i *)((char *)out + done),
                             _mm256_loadu_si256((const __m256i *)((const char *)in + done)));
-    _mm_sfence();
 #endif
-    memcpy((char *)out + done, (const char *)in + done, size - done);
+    copy((char *)out + done, (const char *)in + done, size - done);
     return out;
 }
 
@@ -181,5 +197,6 @@ const struct gang_kernels KERNELS = {
     .divide = {[GANG_FLOAT32] = divide_float, [GANG_FLOAT64] = divide_double},
     .widen = {[GANG_FLOAT16] = widen_half, [GANG_BFLOAT16] = widen_bfloat},
     .narrow = {[GANG_FLOAT16] = narrow_half, [GANG_BFLOAT16] = narrow_bfloat},
+    .copy = copy,
     .stream = stream,
 };

@@ -7,8 +7,9 @@
 
 struct gang_view gang_view_inputs(const struct gang_operation *operation)
 {
-    struct gang_view view = {
-        .tensors = operation->tensors, .item = gang_types[operation->type].size, .copy = memcpy};
+    struct gang_view view = {.tensors = operation->tensors,
+                             .item = gang_types[operation->type].size,
+                             .copy = gang_kernels_choose()->copy};
     for (size_t i = 0; i < operation->tensor_count; i++)
         view.size += operation->tensors[i].count * view.item;
     return view;
@@ -23,7 +24,7 @@ struct gang_view gang_view_outputs(const struct gang_operation *operation)
 
 struct gang_view gang_view_flat(void *bytes, size_t size)
 {
-    return (struct gang_view){.flat = bytes, .size = size, .copy = memcpy};
+    return (struct gang_view){.flat = bytes, .size = size, .copy = gang_kernels_choose()->copy};
 }
 
 char *gang_view_at(struct gang_view *view, size_t offset, size_t *size)
@@ -53,7 +54,7 @@ void gang_view_read(struct gang_view *view, size_t offset, void *out, size_t siz
         part = size - done;
         const char *from = gang_view_at(view, offset + done, &part);
         if (from != (char *)out + done)
-            memcpy((char *)out + done, from, part);
+            view->copy((char *)out + done, from, part);
     }
 }
 
@@ -71,6 +72,8 @@ void gang_view_copy(struct gang_view *to, struct gang_view *from)
     for (size_t done = 0, part; done < to->size; done += part) {
         part = to->size - done;
         char *place = gang_view_at(to, done, &part);
-        gang_view_read(from, done, place, part);
+        const char *source = gang_view_at(from, done, &part);
+        if (source != place)
+            memcpy(place, source, part);
     }
 }

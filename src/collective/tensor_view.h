@@ -10,7 +10,7 @@ struct gang_view {
     size_t item;
     size_t size; /* in bytes, as are all offsets */
     bool outputs;
-    void *(*copy)(void *out, const void *in, size_t size); /* how it is written to */
+    void *(*copy)(void *out, const void *in, size_t size); /* how it is read and written */
     size_t index, start; /* the tensor that was last used, and its offset */
 };
 

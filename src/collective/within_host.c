@@ -1,51 +1,19 @@
+/* What costs time here is handing a cache line from one core to another. So a rank writes its
+ * answer over what it has just read, while it still has the line, and no line travels empty. */
 #include "collective/within_host.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 enum {
     LINE = 64,
-    BLOCK = 16 << 10, /* reduced and then copied out while it is still in the first-level cache */
+    BLOCK = 2 << 10, /* so short that the waits for one block's lines and the next one's overlap */
+    FEW_RANKS = 4,
 };
 
-/* The buffer is cut into chunks that fit a page, and each chunk into a slice for each rank. */
-struct slicing {
-    size_t total;
-    size_t slice;
-    int ranks;
-};
-
-/* Cores that share no cache, as on two chiplets or sockets, hand lines to each other more slowly
- * than through memory; for cores that do share one it is the other way round. A virtual machine is
- * not told which it has, and that can change. So a long all-reduce tries a few steps of each way of
- * writing to the shared memory segment, and keeps the quicker. The choice is each rank's own, and
- * does not alter the result. */
-enum {
-    SETTLING_STEPS = 2,
-    TRIAL_STEPS = 5,
-    LEAST_CHUNKS_FOR_TRIAL = 4 * TRIAL_STEPS
-};
-
-struct trial {
-    int64_t started, cached_ns;
-    bool bypass; /* write past the cache */
-};
-
-static void advance_trial(struct trial *trial, size_t step)
-{
-    if (step == SETTLING_STEPS || step == TRIAL_STEPS + SETTLING_STEPS)
-        trial->started = gang_clock_ns(CLOCK_MONOTONIC);
-    if (step == TRIAL_STEPS) {
-        trial->cached_ns = gang_clock_ns(CLOCK_MONOTONIC) - trial->started;
-        trial->bypass = true;
-    }
-    if (step == (size_t)2 * TRIAL_STEPS)
-        trial->bypass = gang_clock_ns(CLOCK_MONOTONIC) - trial->started < trial->cached_ns;
-}
-
-/* A page has a slice for each rank that is to read from it. */
+/* A page has a slot for each rank, which holds one slice. */
 static size_t slice_size(const struct gang_shm *shm)
 {
     size_t ranks = (size_t)shm->count;
@@ -53,191 +21,235 @@ static size_t slice_size(const struct gang_shm *shm)
     return GANG_PAGE_SIZE / (ranks * unit) * unit;
 }
 
-struct span {
-    size_t offset, size;
-};
-
-static struct span slice_of(const struct slicing *slicing, size_t chunk, int local)
+/* How much of `total` bytes lies in the `most` that begin at `offset`. */
+static size_t size_from(size_t total, size_t offset, size_t most)
 {
-    size_t offset = (chunk * (size_t)slicing->ranks + (size_t)local) * slicing->slice;
-    return (struct span){
-        offset, offset < slicing->total ? GANG_MIN(slicing->slice, slicing->total - offset) : 0};
+    return offset < total ? GANG_MIN(total - offset, most) : 0;
 }
 
-static void stage(struct gang_group *group, const struct slicing *slicing, size_t chunk,
-                  struct gang_view *in, bool bypass)
+static int end_step(struct gang_group *group, struct gang_error *error)
 {
+    gang_waiter_renew(&group->waiter);
+    return gang_shm_sync(&group->shm, error);
+}
+
+/* The buffer is cut into chunks that fit a page, and each chunk into a slice for each rank. */
+struct allreduce {
+    struct gang_group *group;
+    const struct gang_reduction *reduction;
+    size_t slice;
+    /* A view keeps its position, so reducing and refilling each have their own. */
+    struct gang_view own_in, own_out, page_in, page_out;
+};
+
+static size_t slice_offset(const struct allreduce *all, size_t chunk, int local)
+{
+    return (chunk * (size_t)all->group->shm.count + (size_t)local) * all->slice;
+}
+
+/* Reduces a block of this rank's slice, and leaves the result where each of the others put its
+ * part. */
+static void reduce_own(struct allreduce *all, size_t chunk, size_t at)
+{
+    struct gang_group *group = all->group;
     const struct gang_shm *shm = &group->shm;
-    for (int local = 0; local < shm->count; local++) {
-        struct span span = slice_of(slicing, chunk, local);
-        char *place = gang_shm_mine(shm) + (size_t)local * slicing->slice;
-        for (size_t done = 0, size; local != shm->me && done < span.size; done += size) {
-            size = span.size - done;
-            const char *from = gang_view_at(in, span.offset + done, &size);
-            (bypass ? group->kernels->stream : memcpy)(place + done, from, size);
+    size_t offset = slice_offset(all, chunk, shm->me) + at;
+    size_t place = (size_t)shm->me * all->slice + at;
+    size_t left = size_from(all->own_in.size, offset, size_from(all->slice, at, BLOCK));
+    for (size_t size; (size = left); left -= size, offset += size, place += size) {
+        for (int local = 0; local < shm->count; local++)
+            group->sources[local] = gang_shm_theirs(shm, local) + place;
+        group->sources[shm->me] = gang_view_at(&all->own_in, offset, &size);
+        int first = shm->me == 0;
+        char *result = gang_shm_theirs(shm, first) + place;
+        gang_reduce(all->reduction, result, group->sources, shm->count, size);
+        for (int local = first + 1; local < shm->count; local++)
+            if (local != shm->me)
+                group->kernels->copy(gang_shm_theirs(shm, local) + place, result, size);
+        gang_view_write(&all->own_out, offset, result, size_from(all->own_out.size, offset, size));
+    }
+}
+
+/* Takes a block of the result for two chunks ago out of this rank's page, and puts the same block
+ * of this chunk in its place. */
+static void refill(struct allreduce *all, size_t chunk, int local, size_t at)
+{
+    char *place = gang_shm_mine(&all->group->shm) + (size_t)local * all->slice + at;
+    size_t most = size_from(all->slice, at, BLOCK);
+    if (chunk >= 2) {
+        size_t to = slice_offset(all, chunk - 2, local) + at;
+        gang_view_write(&all->page_out, to, place, size_from(all->page_out.size, to, most));
+    }
+    size_t from = slice_offset(all, chunk, local) + at;
+    gang_view_read(&all->page_in, from, place, size_from(all->page_in.size, from, most));
+}
+
+/* Reducing and refilling take turns, so that more lines are on their way at once. */
+static void allreduce_step(struct allreduce *all, size_t step)
+{
+    const struct gang_shm *shm = &all->group->shm;
+    size_t reduced = 0;
+    for (int local = 0, turn = 0; local < shm->count; local++) {
+        for (size_t at = 0; local != shm->me && at < all->slice; at += BLOCK) {
+            if (step > 0 && ++turn == shm->count - 1) {
+                reduce_own(all, step - 1, reduced);
+                reduced += BLOCK;
+                turn = 0;
+            }
+            refill(all, step, local, at);
         }
     }
 }
 
-static void reduce_own(struct gang_group *group, const struct gang_reduction *reduction,
-                       const struct slicing *slicing, size_t chunk, struct gang_view *in,
-                       struct gang_view *out, bool bypass)
-{
-    struct gang_shm *shm = &group->shm;
-    _Alignas(LINE) char block[BLOCK];
-    struct span span = slice_of(slicing, chunk, shm->me);
-    for (size_t done = 0, size; done < span.size; done += size) {
-        size_t place = (size_t)shm->me * slicing->slice + done;
-        for (int local = 0; local < shm->count; local++)
-            group->sources[local] = gang_shm_theirs(shm, local) + place;
-        size = GANG_MIN(span.size - done, (size_t)BLOCK);
-        group->sources[shm->me] = gang_view_at(in, span.offset + done, &size);
-        char *result = bypass ? block : gang_shm_mine(shm) + place;
-        gang_reduce(reduction, result, group->sources, shm->count, size);
-        if (bypass)
-            group->kernels->stream(gang_shm_mine(shm) + place, block, size);
-        if (out)
-            gang_view_write(out, span.offset + done, result, size);
-    }
-}
-
-static void collect(struct gang_shm *shm, const struct slicing *slicing, size_t chunk,
-                    struct gang_view *out)
-{
-    for (int local = 0; out && local < shm->count; local++) {
-        struct span span = slice_of(slicing, chunk, local);
-        if (local != shm->me)
-            gang_view_write(out, span.offset,
-                            gang_shm_theirs(shm, local) + (size_t)local * slicing->slice,
-                            span.size);
-    }
-}
-
-/* Each element is reduced by one rank only, so all get the same bits. Three chunks are under way at
- * once, which takes one sync for each: a page carries the next chunk's slices for the others to
- * reduce, and in the rank's own place its result for the chunk before. */
+/* Each element is reduced by one rank only, so all get the same bits. A chunk goes into the pages
+ * in one step, is reduced there in the next, and is taken out in the third. Three are under way at
+ * once. */
 int gang_within_allreduce(struct gang_group *group, const struct gang_reduction *reduction,
                           struct gang_view *in, struct gang_view *out, struct gang_error *error)
 {
-    struct gang_shm *shm = &group->shm;
-    size_t ranks = (size_t)shm->count;
+    size_t ranks = (size_t)group->shm.count;
     size_t even = (in->size + ranks * LINE - 1) / (ranks * LINE) * LINE;
-    const struct slicing slicing = {in->size, GANG_MIN(even, slice_size(shm)), shm->count};
-    size_t chunks = (in->size + ranks * slicing.slice - 1) / (ranks * slicing.slice);
-
-    struct trial trial = {0};
+    size_t slice = GANG_MIN(even, slice_size(&group->shm));
+    size_t chunks = (in->size + ranks * slice - 1) / (ranks * slice);
+    const struct gang_view result = out ? *out : (struct gang_view){0};
+    struct allreduce all = {group, reduction, slice, *in, result, *in, result};
     for (size_t step = 0; step <= chunks; step++) {
-        if (chunks >= LEAST_CHUNKS_FOR_TRIAL)
-            advance_trial(&trial, step);
-        if (step >= 1)
-            reduce_own(group, reduction, &slicing, step - 1, in, out, trial.bypass);
-        if (step >= 2)
-            collect(shm, &slicing, step - 2, out);
-        stage(group, &slicing, step, in, trial.bypass);
-        gang_waiter_renew(&group->waiter);
-        if (gang_shm_sync(shm, error) < 0)
+        allreduce_step(&all, step);
+        if (end_step(group, error) < 0)
             return -1;
     }
-    collect(shm, &slicing, chunks - 1, out);
+    allreduce_step(&all, chunks + 1);
+    atomic_thread_fence(memory_order_seq_cst); /* `out` may have been streamed to */
     return 0;
 }
 
-/* How much of a block travels in the slice that begins at `done`. */
-static size_t left_of(const struct iovec *block, size_t done, size_t slice)
+/* Each rank gives a block to each of the others. What comes goes to `places`, or if there are none,
+ * is reduced with the rank's own block into `out`. */
+struct exchange {
+    struct gang_group *group;
+    const struct iovec *blocks;
+    const struct iovec *places;
+    const struct gang_reduction *reduction;
+    char *out;
+    size_t slice;
+};
+
+/* Two ranks have a slot in each other's page, and trade them at every step. */
+static char *held_slot(const struct exchange *exchange, size_t step, int peer)
 {
-    return done < block->iov_len ? GANG_MIN(block->iov_len - done, slice) : 0;
+    const struct gang_shm *shm = &exchange->group->shm;
+    return step % 2 ? gang_shm_theirs(shm, peer) + (size_t)shm->me * exchange->slice
+                    : gang_shm_mine(shm) + (size_t)peer * exchange->slice;
 }
 
-/* Gives each of the others the next slice of its block. */
-static int swap_slices(struct gang_group *group, const struct iovec *blocks, size_t done,
-                       size_t longest, struct trial *trial, struct gang_error *error)
+/* These two move the bytes from `at` in each slot, and at most `most` of them. */
+static void take(const struct exchange *exchange, size_t step, size_t at, size_t most)
 {
-    struct gang_shm *shm = &group->shm;
-    size_t slice = slice_size(shm);
-    if (longest / slice >= LEAST_CHUNKS_FOR_TRIAL)
-        advance_trial(trial, done / slice);
+    struct gang_group *group = exchange->group;
+    const struct gang_shm *shm = &group->shm;
+    size_t offset = (step - 1) * exchange->slice + at, size;
     for (int local = 0; local < shm->count; local++) {
-        size_t size = left_of(&blocks[local], done, slice);
-        if (local != shm->me && size)
-            (trial->bypass ? group->kernels->stream
-                           : memcpy)(gang_shm_mine(shm) + (size_t)local * slice,
-                                     (char *)blocks[local].iov_base + done, size);
+        const struct iovec *place = exchange->places ? &exchange->places[local] : NULL;
+        group->sources[local] = held_slot(exchange, step, local) + at;
+        if (place && local != shm->me && (size = size_from(place->iov_len, offset, most)))
+            group->kernels->copy((char *)place->iov_base + offset, group->sources[local], size);
     }
-    gang_waiter_renew(&group->waiter);
-    return gang_shm_sync(shm, error);
+    const struct iovec *own = &exchange->blocks[shm->me];
+    if (!exchange->places && (size = size_from(own->iov_len, offset, most))) {
+        group->sources[shm->me] = (char *)own->iov_base + offset;
+        gang_reduce(exchange->reduction, exchange->out + offset, group->sources, shm->count, size);
+    }
+}
+
+static void give(const struct exchange *exchange, size_t step, size_t at, size_t most)
+{
+    const struct gang_group *group = exchange->group;
+    size_t offset = step * exchange->slice + at;
+    for (int local = 0; local < group->shm.count; local++) {
+        const struct iovec *block = &exchange->blocks[local];
+        size_t size = size_from(block->iov_len, offset, most);
+        if (local != group->shm.me && size)
+            group->kernels->copy(held_slot(exchange, step, local) + at,
+                                 (char *)block->iov_base + offset, size);
+    }
+}
+
+static int run_exchange(struct exchange exchange, size_t longest, struct gang_error *error)
+{
+    size_t slice = exchange.slice = slice_size(&exchange.group->shm);
+    for (size_t step = 0;; step++) {
+        size_t used = size_from(longest, step ? (step - 1) * slice : 0, slice);
+        for (size_t at = 0; at < used; at += BLOCK) {
+            if (step > 0)
+                take(&exchange, step, at, size_from(used, at, BLOCK));
+            give(&exchange, step, at, size_from(used, at, BLOCK));
+        }
+        if (step * slice >= longest)
+            return 0;
+        if (end_step(exchange.group, error) < 0)
+            return -1;
+    }
 }
 
 int gang_within_reducescatter(struct gang_group *group, const struct gang_reduction *reduction,
                               const struct iovec *blocks, size_t longest, char *out,
                               struct gang_error *error)
 {
-    struct gang_shm *shm = &group->shm;
-    struct trial trial = {0};
-    for (size_t done = 0, slice = slice_size(shm); done < longest; done += slice) {
-        if (swap_slices(group, blocks, done, longest, &trial, error) < 0)
-            return -1;
-        size_t size = left_of(&blocks[shm->me], done, slice);
-        if (!size)
-            continue;
-        for (int local = 0; local < shm->count; local++)
-            group->sources[local] = gang_shm_theirs(shm, local) + (size_t)shm->me * slice;
-        group->sources[shm->me] = (char *)blocks[shm->me].iov_base + done;
-        gang_reduce(reduction, out + done, group->sources, shm->count, size);
-    }
-    return 0;
+    return run_exchange((struct exchange){group, blocks, .reduction = reduction, .out = out},
+                        longest, error);
 }
 
 int gang_within_alltoall(struct gang_group *group, const struct iovec *blocks, size_t longest,
                          const struct iovec *places, struct gang_error *error)
 {
-    struct gang_shm *shm = &group->shm;
-    struct trial trial = {0};
-    if (blocks[shm->me].iov_len)
-        memcpy(places[shm->me].iov_base, blocks[shm->me].iov_base, blocks[shm->me].iov_len);
-    for (size_t done = 0, slice = slice_size(shm); done < longest; done += slice) {
-        if (swap_slices(group, blocks, done, longest, &trial, error) < 0)
+    int me = group->shm.me;
+    if (blocks[me].iov_len)
+        memcpy(places[me].iov_base, blocks[me].iov_base, blocks[me].iov_len);
+    return run_exchange((struct exchange){group, blocks, places}, longest, error);
+}
+
+static struct iovec block_of(char *data, const size_t *offsets, int rank)
+{
+    return (struct iovec){data + offsets[rank], offsets[rank + 1] - offsets[rank]};
+}
+
+/* Each rank writes its block once for all to read. The lines travel back empty, but only once for
+ * the many readers. */
+static int gather_by_pages(struct gang_group *group, char *data, const size_t *offsets,
+                           size_t longest, struct gang_error *error)
+{
+    const struct gang_shm *shm = &group->shm;
+    for (size_t done = 0, size; done < longest; done += GANG_PAGE_SIZE) {
+        struct iovec block = block_of(data, offsets, group->rank);
+        if ((size = size_from(block.iov_len, done, GANG_PAGE_SIZE)))
+            group->kernels->copy(gang_shm_mine(shm), (char *)block.iov_base + done, size);
+        if (end_step(group, error) < 0)
             return -1;
         for (int local = 0; local < shm->count; local++) {
-            size_t size = left_of(&places[local], done, slice);
-            if (local != shm->me && size)
-                memcpy((char *)places[local].iov_base + done,
-                       gang_shm_theirs(shm, local) + (size_t)shm->me * slice, size);
+            block = block_of(data, offsets, shm->ranks[local]);
+            if (local != shm->me && (size = size_from(block.iov_len, done, GANG_PAGE_SIZE)))
+                group->kernels->copy((char *)block.iov_base + done, gang_shm_theirs(shm, local),
+                                     size);
         }
     }
     return 0;
-}
-
-static struct iovec part_of(char *data, const size_t *offsets, int rank, size_t done)
-{
-    struct iovec block = {data + offsets[rank], offsets[rank + 1] - offsets[rank]};
-    size_t size = left_of(&block, done, GANG_PAGE_SIZE);
-    return (struct iovec){data + offsets[rank] + (size ? done : 0), size};
 }
 
 int gang_within_allgather(struct gang_group *group, char *data, const size_t *offsets,
                           struct gang_error *error)
 {
-    struct gang_shm *shm = &group->shm;
+    const struct gang_shm *shm = &group->shm;
     size_t longest = 0;
     for (int local = 0; shm->count > 1 && local < shm->count; local++)
-        longest = GANG_MAX(longest, offsets[shm->ranks[local] + 1] - offsets[shm->ranks[local]]);
-    struct trial trial = {0};
-    for (size_t done = 0; done < longest; done += GANG_PAGE_SIZE) {
-        if (longest / GANG_PAGE_SIZE >= LEAST_CHUNKS_FOR_TRIAL)
-            advance_trial(&trial, done / GANG_PAGE_SIZE);
-        struct iovec part = part_of(data, offsets, group->rank, done);
-        (trial.bypass ? group->kernels->stream : memcpy)(gang_shm_mine(shm), part.iov_base,
-                                                         part.iov_len);
-        gang_waiter_renew(&group->waiter);
-        if (gang_shm_sync(shm, error) < 0)
-            return -1;
-        for (int local = 0; local < shm->count; local++) {
-            part = part_of(data, offsets, shm->ranks[local], done);
-            if (local != shm->me)
-                memcpy(part.iov_base, gang_shm_theirs(shm, local), part.iov_len);
-        }
+        longest = GANG_MAX(longest, block_of(data, offsets, shm->ranks[local]).iov_len);
+    if (shm->count > FEW_RANKS)
+        return gather_by_pages(group, data, offsets, longest, error);
+    struct iovec blocks[FEW_RANKS], places[FEW_RANKS];
+    for (int local = 0; local < shm->count; local++) {
+        blocks[local] = block_of(data, offsets, group->rank);
+        places[local] = block_of(data, offsets, shm->ranks[local]);
     }
-    return 0;
+    return run_exchange((struct exchange){group, blocks, places}, longest, error);
 }
 
 int gang_within_send(struct gang_group *group, int root, struct gang_view *from, size_t offset,
@@ -253,8 +265,7 @@ int gang_within_send(struct gang_group *group, int root, struct gang_view *from,
         size_t size = GANG_MIN(from->size - page, (size_t)GANG_PAGE_SIZE);
         if (shm->me == root)
             gang_view_read(from, page, gang_shm_mine(shm), size);
-        gang_waiter_renew(&group->waiter);
-        if (gang_shm_sync(shm, error) < 0)
+        if (end_step(group, error) < 0)
             return -1;
         size_t start = GANG_MAX(page, offset), end = GANG_MIN(page + size, offset + to->size);
         if (shm->me != root && start < end)

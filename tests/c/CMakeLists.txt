@@ -15,7 +15,7 @@ target_sources(test_sweep PRIVATE rig.c)
 # "s" share memory, and those with "t" stand alone, as if on hosts of their own.
 add_executable(test_collectives test_collectives.c)
 target_link_libraries(test_collectives PRIVATE gang_launcher gang_library_objects ${cmocka_LIBRARY})
-foreach(layout s ss sss tt ttt ttttt stst tsstts tsttstt)
+foreach(layout s ss sss sssss tt ttt ttttt stst tsstts tsttstt)
   string(LENGTH ${layout} ranks)
   add_test(NAME collectives_${layout} COMMAND gangline run -n ${ranks} --run-timeout 5m --
                                               $<TARGET_FILE:test_collectives> ${layout})

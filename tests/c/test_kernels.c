@@ -87,17 +87,19 @@ static void a_nan_wins_a_minimum_and_a_maximum(void **state)
     }
 }
 
-static void streaming_copies_at_any_alignment(void **state)
+static void copies_work_at_any_alignment(void **state)
 {
     const struct gang_kernels *kernels = *state;
     char in[400];
     for (size_t i = 0; i < sizeof in; i++)
         in[i] = (char)(i | 1);
     for (size_t offset = 0; offset < 70; offset++) {
-        char out[sizeof in] = {0};
-        kernels->stream(out + offset, in, 4 * offset);
-        assert_memory_equal(out + offset, in, 4 * offset);
-        assert_int_equal(out[5 * offset], 0);
+        for (int streams = 0; streams < 2; streams++) {
+            char out[sizeof in] = {0};
+            (streams ? kernels->stream : kernels->copy)(out + offset, in, 4 * offset);
+            assert_memory_equal(out + offset, in, 4 * offset);
+            assert_int_equal(out[5 * offset], 0);
+        }
     }
 }
 
@@ -110,7 +112,7 @@ int main(void)
             cmocka_unit_test_prestate(reductions_agree_bit_for_bit, (void *)*set),
             cmocka_unit_test_prestate(every_half_converts_alike, (void *)*set),
             cmocka_unit_test_prestate(a_nan_wins_a_minimum_and_a_maximum, (void *)*set),
-            cmocka_unit_test_prestate(streaming_copies_at_any_alignment, (void *)*set),
+            cmocka_unit_test_prestate(copies_work_at_any_alignment, (void *)*set),
         };
         if ((*set)->is_supported())
             failures += cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,7 +59,7 @@ char *gang_shm_mine(const struct gang_shm *shm)
     return page_of(shm, shm->me, shm->step + 1);
 }
 
-const char *gang_shm_theirs(const struct gang_shm *shm, int local)
+char *gang_shm_theirs(const struct gang_shm *shm, int local)
 {
     return page_of(shm, local, shm->step);
 }

@@ -1,7 +1,7 @@
 /* The shared memory transport: a segment that the ranks of one host share.
  *
- * Each rank has two pages. It writes to one, and all sync; then all can read those pages while
- * each writes to its other. So one sync for each step is all the locking there is.
+ * Each rank has two pages. It writes to one, and all sync; then those pages are lent to the others
+ * while each writes to its second. So one sync for each step is all the locking there is.
  *
  * The memory is a memfd, passed from rank to rank over a local socket. It never has a name, so no
  * crash can leave it behind; a small /dev/shm does not limit it; and a rank that has received it
@@ -30,10 +30,11 @@ int gang_shm_make(int count, struct gang_error *error);
 int gang_shm_map(struct gang_shm *shm, int fd, struct gang_error *error);
 void gang_shm_unmap(struct gang_shm *shm);
 
-/* The page to write before the next sync. */
+/* The page to write before the next sync. It has what the others left in it before the last. */
 char *gang_shm_mine(const struct gang_shm *shm);
 
-/* The page that a rank wrote before the last sync. It holds still until we sync again. */
-const char *gang_shm_theirs(const struct gang_shm *shm, int local);
+/* The page that a rank wrote before the last sync. Until the next, any rank may read it, or write
+ * to a part that no other uses. */
+char *gang_shm_theirs(const struct gang_shm *shm, int local);
 
 int gang_shm_sync(struct gang_shm *shm, struct gang_error *error);
