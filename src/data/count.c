@@ -13,7 +13,7 @@ enum {
     LARGEST_PIECE = 128 << 20, /* HDFS's usual block, of which the smaller sizes are parts */
     PIECES_FOR_A_THREAD = 16,
     LEAST_MAPPED = 1 << 20,
-    MAPPED_AT_ONCE = 16 << 20, /* to unmap it interrupts every other thread */
+    MAPPED_AT_ONCE = 16 << 20, /* large, since each munmap interrupts the other threads */
     WAIT_MS = 1000,
 };
 
@@ -55,9 +55,11 @@ static void parse_mapped(struct gang_slice bytes, void *context)
  * amiss, are left for the reading. Returns whether the piece is still wanted. */
 static bool skim(struct gang_count *count, size_t span, int fd, struct gang_scanner *scanner)
 {
+    /* In bytes that cannot hold too long a record, a format need not measure each. */
+    size_t most = GANG_MAX(GANG_MIN(count->dataset->record_limit, MAPPED_AT_ONCE), LEAST_MAPPED);
     while (scanner->stretch.end - scanner->offset > LEAST_MAPPED) {
         struct gang_parse parse = {count->dataset, .scratch = scanner->scratch};
-        size_t size = GANG_MIN(scanner->stretch.end - scanner->offset - 1, MAPPED_AT_ONCE);
+        size_t size = GANG_MIN(scanner->stretch.end - scanner->offset - 1, most);
         if (!gang_mapping_look(fd, scanner->offset, size, parse_mapped, &parse) || !parse.used)
             break;
         scanner->offset += parse.tally.bytes = parse.used;

@@ -7,7 +7,7 @@
 
 enum {
     MOST_AT_ONCE = 64,
-    HUGE_PAGE = 2 << 20, /* one of the page cache is mapped in one go, if all of it is asked for */
+    HUGE_PAGE = 2 << 20,
 };
 
 /* Not thread-local, since a handler's first touch of such a variable may allocate. */
@@ -56,6 +56,8 @@ static bool catches_faults(void)
 bool gang_mapping_look(int fd, uint64_t offset, size_t size,
                        void (*look)(struct gang_slice bytes, void *context), void *context)
 {
+    /* The kernel maps a huge page in one go only if all of it is asked for. What lies past the end
+     * of the file is never touched. */
     size_t lead = offset % HUGE_PAGE;
     size_t length = (lead + size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
     char *start = catches_faults()

@@ -48,7 +48,8 @@ INLINE void mark(match_block *match, const char *data, size_t size, char separat
     *marks = marks_of(match, last, separator) & ~(UINT64_MAX << size);
 }
 
-/* Each break makes this true of exactly one pair of bytes, a CR with its LF too. */
+/* An LF, a CR, or a CR with its LF, makes this true of exactly one pair of bytes. Only an LF that
+ * begins the text and a CR that ends it are in no such pair. */
 INLINE bool has_break(const char *pair)
 {
     return (pair[0] == '\r') | (pair[1] == '\n');

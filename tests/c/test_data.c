@@ -57,6 +57,19 @@ static void long_runs_of_breaks_do_not_overflow_the_lanes(void **state)
     assert_int_equal(gang_simd()->count_breaks(text, sizeof text), sizeof text);
 }
 
+static void a_long_text_has_the_breaks_of_its_short_parts(void **state)
+{
+    static char text[100000];
+    uint64_t seed = 2;
+    fill(text, sizeof text, "ab\n\r", &seed);
+    size_t breaks = 0;
+    for (size_t at = 0; at < sizeof text; at += 100)
+        breaks += gang_simd()->count_breaks(text + at, 100) -
+                  (at && text[at - 1] == '\r' && text[at] == '\n');
+    assert_int_equal(gang_simd()->count_breaks(text, sizeof text), breaks);
+    assert_int_equal(gang_simd()->count_breaks("\n", 0), 0);
+}
+
 static void integers_agree_with_strtoll(void **state)
 {
     uint64_t seed = 5;
@@ -321,6 +334,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_simd_agrees_with_a_plain_loop),
         cmocka_unit_test(long_runs_of_breaks_do_not_overflow_the_lanes),
+        cmocka_unit_test(a_long_text_has_the_breaks_of_its_short_parts),
         cmocka_unit_test(integers_agree_with_strtoll),
         cmocka_unit_test(both_checksums_agree_with_the_standard),
         cmocka_unit_test(a_file_cut_short_under_its_mapping_is_survived),

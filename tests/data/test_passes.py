@@ -264,5 +264,6 @@ def test_rows_that_an_open_quote_swallows_are_all_counted(save):
 def test_a_count_of_a_file_that_is_large_enough_to_be_mapped(save, ending):
     path = save(f"abcde{ending}" * 2_000_000 + "x" * 5_000_000 + ending * 3 + "last")
     assert sum(data.count(path, shard=(i, 2)) for i in range(2)) == data.count(path) == 2_000_004
+    assert data.count(path, record_limit=6 << 20) == 2_000_004  # in several mappings
     with pytest.raises(gangline.DataError, match="record_limit"):
         data.count(path, record_limit=1 << 20)
