@@ -108,9 +108,14 @@ static void measure(int rank, size_t size, bool in_place)
 
 int main(int argc, char **argv)
 {
+    bool in_place = argc > 1 && strcmp(argv[1], "in-place") == 0;
+    if (!in_place && (argc < 2 || strcmp(argv[1], "apart") != 0)) {
+        fputs("usage: allreduce apart|in-place SIZE...\n", stderr);
+        return EXIT_FAILURE;
+    }
     int rank = start();
     for (int i = 2; i < argc; i++)
-        measure(rank, strtoul(argv[i], NULL, 10), strcmp(argv[1], "in-place") == 0);
+        measure(rank, strtoul(argv[i], NULL, 10), in_place);
     finish();
     return 0;
 }

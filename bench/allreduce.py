@@ -10,7 +10,7 @@ from pathlib import Path
 import gangline
 from harness import BIN, GANGLINE, HERE, MPIRUN, output_of, print_table
 
-REPEATS = 9
+REPEATS = 7
 SIZES = {
     "1 KiB": 1 << 10,
     "64 KiB": 1 << 16,

@@ -23,8 +23,8 @@ struct gang_kernels {
     void (*widen[GANG_TYPES])(float *out, const uint16_t *in, size_t count);
     void (*narrow[GANG_TYPES])(uint16_t *out, const float *in, size_t count);
 
-    /* In place of memcpy, whose `rep movsb` is many times slower on AMD's Zen 3 when `out` lies
-     * just past `in` within their pages. A large NumPy array lies so to shared memory. */
+    /* For shared memory. On AMD's Zen 3, memcpy's `rep movsb` is several times slower if `out` is a
+     * few bytes past `in`, modulo 4 KiB; and a large NumPy array starts 16 bytes into a page. */
     void *(*copy)(void *out, const void *in, size_t size);
     /* A copy that does not pull `out` into the cache. Other threads see it after a fence. */
     void *(*stream)(void *out, const void *in, size_t size);

@@ -1,5 +1,6 @@
-/* What costs time here is handing a cache line from one core to another. So a rank writes its
- * answer over what it has just read, while it still has the line, and no line travels empty. */
+/* What costs time here is handing a cache line from one core to another. If a rank only read the
+ * lines that another had written, they would have to go back before their next use, carrying
+ * nothing. So a rank writes its answer over what it has just read, while it has the line. */
 #include "collective/within_host.h"
 
 #include "base/memory.h"
@@ -9,8 +10,8 @@
 
 enum {
     LINE = 64,
-    BLOCK = 2 << 10, /* so short that the waits for one block's lines and the next one's overlap */
-    FEW_RANKS = 4,
+    PIECE = 2 << 10, /* of a slice. Short ones let the waits for different lines overlap */
+    FEW_RANKS = 4,   /* up to so many gather pair by pair, which halves the handovers for two */
 };
 
 /* A page has a slot for each rank, which holds one slice. */
@@ -47,7 +48,7 @@ static size_t slice_offset(const struct allreduce *all, size_t chunk, int local)
     return (chunk * (size_t)all->group->shm.count + (size_t)local) * all->slice;
 }
 
-/* Reduces a block of this rank's slice, and leaves the result where each of the others put its
+/* Reduces a piece of this rank's slice, and leaves the result where each of the others put its
  * part. */
 static void reduce_own(struct allreduce *all, size_t chunk, size_t at)
 {
@@ -55,27 +56,27 @@ static void reduce_own(struct allreduce *all, size_t chunk, size_t at)
     const struct gang_shm *shm = &group->shm;
     size_t offset = slice_offset(all, chunk, shm->me) + at;
     size_t place = (size_t)shm->me * all->slice + at;
-    size_t left = size_from(all->own_in.size, offset, size_from(all->slice, at, BLOCK));
+    size_t left = size_from(all->own_in.size, offset, size_from(all->slice, at, PIECE));
     for (size_t size; (size = left); left -= size, offset += size, place += size) {
         for (int local = 0; local < shm->count; local++)
             group->sources[local] = gang_shm_theirs(shm, local) + place;
         group->sources[shm->me] = gang_view_at(&all->own_in, offset, &size);
-        int first = shm->me == 0;
-        char *result = gang_shm_theirs(shm, first) + place;
+        int first_other = shm->me == 0 ? 1 : 0;
+        char *result = gang_shm_theirs(shm, first_other) + place;
         gang_reduce(all->reduction, result, group->sources, shm->count, size);
-        for (int local = first + 1; local < shm->count; local++)
+        for (int local = first_other + 1; local < shm->count; local++)
             if (local != shm->me)
                 group->kernels->copy(gang_shm_theirs(shm, local) + place, result, size);
         gang_view_write(&all->own_out, offset, result, size_from(all->own_out.size, offset, size));
     }
 }
 
-/* Takes a block of the result for two chunks ago out of this rank's page, and puts the same block
+/* Takes a piece of the result for two chunks ago out of this rank's page, and puts the same piece
  * of this chunk in its place. */
 static void refill(struct allreduce *all, size_t chunk, int local, size_t at)
 {
     char *place = gang_shm_mine(&all->group->shm) + (size_t)local * all->slice + at;
-    size_t most = size_from(all->slice, at, BLOCK);
+    size_t most = size_from(all->slice, at, PIECE);
     if (chunk >= 2) {
         size_t to = slice_offset(all, chunk - 2, local) + at;
         gang_view_write(&all->page_out, to, place, size_from(all->page_out.size, to, most));
@@ -84,16 +85,17 @@ static void refill(struct allreduce *all, size_t chunk, int local, size_t at)
     gang_view_read(&all->page_in, from, place, size_from(all->page_in.size, from, most));
 }
 
-/* Reducing and refilling take turns, so that more lines are on their way at once. */
+/* Reducing and refilling take turns, so that more lines are on their way at once. For each piece to
+ * reduce, there is one to refill for each other rank. */
 static void allreduce_step(struct allreduce *all, size_t step)
 {
     const struct gang_shm *shm = &all->group->shm;
     size_t reduced = 0;
     for (int local = 0, turn = 0; local < shm->count; local++) {
-        for (size_t at = 0; local != shm->me && at < all->slice; at += BLOCK) {
+        for (size_t at = 0; local != shm->me && at < all->slice; at += PIECE) {
             if (step > 0 && ++turn == shm->count - 1) {
                 reduce_own(all, step - 1, reduced);
-                reduced += BLOCK;
+                reduced += PIECE;
                 turn = 0;
             }
             refill(all, step, local, at);
@@ -134,7 +136,8 @@ struct exchange {
     size_t slice;
 };
 
-/* Two ranks have a slot in each other's page, and trade them at every step. */
+/* Two ranks trade a pair of slots at every step: each holds the one in its own page on even steps,
+ * and the one in its peer's on odd steps. */
 static char *held_slot(const struct exchange *exchange, size_t step, int peer)
 {
     const struct gang_shm *shm = &exchange->group->shm;
@@ -179,10 +182,10 @@ static int run_exchange(struct exchange exchange, size_t longest, struct gang_er
     size_t slice = exchange.slice = slice_size(&exchange.group->shm);
     for (size_t step = 0;; step++) {
         size_t used = size_from(longest, step ? (step - 1) * slice : 0, slice);
-        for (size_t at = 0; at < used; at += BLOCK) {
+        for (size_t at = 0; at < used; at += PIECE) {
             if (step > 0)
-                take(&exchange, step, at, size_from(used, at, BLOCK));
-            give(&exchange, step, at, size_from(used, at, BLOCK));
+                take(&exchange, step, at, size_from(used, at, PIECE));
+            give(&exchange, step, at, size_from(used, at, PIECE));
         }
         if (step * slice >= longest)
             return 0;
@@ -213,8 +216,8 @@ static struct iovec block_of(char *data, const size_t *offsets, int rank)
     return (struct iovec){data + offsets[rank], offsets[rank + 1] - offsets[rank]};
 }
 
-/* Each rank writes its block once for all to read. The lines travel back empty, but only once for
- * the many readers. */
+/* Each rank writes its block once for all to read. The lines go back unused, but only once for the
+ * many readers. */
 static int gather_by_pages(struct gang_group *group, char *data, const size_t *offsets,
                            size_t longest, struct gang_error *error)
 {

@@ -33,8 +33,9 @@ void gang_shm_unmap(struct gang_shm *shm);
 /* The page to write before the next sync. It has what the others left in it before the last. */
 char *gang_shm_mine(const struct gang_shm *shm);
 
-/* The page that a rank wrote before the last sync. Until the next, any rank may read it, or write
- * to a part that no other uses. */
+/* The page that a rank wrote before the last sync. Until the next, each part of it is either only
+ * read, or used by one rank alone. An operation must not write to it before its own first sync,
+ * since others may still be reading notices there. */
 char *gang_shm_theirs(const struct gang_shm *shm, int local);
 
 int gang_shm_sync(struct gang_shm *shm, struct gang_error *error);
