@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "collective/allreduce.h"
+#include "collective/nccl_plan.h"
 #include "collective/transport/cuda.h"
 #include "collective/transports.h"
 
@@ -106,100 +107,8 @@ static int start_nccl(struct gang_group *group, void **memory, struct gang_error
     return gang_transports_report(group, error);
 }
 
-/* Each `plan` function adds an operation's calls to a batch that has room for them. */
-
-static void add_call(struct gang_nccl_batch *batch, struct gang_nccl_call call)
-{
-    if (call.count)
-        batch->calls[batch->count++] = call;
-}
-
-static int plan_allreduce(const struct gang_group *group, const struct gang_match *match,
-                          const struct gang_operation *operation, struct gang_nccl_batch *batch,
-                          struct gang_error *error)
-{
-    if (!gang_allreduce_is_plain(group, match)) {
-        batch->is_scaled = true;
-        batch->factor = gang_reduction_prescale(group, match, &(struct gang_reduction){0});
-    }
-    for (size_t i = 0; i < operation->tensor_count; i++) {
-        struct gang_tensor tensor = operation->tensors[i];
-        /* A rank of weight 0 must add nothing, and 0 times a NaN is a NaN. */
-        if (batch->is_scaled && batch->factor == 0 && tensor.count) {
-            tensor.input = tensor.output;
-            if (gang_cuda_zero(tensor.output, tensor.count * gang_types[batch->type].size, error) <
-                0)
-                return -1;
-        }
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_ALLREDUCE, tensor.input, tensor.output,
-                                                tensor.count});
-    }
-    return 0;
-}
-
-static void plan_broadcast(const struct gang_group *group, const struct gang_operation *operation,
-                           struct gang_nccl_batch *batch)
-{
-    for (size_t i = 0; i < operation->tensor_count; i++) {
-        const struct gang_tensor *tensor = &operation->tensors[i];
-        const void *input = operation->root == group->rank ? tensor->input : tensor->output;
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_BROADCAST, input, tensor->output,
-                                                tensor->count * gang_types[batch->type].size,
-                                                operation->root});
-    }
-}
-
-/* For the kinds whose result we allocate. */
-struct gathering {
-    uint64_t *table; /* for an all-to-all, the elements from each rank to each: [to][from] */
-    size_t count;    /* of the result's elements */
-    char *result;
-};
-
-/* NCCL's own all-gather and reduce-scatter need blocks of one size, so these two make a call for
- * each rank's block. A pointer that only the root uses is given a valid value all the same. */
-static void plan_allgather(const struct gang_group *group, const struct gang_match *match,
-                           const struct gang_operation *operation, char *block,
-                           struct gang_nccl_batch *batch)
-{
-    for (int rank = 0; rank < group->size; rank++) {
-        size_t size = match->parts[rank].entry.count * gang_types[batch->type].size;
-        const void *input = rank == group->rank ? operation->tensors->input : block;
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_BROADCAST, input, block, size, rank});
-        block += size;
-    }
-}
-
-static void plan_reducescatter(const struct gang_group *group,
-                               const struct gang_operation *operation, char *result,
-                               struct gang_nccl_batch *batch)
-{
-    const char *block = operation->tensors->input;
-    for (int rank = 0; rank < group->size; rank++) {
-        size_t count = operation->splits[rank];
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_REDUCE, block, result, count, rank});
-        block += count * gang_types[batch->type].size;
-    }
-}
-
-static void plan_alltoall(const struct gang_group *group, const struct gang_operation *operation,
-                          const struct gathering *gathering, struct gang_nccl_batch *batch)
-{
-    size_t item = gang_types[batch->type].size;
-    const uint64_t *arriving = gathering->table + (size_t)group->rank * (size_t)group->size;
-    const char *input = operation->tensors->input;
-    char *output = gathering->result;
-    for (int rank = 0; rank < group->size; rank++) {
-        size_t sent = operation->splits[rank] * item, received = arriving[rank] * item;
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_SEND, input, NULL, sent, rank});
-        add_call(batch, (struct gang_nccl_call){GANG_NCCL_RECEIVE, NULL, output, received, rank});
-        input += sent;
-        output += received;
-    }
-}
-
 static int count_result(struct gang_group *group, const struct gang_match *match,
-                        const struct gang_operation *operation, struct gathering *gathering,
+                        const struct gang_operation *operation, struct gang_gathering *gathering,
                         struct gang_error *error)
 {
     size_t ranks = (size_t)group->size, me = (size_t)group->rank;
@@ -226,7 +135,7 @@ static int count_result(struct gang_group *group, const struct gang_match *match
 /* Returns whether every rank has room for its result. A framework keeps the memory that it has
  * freed, so a GPU can be full for us and not for it. */
 static int allocate_result(struct gang_group *group, const struct gang_match *match,
-                           const struct gang_operation *operation, struct gathering *gathering,
+                           const struct gang_operation *operation, struct gang_gathering *gathering,
                            struct gang_error *error)
 {
     if (count_result(group, match, operation, gathering, error) < 0)
@@ -241,33 +150,20 @@ static int allocate_result(struct gang_group *group, const struct gang_match *ma
 
 /* Returns as gang_between_gpus_execute does. */
 static int execute(struct gang_group *group, const struct gang_match *match,
-                   const struct gang_operation *operation, struct gathering *gathering,
+                   const struct gang_operation *operation, struct gang_gathering *gathering,
                    struct gang_error *error)
 {
-    enum gang_kind kind = operation->kind;
     int has_room = 1;
-    if (gang_kind_gathers(kind) &&
+    if (gang_kind_gathers(operation->kind) &&
         (has_room = allocate_result(group, match, operation, gathering, error)) <= 0)
         return has_room;
 
-    size_t most_calls = operation->tensor_count + 2 * (size_t)group->size;
-    GANG_AUTO_FREE struct gang_nccl_call *calls = calloc(most_calls, sizeof *calls);
-    struct gang_nccl_batch batch = {.type = operation->type, .op = operation->op, .calls = calls};
-    if (!calls)
-        return gang_fail_memory(error);
-    if (gang_cuda_follow(operation->gpu, error) < 0)
-        return -1;
-    if (kind == GANG_ALLREDUCE && plan_allreduce(group, match, operation, &batch, error) < 0)
-        return -1;
-    if (kind == GANG_BROADCAST)
-        plan_broadcast(group, operation, &batch);
-    if (kind == GANG_ALLGATHER)
-        plan_allgather(group, match, operation, gathering->result, &batch);
-    if (kind == GANG_REDUCESCATTER)
-        plan_reducescatter(group, operation, gathering->result, &batch);
-    if (kind == GANG_ALLTOALL)
-        plan_alltoall(group, operation, gathering, &batch);
-    return run_batch(group, &batch, operation->gpu, error) < 0 ? -1 : 1;
+    struct gang_nccl_batch batch = {0};
+    bool has_run = gang_cuda_follow(operation->gpu, error) == 0 &&
+                   gang_nccl_plan(group, match, operation, gathering, &batch, error) == 0 &&
+                   run_batch(group, &batch, operation->gpu, error) == 0;
+    free(batch.calls);
+    return has_run ? 1 : -1;
 }
 
 int gang_between_gpus_execute(struct gang_group *group, const struct gang_match *match,
@@ -276,7 +172,7 @@ int gang_between_gpus_execute(struct gang_group *group, const struct gang_match 
     if (!suits_nccl(group, match))
         return 0;
     void *checked = NULL;
-    struct gathering gathering = {0};
+    struct gang_gathering gathering = {0};
     group->waiter.awaits = GANG_AWAITS_NCCL;
     int result = group->gpus.nccl ? 0 : start_nccl(group, &checked, error);
     if (result == 0)

@@ -72,14 +72,14 @@ static void describe_joining(void *subject, char *text, size_t size, struct gang
     snprintf(text, size, "init");
 }
 
-int gang_doors_open(struct gang_doors *doors, const char *address, struct gang_error *error)
+int gang_doors_open(struct gang_doors *doors, const struct gang_group *world,
+                    struct gang_error *error)
 {
+    const char *address = world->agent.address.text;
     *doors = (struct gang_doors){-1, -1};
     int port = 0;
-    struct gang_transport_choice choice;
-    if (gang_transports_choose(&choice, error) < 0 ||
-        (doors->network = gang_socket_listen(address, &port, error)) < 0 ||
-        (choice.shares_memory &&
+    if ((doors->network = gang_socket_listen(address, &port, error)) < 0 ||
+        (world->choice.shares_memory &&
          (doors->local = gang_socket_listen_local(&doors->local_endpoint, error)) < 0))
         return -1;
     doors->network_endpoint = gang_endpoint(address, port);
@@ -112,13 +112,9 @@ static int stand_alone(struct gang_group *group, struct gang_error *error)
     return 0;
 }
 
-static int choose_nccl(struct gang_group *group, struct gang_error *error)
+static int check_nccl_allowed(const struct gang_group *group, struct gang_error *error)
 {
-    struct gang_transport_choice choice;
-    if (gang_transports_choose(&choice, error) < 0)
-        return -1;
-    group->gpus.wants_nccl = choice.wants_nccl && group->size > 1;
-    if (choice.wants_nccl && group->tcp.count > 1 && group->agent.encrypts)
+    if (group->choice.wants_nccl && group->tcp.count > 1 && group->agent.encrypts)
         return gang_fail(
             error, "NCCL does not encrypt, and this job's ranks are connected as on several hosts; "
                    "set \"encrypt: false\" (--encrypt=false) if you trust the network "
@@ -131,7 +127,7 @@ static int join(struct gang_group *group, struct gang_error *error)
     struct gang_agent_channel *agent = &group->agent;
     __attribute__((cleanup(gang_doors_close))) struct gang_doors doors;
     group->waiter.describe = describe_joining;
-    if (gang_doors_open(&doors, agent->address.text, error) < 0)
+    if (gang_doors_open(&doors, group, error) < 0)
         return -1;
     json_t *request = GANG_MESSAGE(join, .network = doors.network_endpoint.text,
                                    .local = doors.local_endpoint.text);
@@ -143,7 +139,7 @@ static int join(struct gang_group *group, struct gang_error *error)
     group->size = (int)json_array_size(group->waiter.members);
     if (group->size > agent->size || group->rank < 0 || group->rank >= group->size)
         return gang_fail(error, "the coordinator lists other ranks than the agent");
-    if (meet(group, agent->size, &doors, error) < 0 || choose_nccl(group, error) < 0)
+    if (meet(group, agent->size, &doors, error) < 0 || check_nccl_allowed(group, error) < 0)
         return -1;
     return gang_transports_report(group, error);
 }
@@ -159,7 +155,8 @@ int gang_group_open(struct gang_group *group, struct gang_error *error)
     if (group->agent.rank < 0)
         return gang_fail(error, "this task is a service, so it has no rank and takes no part in "
                                 "collectives; set \"service: false\" on its role if it should");
-    if (gang_waiter_open(&group->waiter, &group->agent, error) < 0)
+    if (gang_transports_choose(&group->choice, error) < 0 ||
+        gang_waiter_open(&group->waiter, &group->agent, error) < 0)
         return -1;
     return (group->agent.size > 1 ? join : stand_alone)(group, error);
 }

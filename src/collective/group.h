@@ -6,10 +6,14 @@
 #include "collective/transport/shm.h"
 #include "collective/transport/tcp.h"
 
+/* What GANGLINE_TRANSPORT asks for. */
+struct gang_transport_choice {
+    bool shares_memory, wants_nccl;
+};
+
 /* Only the whole job's group uses NCCL. Process sets run on threads of their own, in any order, and
  * two communicators on one GPU can deadlock unless all ranks use them in the same order. */
 struct gang_gpus {
-    bool wants_nccl;
     struct gang_nccl *nccl; /* NULL until an operation needs it */
     _Atomic bool has_passed_check;
     bool is_stuck;                        /* a kernel did not end when NCCL was aborted */
@@ -25,6 +29,7 @@ struct gang_group {
 
     struct gang_agent_channel agent;
     struct gang_waiter waiter;
+    struct gang_transport_choice choice;
     struct gang_shm shm;
     struct gang_tcp tcp; /* only a host's leader has connections */
     struct gang_gpus gpus;
@@ -48,7 +53,8 @@ struct gang_doors {
     struct gang_label network_endpoint, local_endpoint;
 };
 
-int gang_doors_open(struct gang_doors *doors, const char *address, struct gang_error *error);
+int gang_doors_open(struct gang_doors *doors, const struct gang_group *world,
+                    struct gang_error *error);
 void gang_doors_close(struct gang_doors *doors);
 
 /* Some of the world's ranks, which have told each other where they listen. */

@@ -172,7 +172,8 @@ struct gang_entry gang_entry_describe(const struct gang_operation *operation,
         entry.shape =
             hash_bytes(entry.shape, operation->splits, (size_t)group->size * sizeof(size_t));
     if (operation->gpu)
-        entry.memory = group->gpus.wants_nccl ? GANG_ON_GPU_WITH_NCCL : GANG_ON_GPU;
+        entry.memory =
+            group->choice.wants_nccl && group->size > 1 ? GANG_ON_GPU_WITH_NCCL : GANG_ON_GPU;
     return entry;
 }
 

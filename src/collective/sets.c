@@ -35,8 +35,7 @@ int gang_set_add(int id, const int *ranks, int count, struct gang_error *error)
 
     __attribute__((cleanup(gang_doors_close))) struct gang_doors doors = {-1, -1};
     struct gang_gathered all;
-    if ((is_member && count > 1 &&
-         gang_doors_open(&doors, world->group.agent.address.text, error) < 0) ||
+    if ((is_member && count > 1 && gang_doors_open(&doors, &world->group, error) < 0) ||
         gang_allgather(world, &doors, sizeof doors, GANG_UINT8, &all, error) < 0)
         return -1;
     json_auto_t *members = list_members(&world->group, all.data, ranks, count);

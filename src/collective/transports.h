@@ -4,11 +4,7 @@
 
 #include "collective/group.h"
 
-/* What GANGLINE_TRANSPORT asks for. */
-struct gang_transport_choice {
-    bool shares_memory, wants_nccl;
-};
-
+/* Reads GANGLINE_TRANSPORT. */
 int gang_transports_choose(struct gang_transport_choice *choice, struct gang_error *error);
 
 /* Such as "shm+tcp", or "none". The text is constant. */

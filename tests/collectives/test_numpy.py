@@ -58,6 +58,11 @@ def test_every_type_and_op_matches_numpy(gl, choice, transport):
     )
 
 
+def test_a_mistyped_transport_fails_on_one_rank_too(gl):
+    with pytest.raises(gangline.Error, match='GANGLINE_TRANSPORT is "tpc"; it takes auto'):
+        gangline.run(gangline.init, workers=1, env={"GANGLINE_TRANSPORT": "tpc"}, home=gl.home)
+
+
 def check_awkward_arrays():
     rank = gangline.rank()
     grid = np.arange(12.0).reshape(3, 4)

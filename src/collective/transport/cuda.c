@@ -195,12 +195,17 @@ void gang_cuda_free(void *address)
     driver.cuMemFree_v2((CUdeviceptr)address);
 }
 
+static void free_memory_of(const struct gang_gpu_result *result)
+{
+    (result->is_on_gpu ? gang_cuda_free : free)(result->address);
+}
+
 int gang_gpu_result_give(struct gang_gathered *gathered, struct gang_gpu_result result,
                          size_t count, struct gang_error *error)
 {
     struct gang_gpu_result *kept = malloc(sizeof *kept);
     if (!kept) {
-        (result.is_on_gpu ? gang_cuda_free : free)(result.address);
+        free_memory_of(&result);
         return gang_fail_memory(error);
     }
     *kept = result;
@@ -210,8 +215,7 @@ int gang_gpu_result_give(struct gang_gathered *gathered, struct gang_gpu_result 
 
 void gang_gpu_result_free(void *result)
 {
-    const struct gang_gpu_result *kept = result;
-    (kept->is_on_gpu ? gang_cuda_free : free)(kept->address);
+    free_memory_of(result);
     free(result);
 }
 

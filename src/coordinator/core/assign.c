@@ -161,11 +161,6 @@ static struct gang_claim claim_of(const struct gang_role *role)
                                .observer = gang_role_is(role, GANG_OBSERVES)};
 }
 
-static bool is_in_pod(const struct gang_seat *seat)
-{
-    return seat->agent->pod != NULL;
-}
-
 /* Takes over the CPUs of a claim, one of `count`. But where the engine grants a number of CPUs and
  * does not say which, it gives the others to work that we know nothing of. No task is pinned there.
  */
@@ -173,14 +168,14 @@ static void take_cpus(struct gang_seat *seat, struct gang_claim *claim, int coun
 {
     int granted = seat->agent->granted_cpus;
     double limit = seat->agent->quota;
-    if (is_in_pod(seat))
+    if (gang_seat_is_in_pod(seat))
         granted = claim->threads;
     seat->crowded = count > 1 && !claim->own_cpus;
     seat->cpus = granted ? NULL : json_incref(claim->own_cpus);
     seat->threads = claim->threads;
     if (granted)
         seat->threads = claim->cpus > 0 ? (int)ceil(claim->cpus) : granted;
-    if (is_in_pod(seat) && limit > 0)
+    if (gang_seat_is_in_pod(seat) && limit > 0)
         seat->threads = (int)ceil(limit);
 }
 
@@ -207,7 +202,7 @@ static int take_gpus(struct gang_seat *seat, int first, int wanted, struct gang_
 static int take_granted_gpus(struct gang_seat *seat, struct gang_error *error)
 {
     int asked = gang_role_gpus(seat->role);
-    if (is_in_pod(seat) && asked != 0)
+    if (gang_seat_is_in_pod(seat) && asked != 0)
         return 0; /* the node's device plug-in has settled what it sees */
     int granted = (int)json_array_size(seat->agent->gpus);
     return take_gpus(seat, 0, asked < 0 ? granted : asked, error);

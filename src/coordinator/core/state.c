@@ -156,12 +156,16 @@ void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64
         core->seat_deadline = seat->deadline;
 }
 
+bool gang_seat_is_in_pod(const struct gang_seat *seat)
+{
+    return seat->agent && seat->agent->pod;
+}
+
+/* A pod's are dealt by its node, even where pods share the node's network and so are one host. */
 bool gang_seat_has_own_gpus(const struct gang_seat *seat)
 {
-    /* A pod's are dealt by its node, even where pods share the node's network and so are one host.
-     */
-    bool is_in_pod = seat->agent && seat->agent->pod;
-    return json_array_size(seat->gpus) > 0 || (is_in_pod && gang_role_gpus(seat->role) > 0);
+    return json_array_size(seat->gpus) > 0 ||
+           (gang_seat_is_in_pod(seat) && gang_role_gpus(seat->role) > 0);
 }
 
 bool gang_seat_is_live(const struct gang_seat *seat)

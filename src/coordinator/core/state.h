@@ -255,6 +255,7 @@ void gang_seat_set_timeout(struct gang_core *core, struct gang_seat *seat, int64
 
 /* Whether it has an agent that has not been lost or released. */
 bool gang_seat_is_live(const struct gang_seat *seat);
+bool gang_seat_is_in_pod(const struct gang_seat *seat);
 
 /* Whether its task sees only GPUs of its own, and so numbers them from 0. */
 bool gang_seat_has_own_gpus(const struct gang_seat *seat);
