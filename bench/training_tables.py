@@ -17,7 +17,8 @@ MODELS = {
 }
 WAYS = {
     "gangline": "Gangline",
-    "whole": "With no sharding",
+    "sharded": "Sharded",
+    "whole": "With the update whole",
     "stepwise": "Step by step, with Keras's update",
     "tuned": "Unconnected, and tuned",
 }
@@ -25,14 +26,11 @@ TURNS = 11
 
 
 def measure(launcher: Sequence[object], model: str, ways: Sequence[str], size: int) -> list[str]:
-    alive = [way for way in ways if way != "whole" or "wide" in model]  # no other is sharded
     program = "training_tables_rank.py"
-    rounds = take_turns(launcher, program, model, ["apart", *alive], TURNS, size)
-    shares = {
-        way: spread([rate(turn[way]) / rate(turn["apart"]) for turn in rounds]) for way in alive
-    }
+    rounds = take_turns(launcher, program, model, ["apart", *ways], TURNS, size)
+    shares = [spread([rate(turn[way]) / rate(turn["apart"]) for turn in rounds]) for way in ways]
     rows = statistics.median(rate(turn["apart"]) for turn in rounds)
-    return [MODELS[model], f"{rows:,.0f}", *(shares.get(way, "") for way in ways)]
+    return [MODELS[model], f"{rows:,.0f}", *shares]
 
 
 def compare(
@@ -43,5 +41,6 @@ def compare(
 
 
 def main() -> None:
-    compare("Training on tables", [GANGLINE], list(MODELS), "gangline", "whole", "tuned")
-    compare("Four ranks on two CPUs", [GANGLINE], ["wide"], "gangline", "whole", size=4)
+    compare("Training on tables", [GANGLINE], list(MODELS), "gangline", "tuned")
+    for size in (2, 4):
+        compare(f"{size} ranks on two CPUs", [GANGLINE], ["wide"], "sharded", "whole", size=size)

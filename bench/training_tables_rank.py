@@ -57,14 +57,14 @@ def make_model(work: Work, way: str) -> Any:
         model.compile("adam", "mse", steps_per_execution=32, jit_compile=True)
     else:
         model.compile("adam", "mse", steps_per_execution=work.steps_per_execution)
-    if way in ("whole", "stepwise"):
-        from gangline.keras import _pace, _sharded_update
-
-        vars(_pace if way == "stepwise" else _sharded_update)["LEAST_STEPS"] = sys.maxsize
     if way in ("apart", "tuned"):
         return model
-    from gangline.keras import _stepper
+    from gangline.keras import _pace, _sharded_update, _stepper
 
+    if way == "stepwise":
+        _pace.LEAST_STEPS = sys.maxsize
+    if way in ("sharded", "whole"):
+        _sharded_update.LEAST_RANKS = 2 if way == "sharded" else sys.maxsize
     _stepper._SHARDED_RUN_SECONDS *= gangline.size() / 2  # as many steps as on a CPU of its own
     return gangline.keras.distribute(model)
 

@@ -13,6 +13,7 @@ layers = keras.layers
 def hurry():
     """From now on, short trainings of small models take the paths of long and large ones."""
     _pace.LEAST_STEPS, _sharded_update.LEAST_ELEMENTS, _sharded_update.LEAST_STEPS = 0, 8, 2
+    _sharded_update.LEAST_RANKS = 2
 
 
 def data(rows, seed=0):

@@ -19,6 +19,7 @@ from gangline._private_api import keras_internals
 from gangline.keras import _members, _optimizers
 from gangline.tensorflow import _ops
 
+LEAST_RANKS = 4  # with fewer, its copies and its second round take longer than it saves
 LEAST_ELEMENTS = 1 << 18  # of a weight that is worth two exchanges of its own
 LEAST_STEPS = 8  # of a run that wins back the gathering of the state
 
@@ -27,6 +28,8 @@ _MEAN = native.op_number("mean")
 
 def choose_weights(variables: Sequence[Any], gradients: Sequence[Any]) -> list[int]:
     """The positions of those to slice. A sparse gradient is less traffic than its weight is."""
+    if _members.count() < LEAST_RANKS:
+        return []
     return [
         at
         for at, (variable, gradient) in enumerate(zip(variables, gradients))
