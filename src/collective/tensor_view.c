@@ -67,6 +67,7 @@ void gang_view_write(struct gang_view *view, size_t offset, const void *in, size
     }
 }
 
+/* By memcpy, which writes a whole large tensor past the cache. */
 void gang_view_copy(struct gang_view *to, struct gang_view *from)
 {
     for (size_t done = 0, part; done < to->size; done += part) {

@@ -19,7 +19,7 @@ from gangline._private_api import keras_internals
 from gangline.keras import _members, _optimizers
 from gangline.tensorflow import _ops
 
-LEAST_RANKS = 4  # with fewer, its copies and its second round take longer than it saves
+LEAST_RANKS = 4  # with fewer, its copies and its second round take back what it saves
 LEAST_ELEMENTS = 1 << 18  # of a weight that is worth two exchanges of its own
 LEAST_STEPS = 8  # of a run that wins back the gathering of the state
 
